@@ -1,0 +1,1 @@
+//! Decodes and executes AMDGCN machine code.

@@ -1,0 +1,1 @@
+//! An HSA runtime library whose GPUs are simulated.

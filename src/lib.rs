@@ -1,0 +1,1 @@
+//! OpenMP offload to AMD GPUs: one core behind the plugin ABI, the C API and the drop-in runtime.
