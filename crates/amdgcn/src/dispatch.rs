@@ -1,0 +1,51 @@
+//! What the caller says about one kernel launch.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use crate::{DeviceMemory, Program};
+
+/// One kernel launch: the fields of its AQL packet, and what it runs against.
+#[derive(Clone)]
+pub struct Dispatch {
+    /// The program that holds the kernel's code.
+    pub program: Arc<Program>,
+    /// Everything the kernel may address, its own image, packet and arguments included.
+    pub memory: Arc<dyn DeviceMemory>,
+    /// The device address of the 64-byte kernel descriptor.
+    pub kernel_object: u64,
+    /// In work-items. Unused dimensions are 1.
+    pub grid_size: [u32; 3],
+    pub workgroup_size: [u16; 3],
+    /// Bytes of LDS for each work-group.
+    pub group_segment_size: u32,
+    /// Bytes of stack for each work-item.
+    pub private_segment_size: u32,
+    pub kernarg_address: u64,
+    pub packet_address: u64,
+    /// The address of the `amd_queue_t`.
+    pub queue_address: u64,
+    /// The packet's index in its queue.
+    pub dispatch_id: u64,
+    pub options: Options,
+}
+
+/// How a dispatch is run. The default is the fastest.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Report LDS races and uses of never-written memory, and keep [`Region::written`] current.
+    ///
+    /// [`Region::written`]: crate::Region::written
+    pub check: bool,
+    /// Interleave the waves of each work-group in an order drawn from this seed.
+    pub schedule_seed: Option<u64>,
+    /// Setting this flag ends the dispatch with [`FaultKind::Cancelled`](crate::FaultKind).
+    pub cancel: Option<Arc<AtomicBool>>,
+}
+
+/// What a completed dispatch did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Statistics {
+    /// Instructions executed, each counted once for its whole wave.
+    pub wave_instructions: u64,
+}
