@@ -1,0 +1,244 @@
+//! Target IDs, such as `gfx90a:sramecc+:xnack-`, and whether an image fits a device.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+/// Processor names by the low byte of `e_flags`.
+#[rustfmt::skip]
+const PROCESSORS: &[(u8, &str)] = &[
+    (0x20, "gfx600"), (0x21, "gfx601"), (0x3a, "gfx602"),
+    (0x22, "gfx700"), (0x23, "gfx701"), (0x24, "gfx702"), (0x25, "gfx703"), (0x26, "gfx704"), (0x3b, "gfx705"),
+    (0x28, "gfx801"), (0x29, "gfx802"), (0x2a, "gfx803"), (0x3c, "gfx805"), (0x2b, "gfx810"),
+    (0x2c, "gfx900"), (0x2d, "gfx902"), (0x2e, "gfx904"), (0x2f, "gfx906"), (0x30, "gfx908"), (0x31, "gfx909"),
+    (0x3f, "gfx90a"), (0x32, "gfx90c"), (0x40, "gfx940"), (0x4b, "gfx941"), (0x4c, "gfx942"), (0x4f, "gfx950"),
+    (0x33, "gfx1010"), (0x34, "gfx1011"), (0x35, "gfx1012"), (0x42, "gfx1013"),
+    (0x36, "gfx1030"), (0x37, "gfx1031"), (0x38, "gfx1032"), (0x39, "gfx1033"), (0x3e, "gfx1034"),
+    (0x3d, "gfx1035"), (0x45, "gfx1036"),
+    (0x41, "gfx1100"), (0x46, "gfx1101"), (0x47, "gfx1102"), (0x44, "gfx1103"),
+    (0x43, "gfx1150"), (0x4a, "gfx1151"), (0x55, "gfx1152"), (0x58, "gfx1153"),
+    (0x48, "gfx1200"), (0x4e, "gfx1201"), (0x49, "gfx1250"), (0x5a, "gfx1251"),
+    (0x51, "gfx9-generic"), (0x5f, "gfx9-4-generic"), (0x52, "gfx10-1-generic"), (0x53, "gfx10-3-generic"),
+    (0x54, "gfx11-generic"), (0x59, "gfx12-generic"),
+];
+
+/// The setting of xnack or sramecc.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Feature {
+    /// Not stated: an image runs either way, and a device lacks the feature.
+    Any,
+    Off,
+    On,
+}
+
+impl Feature {
+    fn from_elf_field(field: u32) -> Self {
+        match field & 3 {
+            2 => Self::Off,
+            3 => Self::On,
+            _ => Self::Any,
+        }
+    }
+}
+
+/// A processor with its feature settings.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TargetId {
+    processor: Cow<'static, str>,
+    pub sramecc: Feature,
+    pub xnack: Feature,
+}
+
+impl TargetId {
+    /// The target in a code object's `e_flags`, if we know its processor.
+    pub fn from_elf_flags(flags: u32) -> Option<Self> {
+        let (_, name) = PROCESSORS
+            .iter()
+            .find(|(machine, _)| *machine == flags as u8)?;
+        Some(Self::with_flags(Cow::Borrowed(name), flags))
+    }
+
+    pub(super) fn unknown(flags: u32) -> Self {
+        Self::with_flags(format!("unknown-{:#04x}", flags as u8).into(), flags)
+    }
+
+    fn with_flags(processor: Cow<'static, str>, flags: u32) -> Self {
+        Self {
+            processor,
+            sramecc: Feature::from_elf_field(flags >> 10),
+            xnack: Feature::from_elf_field(flags >> 8),
+        }
+    }
+
+    /// Such as `gfx90a` or `gfx11-generic`.
+    pub fn processor(&self) -> &str {
+        &self.processor
+    }
+
+    /// Whether the processor stands for a family.
+    pub fn is_generic(&self) -> bool {
+        self.processor.ends_with("-generic")
+    }
+
+    fn features(&self) -> [(&'static str, Feature); 2] {
+        [("sramecc", self.sramecc), ("xnack", self.xnack)]
+    }
+
+    /// The first feature that this image demands and `isa` sets otherwise.
+    fn conflict(&self, isa: &Self) -> Option<(&'static str, Feature, Feature)> {
+        std::iter::zip(self.features(), isa.features())
+            .map(|((name, wanted), (_, actual))| (name, wanted, actual))
+            .find(|&(_, wanted, actual)| wanted != Feature::Any && wanted != actual)
+    }
+
+    /// Whether an image for this target runs on a device that lists these ISAs, its own first.
+    pub fn fits(&self, device_isas: &[TargetId]) -> Result<(), Mismatch> {
+        if device_isas
+            .iter()
+            .any(|isa| isa.processor == self.processor && self.conflict(isa).is_none())
+        {
+            return Ok(());
+        }
+        Err(Mismatch {
+            image: self.clone(),
+            device_isas: device_isas.to_vec(),
+        })
+    }
+}
+
+impl fmt::Display for TargetId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.processor)?;
+        self.features()
+            .iter()
+            .try_for_each(|(name, setting)| match setting {
+                Feature::Any => Ok(()),
+                Feature::Off => write!(f, ":{name}-"),
+                Feature::On => write!(f, ":{name}+"),
+            })
+    }
+}
+
+impl FromStr for TargetId {
+    type Err = InvalidTargetId;
+
+    /// Takes a target ID or an HSA ISA name, in any case and with spaces around its parts.
+    /// Processors newer than this library are accepted by their form.
+    fn from_str(text: &str) -> Result<Self, InvalidTargetId> {
+        let invalid = |problem| InvalidTargetId {
+            text: text.to_owned(),
+            problem,
+        };
+        let lowercase = text.trim().to_ascii_lowercase();
+        let id = lowercase
+            .strip_prefix("amdgcn-amd-amdhsa-")
+            .map_or(&*lowercase, |id| id.trim_start_matches('-'));
+        let mut parts = id.split(':').map(str::trim);
+        let processor = parts.next().unwrap_or_default();
+        if !is_processor_name(processor) {
+            return Err(invalid(
+                "it must start with a processor, such as gfx90a or gfx11-generic",
+            ));
+        }
+        let mut target = Self::with_flags(processor.to_owned().into(), 0);
+        for part in parts {
+            let (feature, setting) = match part {
+                "sramecc+" => (&mut target.sramecc, Feature::On),
+                "sramecc-" => (&mut target.sramecc, Feature::Off),
+                "xnack+" => (&mut target.xnack, Feature::On),
+                "xnack-" => (&mut target.xnack, Feature::Off),
+                _ => {
+                    return Err(invalid(
+                        "the features are xnack+, xnack-, sramecc+ and sramecc-",
+                    ));
+                }
+            };
+            if ![Feature::Any, setting].contains(feature) {
+                return Err(invalid("a feature is both on and off"));
+            }
+            *feature = setting;
+        }
+        Ok(target)
+    }
+}
+
+fn is_processor_name(name: &str) -> bool {
+    let Some(number) = name
+        .strip_prefix("gfx")
+        .filter(|number| number.starts_with(|c: char| c.is_ascii_digit()))
+    else {
+        return false;
+    };
+    match number.strip_suffix("-generic") {
+        Some(family) => family.split('-').all(|part| part.parse::<u8>().is_ok()),
+        None => {
+            matches!(number.len(), 3 | 4) && number.bytes().all(|byte| byte.is_ascii_hexdigit())
+        }
+    }
+}
+
+/// Text that is not a target ID.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InvalidTargetId {
+    text: String,
+    problem: &'static str,
+}
+
+impl fmt::Display for InvalidTargetId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "'{}' is not a target ID: {}", self.text, self.problem)
+    }
+}
+
+impl std::error::Error for InvalidTargetId {}
+
+/// Why an image does not fit a device. Its text also says what to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mismatch {
+    pub image: TargetId,
+    pub device_isas: Vec<TargetId>,
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { image, device_isas } = self;
+        let Some(device) = device_isas.first() else {
+            return write!(f, "the image is for {image}, but the device lists no ISA");
+        };
+        write!(f, "the image is for {image}, but the device is {device}")?;
+        let same_processor = device_isas
+            .iter()
+            .find(|isa| isa.processor == image.processor);
+        let mut remedy = "";
+        match same_processor.and_then(|isa| image.conflict(isa)) {
+            Some((feature, _, Feature::Any)) => write!(f, ", which has no {feature}")?,
+            Some((feature, _, actual)) => {
+                write!(
+                    f,
+                    ", with {feature} {}",
+                    if actual == Feature::On { "on" } else { "off" }
+                )?;
+                if feature == "xnack" {
+                    remedy = if actual == Feature::On {
+                        "run with HSA_XNACK=0, or "
+                    } else {
+                        "run with HSA_XNACK=1, or "
+                    };
+                }
+            }
+            None if image.is_generic() => write!(
+                f,
+                ", for which this HSA runtime does not list {}",
+                image.processor
+            )?,
+            None => {}
+        }
+        write!(
+            f,
+            "; {remedy}rebuild with --offload-arch={}",
+            device.processor
+        )
+    }
+}
+
+impl std::error::Error for Mismatch {}
