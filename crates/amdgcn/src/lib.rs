@@ -14,3 +14,5 @@ pub use executor::Executor;
 pub use fault::{Access, AccessKind, Fault, FaultKind, Site};
 pub use memory::{DeviceMemory, PRIVATE_APERTURE, Region, SHARED_APERTURE};
 pub use program::{Program, UnsupportedProcessor};
+
+pub mod isa;

@@ -1,0 +1,23 @@
+//! What machine code means: targets, a target-independent [`Instruction`], and the decoder.
+//!
+//! The decoder spells out whatever an encoding leaves implicit (VCC, accumulators, reversed
+//! operands, the value of a constant, what happens to the rest of a 16-bit destination), so that
+//! an operation has one meaning on every target, in every encoding and at both wave sizes.
+
+mod cross_lane;
+mod instruction;
+mod memory;
+mod operand;
+mod scalar;
+mod target;
+mod vector;
+mod vector_op;
+
+pub use cross_lane::{CrossLane, Dpp, DppPattern};
+pub use instruction::{Condition, Control, DecodeError, Instruction, Operation};
+pub use memory::{Address, AtomicOp, Memory, MemoryOp, ScalarLoad};
+pub use operand::{Aperture, Logic, Operand, Predicate, Type, register};
+pub use scalar::{HardwareField, Scalar, ScalarBinary, ScalarOp, ScalarUnary};
+pub use target::{Generation, Target, WaveSize};
+pub use vector::{Destination, Extension, OutputScale, Part, Rest, Source, Vector};
+pub use vector_op::{Binary, Signature, Ternary, Unary, VectorOp};
