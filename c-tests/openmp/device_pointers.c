@@ -1,0 +1,18 @@
+// `use_device_ptr`, `use_device_addr`, `is_device_ptr` and `has_device_addr`.
+#include "check.h"
+
+int main(void) {
+  int storage[10] = {0}, other[4] = {0}, *pointer = storage;
+#pragma omp target data map(storage, other)
+  {
+#pragma omp target data use_device_ptr(pointer) use_device_addr(other)
+    {
+      CHECK(pointer != storage);
+#pragma omp target is_device_ptr(pointer) has_device_addr(other) map(ran_on_device)
+      pointer[9] = 90, other[3] = 30, MARK_DEVICE();
+    }
+    CHECK(pointer == storage && storage[9] == 0 && other[3] == 0);
+  }
+  CHECK(storage[9] == 90 && other[3] == 30);
+  return finish();
+}
