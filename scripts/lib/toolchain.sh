@@ -128,7 +128,7 @@ need_conda_runtimes() {
 need_toolchain() {
     local version
     install_packages build-essential cmake ninja-build pkg-config git shellcheck valgrind \
-        libhsa-runtime-dev rocm-device-libs flang-22 \
+        file libopenmpi-dev openmpi-bin libhsa-runtime-dev rocm-device-libs flang-22 \
         {clang,clang-tools,lld,llvm}-{16,19,22} || return
     for version in 16 19 22; do
         need_llvm "$version" &&
@@ -137,12 +137,9 @@ need_toolchain() {
     need_conda_runtimes
 }
 
-build_clang22_shim() {
-    clang-22 --target=amdgcn-amd-amdhsa -mcode-object-version=5 -nogpulib -ffreestanding -O2 -emit-llvm \
-        -c "$OMPRTL_ROOT/device/clang22.c" -o shim.bc && llvm-ar-22 rcs out shim.bc
-}
+make_empty_device_runtime() { mkdir out && echo '!<arch>' >out/libompdevice.a; }
 
-# offload_cc COMPILER TARGET ARG...: builds an OpenMP program with nothing of omprtl in it.
+# offload_cc COMPILER TARGET ARG...: builds an OpenMP program.
 #   offload_cc clang++-19 gfx90a -O2 main.cpp -o main
 # COMPILER is clang-N or clang++-N for 16, 19 or 22, or flang-22.
 offload_cc() {
@@ -151,21 +148,22 @@ offload_cc() {
     local llvm=$OMPRTL_TOOLCHAIN/llvm-$version bitcode=$OMPRTL_TOOLCHAIN/bitcode
     local flags=(-fopenmp "--offload-arch=$target" "-L$llvm/lib" "--rocm-device-lib-path=$bitcode")
     [[ $compiler == flang* ]] || flags+=(-idirafter "$llvm/include")
-    case $version in
-    16)
-        if [[ " $* " == *" -mcode-object-version=5 "* ]]; then
-            flags+=("-Wl,--offload-opt=--amdhsa-code-object-version=5")
-        fi
-        ;;
-    22)
-        provide llvm-22/lib/libompdevice.a build_clang22_shim || return
-        flags+=(-mcode-object-version=5
-            -Xoffload-linker "$llvm/lib/libompdevice.a" -Xoffload-linker "-L$llvm/lib"
-            -Xoffload-linker "$OMPRTL_TOOLCHAIN/llvm-19/lib/libomptarget-amdgpu-$target.bc"
-            -Xoffload-linker "$bitcode/oclc_abi_version_500.bc")
-        ;;
-    esac
-    "$compiler" "${flags[@]}" "$@" -lm
+    if [[ $version == 16 && " $* " == *" -mcode-object-version=5 "* ]]; then
+        flags+=("-Wl,--offload-opt=--amdhsa-code-object-version=5")
+    fi
+    if [[ $version != 22 || " $* " == *" -c "* ]]; then
+        "$compiler" "${flags[@]}" "$@" -lm
+        return
+    fi
+    # Debian has no device runtime for 22, so the device library adapts it to 19's.
+    local adapter status=0
+    provide empty make_empty_device_runtime && adapter=$(mktemp --suffix .o) || return
+    offload_cc clang-22 "$target" -Qunused-arguments -O2 -fPIC -DOMPRTL_LLVM19_RUNTIME \
+        -c "$OMPRTL_ROOT/device/omprtl_device.c" -o "$adapter" &&
+        "$compiler" "${flags[@]}" "$@" "$adapter" "$OMPRTL_TOOLCHAIN/llvm-19/lib/libomptarget.devicertl.a" -lm \
+            -Xoffload-linker "-L$OMPRTL_TOOLCHAIN/empty" -Xoffload-linker --allow-multiple-definition || status=$?
+    rm -f "$adapter"
+    return "$status"
 }
 
 # with_llvm 16|17|18|19|22 COMMAND...: runs it with offload mandatory and that release's libomp
