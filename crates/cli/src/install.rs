@@ -1,0 +1,22 @@
+//! The libraries that are installed beside this command.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+/// `lib/omprtl/<part>` of the tree that holds `bin/omprtl`.
+pub fn directory(part: &str) -> Result<PathBuf> {
+    let command = env::current_exe().context("cannot find this command's own path")?;
+    let prefix = command
+        .ancestors()
+        .nth(2)
+        .context("this command is not inside an installed tree")?;
+    let directory = prefix.join("lib/omprtl").join(part);
+    ensure!(
+        directory.is_dir(),
+        "{} is missing; use the omprtl in the bin directory of a whole tree from `cmake --install`",
+        directory.display()
+    );
+    Ok(directory)
+}

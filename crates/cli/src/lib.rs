@@ -1,0 +1,13 @@
+//! The commands of `omprtl`, and the readers that find GPU images inside host files.
+
+pub mod bundle;
+pub mod images;
+pub mod inspect;
+mod install;
+mod output;
+mod program;
+pub mod run;
+mod simulator;
+mod system;
+
+pub use output::complain;

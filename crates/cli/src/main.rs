@@ -1,0 +1,35 @@
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use omprtl_cli::{complain, inspect, run};
+
+/// Inspect, run and diagnose programs that offload to AMD GPUs, with or without a GPU.
+#[derive(Parser)]
+#[command(name = "omprtl", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  omprtl run --sim gfx90a -- ./a.out    run a program on a simulated GPU
+  omprtl inspect ./a.out                list its kernels with registers and occupancy
+  omprtl doctor ./a.out                 find out why it does not offload";
+
+#[derive(Subcommand)]
+enum Command {
+    Inspect(inspect::Options),
+    Run(run::Options),
+}
+
+fn main() -> ExitCode {
+    let (result, failure) = match Cli::parse().command {
+        Command::Inspect(options) => (options.execute(), 2),
+        Command::Run(options) => (options.execute(), 125),
+    };
+    result.unwrap_or_else(|error| {
+        complain(format_args!("{error:#}"));
+        ExitCode::from(failure)
+    })
+}

@@ -1,0 +1,52 @@
+//! What the kernel says about this machine's GPUs, without asking HSA.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const AMD_VENDOR: &str = "0x1002";
+/// PCI classes: display controller and processing accelerator.
+const GPU_CLASSES: [&str; 2] = ["0x03", "0x12"];
+
+/// A machine, seen through the `/sys` and `/dev` under `root`.
+pub struct System<'a> {
+    pub root: &'a Path,
+}
+
+impl System<'_> {
+    pub fn this() -> Self {
+        Self {
+            root: Path::new("/"),
+        }
+    }
+
+    /// The PCI devices that are AMD GPUs, whether or not a driver runs them.
+    pub fn pci_gpus(&self) -> Vec<PathBuf> {
+        let mut devices = self.list("sys/bus/pci/devices");
+        devices.retain(|device| {
+            read(&device.join("vendor")).trim() == AMD_VENDOR
+                && GPU_CLASSES
+                    .iter()
+                    .any(|class| read(&device.join("class")).starts_with(class))
+        });
+        devices
+    }
+
+    pub fn has_amd_gpu(&self) -> bool {
+        self.root.join("dev/kfd").exists() || !self.pci_gpus().is_empty()
+    }
+
+    pub fn list(&self, directory: &str) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.root.join(directory))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+        paths.sort();
+        paths
+    }
+}
+
+/// An attribute in `/sys`; empty if it is not there.
+pub fn read(path: &Path) -> String {
+    fs::read_to_string(path).unwrap_or_default()
+}
