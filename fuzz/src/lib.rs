@@ -1,0 +1,38 @@
+//! What the fuzz targets share.
+
+use omprtl_amdgpu::code_object::CodeObject;
+
+/// Reads everything in a code object, and checks what the launch code relies on.
+pub fn read_code_object(image: &[u8]) {
+    let object = match CodeObject::parse_linked_or_not(image) {
+        Ok(object) => object,
+        Err(error) => return assert!(!error.to_string().is_empty()),
+    };
+    let target = object.target_id();
+    assert!(object.undefined_symbols().all(|name| !name.is_empty()));
+    if let Some(symbol) = object.symbol("primes") {
+        assert!(
+            symbol
+                .bytes
+                .is_none_or(|bytes| bytes.len() as u64 == symbol.size)
+        );
+    }
+    let listed = object.kernels().unwrap_or_default();
+    let by_name = ["saxpy", "tiled", "missing"]
+        .into_iter()
+        .filter_map(|name| object.kernel(name).ok());
+    for kernel in listed.into_iter().chain(by_name) {
+        if let Some(occupancy) = kernel.occupancy(&target, None, 0) {
+            assert!(occupancy.waves_per_simd <= occupancy.max_waves_per_simd);
+        }
+        if let Some(metadata) = kernel.metadata {
+            let size = metadata.kernarg_segment_size;
+            assert!(
+                metadata
+                    .arguments
+                    .iter()
+                    .all(|argument| argument.offset + argument.size <= size)
+            );
+        }
+    }
+}
