@@ -5,15 +5,19 @@
 //! an operation has one meaning on every target, in every encoding and at both wave sizes.
 
 mod cross_lane;
+mod decode;
 mod instruction;
+mod meaning;
 mod memory;
 mod operand;
 mod scalar;
+mod tables;
 mod target;
 mod vector;
 mod vector_op;
 
 pub use cross_lane::{CrossLane, Dpp, DppPattern};
+pub use decode::decode;
 pub use instruction::{Condition, Control, DecodeError, Instruction, Operation};
 pub use memory::{Address, AtomicOp, Memory, MemoryOp, ScalarLoad};
 pub use operand::{Aperture, Logic, Operand, Predicate, Type, register};

@@ -27,7 +27,7 @@ pub enum Operand {
     Sgpr(u8),
     /// A vector register; AGPRs start at [`register::AGPR0`].
     Vgpr(u16),
-    /// An inline constant or literal, as the bits of the type at which it is read.
+    /// An inline constant or literal: the bits that registers would hold, a whole dword at least.
     Constant(u64),
     /// SCC, as 0 or 1.
     Scc,
