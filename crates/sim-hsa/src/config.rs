@@ -1,0 +1,104 @@
+//! Settings from the environment, read by the first `hsa_init`.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+
+use crate::model::DEFAULT_PROCESSOR;
+
+#[derive(Debug)]
+pub struct Config {
+    /// Target IDs, in lower case.
+    pub devices: Vec<String>,
+    /// `ROCR_VISIBLE_DEVICES`.
+    pub visible: Option<String>,
+    /// `HSA_XNACK`.
+    pub xnack: bool,
+    /// Packets retire and copies happen in the calling thread, and kernels are not executed.
+    pub instant: bool,
+    pub check: bool,
+    pub seed: Option<u64>,
+    pub fail_call: Option<NonZeroU64>,
+    pub memory: Option<u64>,
+    pub threads: Option<NonZeroUsize>,
+    pub stats: Option<PathBuf>,
+    pub packet_log: Option<PathBuf>,
+}
+
+impl Config {
+    pub fn from_environment() -> Result<Self, String> {
+        let list = |text: &str| Some(text.split(',').map(|id| id.replace(' ', "")).collect());
+        let config = Self {
+            devices: setting("OMPRTL_SIM_DEVICES", "a list of target IDs", list)?
+                .unwrap_or_else(|| vec![DEFAULT_PROCESSOR.to_owned()]),
+            visible: std::env::var("ROCR_VISIBLE_DEVICES").ok(),
+            xnack: setting("HSA_XNACK", "0 or 1", |text| {
+                // ROCr knows no other spelling.
+                ["0", "1"].contains(&text).then(|| text == "1")
+            })?
+            .unwrap_or(false),
+            instant: setting("OMPRTL_SIM_MODE", "execute or instant", |text| {
+                ["execute", "instant"]
+                    .contains(&text)
+                    .then(|| text == "instant")
+            })?
+            .unwrap_or(false),
+            check: setting("OMPRTL_SIM_CHECK", "0 or 1", switch)?.unwrap_or(false),
+            seed: setting("OMPRTL_SIM_SEED", "a whole number", number)?,
+            fail_call: setting("OMPRTL_SIM_FAIL_CALL", "a number from 1", number)?,
+            memory: setting("OMPRTL_SIM_MEMORY", "a size such as 512M or 8G", size)?,
+            threads: setting("OMPRTL_SIM_THREADS", "a number from 1", number)?,
+            stats: path("OMPRTL_SIM_STATS"),
+            packet_log: path("OMPRTL_SIM_PACKET_LOG"),
+        };
+        if config.instant && config.check {
+            return Err("OMPRTL_SIM_CHECK needs kernels to run: unset OMPRTL_SIM_MODE".to_owned());
+        }
+        Ok(config)
+    }
+}
+
+/// Case and surrounding spaces do not matter, and an empty value counts as unset.
+fn setting<T>(
+    name: &str,
+    expected: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<Option<T>, String> {
+    let value = std::env::var_os(name).unwrap_or_default();
+    let value = value.to_string_lossy();
+    match value.trim().to_lowercase().as_str() {
+        "" => Ok(None),
+        text => parse(text)
+            .map(Some)
+            .ok_or_else(|| format!("{name} is {value:?}, but should be {expected}")),
+    }
+}
+
+fn path(name: &str) -> Option<PathBuf> {
+    // Absolute, as the program may change directory before the file is written.
+    std::path::absolute(std::env::var_os(name)?).ok()
+}
+
+fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
+    text.parse().ok()
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match text {
+        "1" | "on" | "true" | "yes" => Some(true),
+        "0" | "off" | "false" | "no" => Some(false),
+        _ => None,
+    }
+}
+
+fn size(text: &str) -> Option<u64> {
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let count: NonZeroU64 = number(&text[..text.len() - unit.len()])?;
+    let shift = match unit.trim_start() {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 10,
+        "m" | "mb" | "mib" => 20,
+        "g" | "gb" | "gib" => 30,
+        _ => return None,
+    };
+    count.get().checked_mul(1 << shift)
+}

@@ -1,0 +1,259 @@
+//! Loads one code object into a GPU's memory.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use amdgcn::Program;
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, ProgramHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, SectionTable};
+
+use super::source::Source;
+use super::symbols::{Symbol, Symbols};
+use crate::memory::{Slot, Span, State};
+use crate::model::TargetId;
+use crate::report;
+use crate::runtime::Runtime;
+use crate::status::{Result, Status};
+use crate::topology::{Agent, Gpu};
+
+pub type Header = FileHeader64<LE>;
+
+pub struct Image {
+    runtime: &'static Runtime,
+    pub agent: &'static Agent,
+    pub slot: &'static Slot,
+    pub symbols: Symbols,
+    pub source: Source,
+    pub frozen: AtomicBool,
+    /// Offsets of the machine code.
+    code: Range<u64>,
+    /// Made at the first dispatch.
+    program: OnceLock<std::result::Result<Arc<Program>, String>>,
+}
+
+/// The fields of a kernel descriptor that concern its packets.
+pub struct Descriptor {
+    pub group_segment_size: u32,
+    pub private_segment_size: u32,
+    pub kernarg_size: u32,
+    pub wave32: bool,
+    pub dynamic_stack: bool,
+}
+
+fn malformed(reason: impl Display) -> Status {
+    report::refuse(
+        Status::INVALID_CODE_OBJECT,
+        format_args!("cannot load a code object: {reason}"),
+    )
+}
+
+impl Image {
+    pub fn load(runtime: &'static Runtime, agent: &'static Agent, file: &[u8]) -> Result<Self> {
+        let header = Header::parse(file).map_err(malformed)?;
+        check_target(
+            header,
+            agent.gpu.as_ref().ok_or(Status::INCOMPATIBLE_ARGUMENTS)?,
+        )?;
+        let sections = header.sections(LE, file).map_err(malformed)?;
+        let symbols = Symbols::read(&sections, file).map_err(malformed)?;
+        let segments = header.program_headers(LE, file).map_err(malformed)?;
+        let segments = segments
+            .iter()
+            .filter(|segment| segment.p_type(LE) == elf::PT_LOAD);
+        let extent = |segment: &ProgramHeader64<LE>| {
+            segment.p_vaddr(LE)..segment.p_vaddr(LE).saturating_add(segment.p_memsz(LE))
+        };
+        let size = segments.clone().map(|segment| extent(segment).end).max();
+        let size = size
+            .filter(|&size| size > 0)
+            .ok_or_else(|| malformed("it has nothing to load"))?;
+        let code = segments
+            .clone()
+            .find(|segment| segment.p_flags(LE) & elf::PF_X != 0);
+
+        let topology = &runtime.topology;
+        let slot =
+            runtime
+                .memory
+                .allocate(topology, topology.coarse_pool(agent), size, State::Image);
+        let image = Self {
+            runtime,
+            agent,
+            slot: slot.map_err(|_| Status::OUT_OF_RESOURCES)?,
+            symbols,
+            source: Source::keep(&sections, file),
+            frozen: AtomicBool::new(false),
+            code: code.map_or(0..0, extent),
+            program: OnceLock::new(),
+        };
+        image.slot.clear();
+        for segment in segments {
+            let bytes = segment
+                .data(LE, file)
+                .map_err(|()| malformed("it is truncated"))?;
+            image.write(segment.p_vaddr(LE), bytes)?;
+        }
+        image.relocate(&sections, file)?;
+        Ok(image)
+    }
+
+    fn relocate(&self, sections: &SectionTable<'_, Header>, file: &[u8]) -> Result {
+        const ABS32_LO: u32 = 1;
+        const ABS32_HI: u32 = 2;
+        const ABS64: u32 = 3;
+        const ABS32: u32 = 6;
+        const RELATIVE64: u32 = 13;
+        for section in sections
+            .iter()
+            .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0)
+        {
+            let relocations = section.rela(LE, file).map_err(malformed)?;
+            for relocation in relocations.map(|(entries, _)| entries).unwrap_or_default() {
+                let kind = relocation.r_type(LE, false);
+                let target = if kind == RELATIVE64 {
+                    0
+                } else {
+                    self.defined(relocation.r_sym(LE, false))?
+                };
+                let value = self
+                    .address(target)
+                    .wrapping_add_signed(relocation.r_addend(LE))
+                    .to_le_bytes();
+                let bytes = match kind {
+                    ABS64 | RELATIVE64 => &value[..],
+                    ABS32 | ABS32_LO => &value[..4],
+                    ABS32_HI => &value[4..],
+                    _ => {
+                        return Err(malformed(format_args!(
+                            "it has a relocation of type {kind}"
+                        )));
+                    }
+                };
+                self.write(relocation.r_offset(LE), bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn defined(&self, symbol: u32) -> Result<u64> {
+        let (name, offset) = self
+            .symbols
+            .target(symbol)
+            .ok_or_else(|| malformed("a relocation has no symbol"))?;
+        offset.ok_or_else(|| {
+            let message = format!(
+                "cannot load a code object: symbol {} is undefined",
+                name.escape_ascii()
+            );
+            report::refuse(Status::VARIABLE_UNDEFINED, message)
+        })
+    }
+
+    pub fn address(&self, offset: u64) -> u64 {
+        self.slot.start().wrapping_add(offset)
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result {
+        let span = Span::within(self.slot, self.address(offset), bytes.len() as u64);
+        let span = span.ok_or_else(|| malformed("a segment or relocation lies outside it"))?;
+        // SAFETY: the span is this long, and only this thread knows of the image yet.
+        unsafe { span.host.copy_from(bytes.as_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    /// For the parts that kernels do not write.
+    fn constant_bytes(&self, offset: u64, size: u64) -> Option<&[u8]> {
+        let span = Span::within(self.slot, self.address(offset), size)?;
+        // SAFETY: the span is this long, and lives as long as the image.
+        Some(unsafe { std::slice::from_raw_parts(span.host, size as usize) })
+    }
+
+    pub fn descriptor(&self, offset: u64) -> Option<Descriptor> {
+        let (words, _) = self.constant_bytes(offset, 64)?.as_chunks();
+        let word = |index: usize| u32::from_le_bytes(words[index]);
+        Some(Descriptor {
+            group_segment_size: word(0),
+            private_segment_size: word(1),
+            kernarg_size: word(2),
+            wave32: word(14) & 1 << 10 != 0,
+            dynamic_stack: word(14) & 1 << 11 != 0,
+        })
+    }
+
+    /// The symbol that covers a device address.
+    pub fn symbol_at(&self, address: u64) -> Option<Symbol<'_>> {
+        let offset = address.wrapping_sub(self.slot.start());
+        self.symbols
+            .iter()
+            .find(|symbol| offset.wrapping_sub(symbol.offset) < symbol.size)
+    }
+
+    pub fn kernel_name(&self, kernel_object: u64) -> String {
+        let name = self
+            .symbol_at(kernel_object)
+            .and_then(|symbol| symbol.name.strip_suffix(b".kd"));
+        name.unwrap_or(b"(unnamed)").escape_ascii().to_string()
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.frozen.load(Relaxed)
+    }
+
+    pub fn program(&self) -> std::result::Result<Arc<Program>, String> {
+        let make = || {
+            let processor = self
+                .agent
+                .gpu
+                .as_ref()
+                .map_or("", |gpu| gpu.model.processor);
+            let code = self.constant_bytes(self.code.start, self.code.end - self.code.start);
+            let program = Program::new(
+                processor,
+                self.address(self.code.start),
+                code.unwrap_or_default(),
+            );
+            program.map(Arc::new).map_err(|cause| cause.to_string())
+        };
+        self.program.get_or_init(make).clone()
+    }
+}
+
+impl Drop for Image {
+    fn drop(&mut self) {
+        self.runtime
+            .memory
+            .free_image(&self.runtime.topology, self.slot);
+    }
+}
+
+fn check_target(header: &Header, gpu: &Gpu) -> Result {
+    const OS_ABI_HSA: u8 = 64;
+    let identity = header.e_ident();
+    if header.e_machine(LE) != elf::EM_AMDGPU || identity.os_abi != OS_ABI_HSA {
+        return Err(malformed("it is not for amdgcn-amd-amdhsa"));
+    }
+    if header.e_type(LE) != elf::ET_DYN {
+        return Err(malformed("it has not been linked"));
+    }
+    let version = u32::from(identity.abi_version) + 2;
+    if !(4..=6).contains(&version) {
+        return Err(malformed(format_args!(
+            "its version is {version}, and only 4 to 6 are known"
+        )));
+    }
+    let flags = header.e_flags(LE);
+    let built_for = match TargetId::from_elf_flags(flags) {
+        Some(target) if gpu.isas().any(|isa| target.runs_on(isa)) => return Ok(()),
+        Some(target) => target.to_string(),
+        None => format!("processor number {:#x}", flags as u8),
+    };
+    let message = format!(
+        "cannot load a code object for {built_for} on {}; rebuild with --offload-arch={}, or change OMPRTL_SIM_DEVICES",
+        gpu.target, gpu.target.processor
+    );
+    Err(report::refuse(Status::INCOMPATIBLE_ARGUMENTS, message))
+}

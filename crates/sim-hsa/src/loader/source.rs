@@ -1,0 +1,85 @@
+//! Source lines of machine code, from DWARF.
+
+use std::fmt;
+
+use addr2line::Context;
+use addr2line::gimli::{self, Dwarf, EndianSlice};
+use object::LittleEndian as LE;
+use object::read::elf::{SectionHeader, SectionTable};
+
+use super::image::Header;
+
+/// An image's debug sections, by name. They are parsed only for a report.
+pub struct Source(Vec<(Box<[u8]>, Box<[u8]>)>);
+
+pub struct Line {
+    pub function: Option<String>,
+    pub file: String,
+    pub number: u32,
+}
+
+impl Source {
+    pub fn keep(sections: &SectionTable<'_, Header>, file: &[u8]) -> Self {
+        let debug_sections = sections.iter().filter_map(|section| {
+            let name = sections
+                .section_name(LE, section)
+                .ok()
+                .filter(|name| name.starts_with(b".debug_"))?;
+            Some((name.into(), section.data(LE, file).ok()?.into()))
+        });
+        Self(debug_sections.collect())
+    }
+
+    /// The line at this offset in the image, then the lines into which that was inlined.
+    pub fn lines(&self, offset: u64) -> Vec<Line> {
+        self.try_lines(offset).unwrap_or_default()
+    }
+
+    fn try_lines(&self, offset: u64) -> gimli::Result<Vec<Line>> {
+        let dwarf = Dwarf::load(|id| {
+            let section = self
+                .0
+                .iter()
+                .find(|(name, _)| **name == *id.name().as_bytes());
+            gimli::Result::Ok(EndianSlice::new(
+                section.map_or(&[], |(_, bytes)| bytes),
+                gimli::LittleEndian,
+            ))
+        })?;
+        let context = Context::from_dwarf(dwarf)?;
+        let mut frames = context.find_frames(offset).skip_all_loads()?;
+        let mut lines = Vec::new();
+        while let Some(frame) = frames.next()? {
+            let Some(location) = frame.location else {
+                continue;
+            };
+            lines.push(Line {
+                function: frame
+                    .function
+                    .and_then(|name| Some(name.raw_name().ok()?.into_owned())),
+                file: location.file.unwrap_or("?").to_owned(),
+                number: location.line.unwrap_or(0),
+            });
+        }
+        Ok(lines)
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        // Line 0 marks code that the compiler made or merged.
+        if self.number != 0 {
+            write!(f, ":{}", self.number)?;
+        }
+        // The names that clang gives to outlined regions tell the reader nothing.
+        match self
+            .function
+            .as_ref()
+            .filter(|name| !name.starts_with("__omp_"))
+        {
+            Some(name) => write!(f, " in {name}"),
+            None => Ok(()),
+        }
+    }
+}

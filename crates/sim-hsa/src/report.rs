@@ -1,0 +1,51 @@
+//! Messages on standard error.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::stats::{self, Counter};
+use crate::status::Status;
+
+/// One write for the whole message, so that threads do not interleave.
+pub fn print(message: impl Display) {
+    let text = format!("omprtl-sim: {message}\n");
+    // With standard error closed there is nobody to tell.
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// Reports something that would go wrong on a real GPU.
+#[cold]
+pub fn error(message: impl Display) {
+    stats::add(Counter::Errors, 1);
+    print(format_args!("error: {message}"));
+}
+
+/// Reports a misuse of a function that can fail, and gives the status to fail with.
+#[cold]
+pub fn refuse(status: Status, message: impl Display) -> Status {
+    error(message);
+    status
+}
+
+/// Reports a misuse of a function that has no way to fail.
+#[cold]
+pub fn fatal(message: impl Display) -> ! {
+    error(message);
+    abort()
+}
+
+pub fn abort() -> ! {
+    stats::write_file();
+    std::process::abort()
+}
+
+/// Starts a thread whose panic ends the process, since waiters would otherwise hang.
+pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) {
+    let thread = std::thread::Builder::new()
+        .name(name.to_owned())
+        .spawn(|| catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| abort()));
+    if let Err(cause) = thread {
+        fatal(format_args!("cannot start a thread: {cause}"));
+    }
+}

@@ -1,0 +1,164 @@
+//! The library's state, and its life from `hsa_init` to the end of the process.
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use crate::config::Config;
+use crate::events::Events;
+use crate::loader::Loader;
+use crate::memory::Memory;
+use crate::stats::{self, Counter};
+use crate::status::{Result, Status, require};
+use crate::topology::Topology;
+use crate::work::{PacketLog, Scheduler};
+use crate::{report, signal};
+
+pub struct Runtime {
+    pub config: Config,
+    pub topology: Topology,
+    pub memory: Memory,
+    pub loader: Loader,
+    pub scheduler: Scheduler,
+    pub events: Events,
+    pub packet_log: Option<PacketLog>,
+    pub profile_copies: AtomicBool,
+    fallible_calls: AtomicU64,
+}
+
+/// `None` if a setting was refused.
+static RUNTIME: OnceLock<Option<Runtime>> = OnceLock::new();
+static OPEN_COUNT: AtomicU32 = AtomicU32::new(0);
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+impl Runtime {
+    /// `hsa_init`.
+    pub fn open() -> Result {
+        refuse_if_forked("hsa_init")?;
+        let runtime = RUNTIME.get_or_init(|| Self::new().map_err(report::error).ok());
+        runtime
+            .as_ref()
+            .ok_or(Status::ERROR)?
+            .fail_if_due("hsa_init")?;
+        OPEN_COUNT.fetch_add(1, SeqCst);
+        Ok(())
+    }
+
+    /// `hsa_shut_down`. What the program leaked stays, and shows in the counters.
+    pub fn close(&self) -> Result {
+        let before = OPEN_COUNT.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+        if before.map_err(|_| Status::NOT_INITIALIZED)? == 1 {
+            self.events.forget_fault_handlers();
+        }
+        Ok(())
+    }
+
+    fn new() -> std::result::Result<Self, String> {
+        let config = Config::from_environment()?;
+        let runtime = Self {
+            topology: Topology::new(&config)?,
+            memory: Memory::new(&config),
+            loader: Loader::default(),
+            scheduler: Scheduler::new(&config),
+            events: Events::default(),
+            packet_log: config
+                .packet_log
+                .as_deref()
+                .map(PacketLog::create)
+                .transpose()?,
+            profile_copies: AtomicBool::new(false),
+            fallible_calls: AtomicU64::new(0),
+            config,
+        };
+        signal::reserve_table()?;
+        // SAFETY: the handler only stores to atomics, and the library is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(mark_forked)) };
+        Ok(runtime)
+    }
+
+    /// The runtime, if `hsa_init` ever made it.
+    #[inline]
+    pub fn existing() -> Option<&'static Self> {
+        RUNTIME.get()?.as_ref()
+    }
+
+    /// Admits a call of the function `name`, which can fail.
+    #[inline]
+    pub fn enter(name: &'static str) -> Result<&'static Self> {
+        if OPEN_COUNT.load(Acquire) == 0 {
+            refuse_if_forked(name)?;
+            return Err(Status::NOT_INITIALIZED);
+        }
+        let runtime = Self::existing().ok_or(Status::NOT_INITIALIZED)?;
+        runtime.fail_if_due(name)?;
+        Ok(runtime)
+    }
+
+    #[inline]
+    fn fail_if_due(&self, name: &'static str) -> Result {
+        let Some(due) = self.config.fail_call else {
+            return Ok(());
+        };
+        let fails = self.fallible_calls.fetch_add(1, Relaxed) + 1 == due.get();
+        if fails {
+            report::print(format_args!(
+                "OMPRTL_SIM_FAIL_CALL: call {due}, {name}, fails"
+            ));
+        }
+        require(!fails, Status::OUT_OF_RESOURCES)
+    }
+}
+
+extern "C" fn mark_forked() {
+    FORKED.store(true, Relaxed);
+    OPEN_COUNT.store(0, Relaxed);
+}
+
+/// Like a real driver's queues, the worker threads stay with the parent.
+pub fn refuse_if_forked(name: &str) -> Result {
+    if FORKED.load(Relaxed) {
+        let message = format!("{name}: HSA cannot be used in a process forked after hsa_init");
+        return Err(report::refuse(Status::ERROR, message));
+    }
+    Ok(())
+}
+
+unsafe extern "C" {
+    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = destructor;
+
+/// A function registered now runs after every other library's destructors, which may still use HSA.
+extern "C" fn destructor() {
+    if Runtime::existing().is_some() && !FORKED.load(Relaxed) {
+        // SAFETY: the library is never unloaded.
+        unsafe { on_exit(finish, std::ptr::null_mut()) };
+    }
+}
+
+extern "C" fn finish(exit_status: c_int, _: *mut c_void) {
+    stats::write_file();
+    let checking = Runtime::existing().is_some_and(|runtime| runtime.config.check);
+    if checking && exit_status == 0 && stats::total(Counter::Errors) > 0 {
+        // SAFETY: flushes every stream, which is all that `exit` had left to do.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(1);
+        }
+    }
+}
+
+/// The system timestamp, in nanoseconds.
+pub fn timestamp() -> u64 {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `now` is valid for writes.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}

@@ -1,0 +1,199 @@
+//! Counters of calls and work. Each thread has its own, so counting shares no cache line.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::api::FUNCTIONS;
+use crate::runtime::Runtime;
+use crate::topology::MAX_GPUS;
+use crate::{lock, report};
+
+#[derive(Clone, Copy)]
+pub enum Counter {
+    Dispatches,
+    Barriers,
+    Copies,
+    CopiedBytes,
+    WaveInstructions,
+    KernelNanoseconds,
+    LiveAllocations,
+    LiveSignals,
+    LiveQueues,
+    LiveExecutables,
+    LiveLocks,
+    Errors,
+}
+
+const COUNTER_NAMES: [&str; Counter::Errors as usize + 1] = [
+    "dispatches",
+    "barriers",
+    "copies",
+    "copied_bytes",
+    "wave_instructions",
+    "kernel_nanoseconds",
+    "live_allocations",
+    "live_signals",
+    "live_queues",
+    "live_executables",
+    "live_locks",
+    "errors",
+];
+
+#[derive(Clone, Copy)]
+pub enum GpuCounter {
+    Dispatches,
+    Queues,
+}
+
+const GPU_COUNTER_NAMES: [&str; 2] = ["dispatches", "queues"];
+
+const FIRST_CALL: usize = COUNTER_NAMES.len();
+const FIRST_GPU: usize = FIRST_CALL + FUNCTIONS.len();
+const COUNT: usize = FIRST_GPU + MAX_GPUS * GPU_COUNTER_NAMES.len();
+
+/// Written by one thread at a time. Sums wrap, since one thread may free what another made.
+#[repr(align(128))]
+pub struct Tally([AtomicU64; COUNT]);
+
+struct Tallies {
+    all: Vec<&'static Tally>,
+    /// Left by threads that ended.
+    spare: Vec<&'static Tally>,
+}
+
+static TALLIES: Mutex<Tallies> = Mutex::new(Tallies {
+    all: Vec::new(),
+    spare: Vec::new(),
+});
+
+struct ReturnOnExit;
+
+impl Drop for ReturnOnExit {
+    fn drop(&mut self) {
+        lock(&TALLIES).spare.extend(MINE.take());
+    }
+}
+
+thread_local! {
+    static MINE: Cell<Option<&'static Tally>> = const { Cell::new(None) };
+    static RETURN: ReturnOnExit = const { ReturnOnExit };
+}
+
+impl Tally {
+    #[inline]
+    pub fn mine() -> &'static Self {
+        MINE.get().unwrap_or_else(Self::adopt)
+    }
+
+    #[cold]
+    fn adopt() -> &'static Self {
+        // This fails in a thread that is ending, which then keeps its tally.
+        let _ = RETURN.try_with(|_| ());
+        let mut tallies = lock(&TALLIES);
+        let tally = tallies.spare.pop().unwrap_or_else(|| {
+            let tally = Box::leak(Box::new(Self([const { AtomicU64::new(0) }; COUNT])));
+            tallies.all.push(tally);
+            tally
+        });
+        MINE.set(Some(tally));
+        tally
+    }
+
+    #[inline]
+    fn bump(&self, index: usize, amount: u64) {
+        let cell = &self.0[index];
+        cell.store(cell.load(Relaxed).wrapping_add(amount), Relaxed);
+    }
+
+    #[inline]
+    pub fn add(&self, counter: Counter, amount: u64) {
+        self.bump(counter as usize, amount);
+    }
+
+    /// `function` is an index into [`FUNCTIONS`].
+    #[inline]
+    pub fn count_call(&self, function: usize) {
+        self.bump(FIRST_CALL + function, 1);
+    }
+
+    /// `agent` is a GPU agent's index.
+    #[inline]
+    pub fn count_on_gpu(&self, counter: GpuCounter, agent: usize) {
+        self.bump(
+            FIRST_GPU + (agent - 1) * GPU_COUNTER_NAMES.len() + counter as usize,
+            1,
+        );
+    }
+}
+
+pub fn add(counter: Counter, amount: u64) {
+    Tally::mine().add(counter, amount);
+}
+
+pub fn decrement(counter: Counter) {
+    add(counter, 1u64.wrapping_neg());
+}
+
+pub fn total(counter: Counter) -> u64 {
+    sum(counter as usize)
+}
+
+fn sum(index: usize) -> u64 {
+    let tallies = lock(&TALLIES);
+    tallies.all.iter().fold(0, |sum, tally| {
+        tally.0[index].load(Relaxed).wrapping_add(sum)
+    })
+}
+
+fn all_calls() -> u64 {
+    (FIRST_CALL..FIRST_GPU).map(sum).sum()
+}
+
+/// The counter called `name`. This allocates nothing, as callers may be counting allocations.
+pub fn by_name(name: &str) -> Option<u64> {
+    if name == "hsa_calls" {
+        return Some(all_calls());
+    }
+    let on_gpu = || {
+        let (gpu, counter) = name.strip_prefix("device")?.split_once('_')?;
+        let gpu = gpu.parse().ok().filter(|&gpu: &usize| gpu < MAX_GPUS)?;
+        let counter = GPU_COUNTER_NAMES
+            .iter()
+            .position(|&known| known == counter)?;
+        Some(FIRST_GPU + gpu * GPU_COUNTER_NAMES.len() + counter)
+    };
+    let mut names = COUNTER_NAMES.iter().chain(FUNCTIONS);
+    names
+        .position(|&known| known == name)
+        .or_else(on_gpu)
+        .map(sum)
+}
+
+/// Writes the file that `OMPRTL_SIM_STATS` names.
+pub fn write_file() {
+    let Some(runtime) = Runtime::existing() else {
+        return;
+    };
+    let Some(path) = &runtime.config.stats else {
+        return;
+    };
+    let on_gpus = (0..runtime.topology.gpus().len())
+        .flat_map(|gpu| GPU_COUNTER_NAMES.map(|counter| format!("device{gpu}_{counter}")));
+    let names = COUNTER_NAMES
+        .iter()
+        .chain(FUNCTIONS)
+        .map(|&name| name.to_owned())
+        .chain(on_gpus);
+    let lines = names
+        .enumerate()
+        .map(|(index, name)| format!("{name} {}\n", sum(index)));
+    let text = format!("hsa_calls {}\n{}", all_calls(), lines.collect::<String>());
+    if let Err(cause) = std::fs::write(path, text) {
+        report::print(format_args!(
+            "OMPRTL_SIM_STATS: cannot write {}: {cause}",
+            path.display()
+        ));
+    }
+}
