@@ -1,0 +1,233 @@
+//! One GPU: what it is, and the door to its memory, code and streams.
+
+mod info;
+mod info_text;
+mod queues;
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use info::{DeviceInfo, PoolInfo};
+
+use crate::code_object::{Feature, TargetId};
+use crate::grid_values::{self, GridValues};
+use crate::hsa::{Agent, Fault, FaultSink, Segment};
+use crate::memory::Heap;
+use crate::runtime::{Platform, check_not_forked, find_pool};
+use crate::stream::StreamPool;
+use crate::{MemoryKind, Module, PooledStream, Result, error};
+use queues::Queues;
+
+/// Safe to use from any number of threads.
+pub struct Device {
+    index: usize,
+    isas: Vec<TargetId>,
+    limits: Limits,
+    pub(crate) platform: &'static Platform,
+    pub(crate) agent: Agent,
+    pub(crate) heap: Heap,
+    pub(crate) queues: Queues,
+    pub(crate) streams: StreamPool,
+    /// Set once `fault` is.
+    pub(crate) broken: AtomicBool,
+    pub(crate) fault: OnceLock<Fault>,
+}
+
+/// What launches and allocations are checked against.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub wavefront_size: u32,
+    pub compute_units: u32,
+    pub max_group_size: u32,
+    pub max_group_dimensions: [u32; 3],
+    /// In work-items.
+    pub max_grid_dimensions: [u32; 3],
+    pub lds_bytes: u32,
+    pub memory_bytes: u64,
+}
+
+impl Device {
+    pub(crate) fn new(platform: &'static Platform, index: usize) -> Result<Self> {
+        let agent = platform.gpus[index];
+        let isa_names = agent.isa_names()?;
+        let isas: Vec<TargetId> = isa_names
+            .iter()
+            .filter_map(|name| name.parse().ok())
+            .collect();
+        if isas.is_empty() {
+            return Err(error!(
+                Hsa,
+                "GPU {index} lists no AMDGCN ISA, only {isa_names:?}"
+            ));
+        }
+        let pool = find_pool(agent, |flags| flags.coarse_grained)?
+            .ok_or_else(|| error!(Hsa, "GPU {index} lists no coarse-grained memory"))?;
+        // Access is given to a list as a whole, so it names the owner along with its peers.
+        let mut users = Vec::new();
+        if platform.gpus.len() > 1 {
+            for &gpu in &platform.gpus {
+                if gpu.can_reach(pool)? {
+                    users.push(gpu);
+                }
+            }
+        }
+        let mut lds_bytes = 0;
+        for pool in agent.pools()? {
+            if pool.segment()? == Segment::Group {
+                lds_bytes = pool.size()? as u32;
+            }
+        }
+        let attributes = agent.attributes();
+        let limits = Limits {
+            wavefront_size: attributes.wavefront_size()?,
+            compute_units: attributes.compute_units()?,
+            max_group_size: attributes.workgroup_max_size()?,
+            max_group_dimensions: attributes.workgroup_max_dimensions()?.map(u32::from),
+            max_grid_dimensions: attributes.grid_max_dimensions()?,
+            lds_bytes,
+            memory_bytes: pool.size()?,
+        };
+        let idle_limit = (limits.memory_bytes / 16).min(1 << 30) as usize;
+        Ok(Self {
+            index,
+            isas,
+            limits,
+            platform,
+            agent,
+            heap: Heap::new(
+                pool,
+                users,
+                platform.settings.largest_cached_allocation,
+                idle_limit,
+            ),
+            queues: Queues::default(),
+            streams: StreamPool::default(),
+            broken: AtomicBool::new(false),
+            fault: OnceLock::new(),
+        })
+    }
+
+    /// The position among [`crate::Runtime::devices`].
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    pub fn target_id(&self) -> &TargetId {
+        &self.isas[0]
+    }
+
+    /// The device's own target first, then any generic ones that it runs.
+    pub fn isas(&self) -> &[TargetId] {
+        &self.isas
+    }
+
+    #[inline]
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    pub fn grid_values(&self) -> &'static GridValues {
+        grid_values::amdgpu(self.limits.wavefront_size)
+    }
+
+    /// Asks HSA anew each time.
+    pub fn info(&self) -> DeviceInfo {
+        DeviceInfo::query(self)
+    }
+
+    /// The `hsa_agent_t`, for interop.
+    pub fn agent_handle(&self) -> u64 {
+        self.agent.id()
+    }
+
+    /// Succeeds if kernels can use any host address.
+    pub fn check_unified_memory(&self) -> Result<()> {
+        let gpu = self.target_id().processor();
+        let cause = match self.target_id().xnack {
+            Feature::On => return Ok(()),
+            Feature::Off => format!("xnack is off on this {gpu}. Run with HSA_XNACK=1"),
+            _ => format!("a {gpu} has no xnack. Map the data instead, or use another GPU"),
+        };
+        Err(error!(
+            Incompatible,
+            "the program requires unified shared memory, but {cause}"
+        ))
+    }
+
+    /// The address is aligned to 256 bytes, and to more for a type that asks for more, up to a
+    /// page. `size` may not be 0.
+    #[inline]
+    pub fn allocate(&self, size: usize, kind: MemoryKind) -> Result<u64> {
+        check_not_forked()?;
+        match kind {
+            MemoryKind::Device => self.heap.allocate(size).map_err(|cause| {
+                cause.context(format_args!(
+                    "cannot allocate {size} bytes on GPU {}, which has {} with {} held by this process",
+                    self.index,
+                    self.limits.memory_bytes,
+                    self.heap.reserved_bytes()
+                ))
+            }),
+            MemoryKind::Pinned | MemoryKind::Shared => self.platform.host_memory.allocate(size),
+        }
+    }
+
+    /// Frees memory of any kind. No unfinished work may use it.
+    #[inline]
+    pub fn free(&self, address: u64) -> Result<()> {
+        check_not_forked()?;
+        if self.heap.free(address) || self.platform.host_memory.free(address) {
+            return Ok(());
+        }
+        Err(error!(
+            InvalidArgument,
+            "cannot free {address:#x}: it is not the start of a live allocation of GPU {}",
+            self.index
+        ))
+    }
+
+    /// Pins host memory for all GPUs, and gives the address at which they reach it. Pins are
+    /// counted, and a range inside a pinned one shares its pin.
+    ///
+    /// # Safety
+    /// The range must stay mapped until it is unpinned.
+    pub unsafe fn pin(&self, address: u64, size: usize) -> Result<u64> {
+        check_not_forked()?;
+        // SAFETY: the caller keeps the range mapped.
+        unsafe { self.platform.host_memory.pin_for_user(address, size) }
+    }
+
+    pub fn unpin(&self, address: u64) -> Result<()> {
+        check_not_forked()?;
+        self.platform.host_memory.unpin_for_user(address)
+    }
+
+    /// Loads a code object. A borrowed image is not copied.
+    pub fn load(&'static self, image: impl Into<Cow<'static, [u8]>>) -> Result<Module> {
+        check_not_forked()?;
+        Module::load(self, image.into())
+    }
+
+    /// Lends out an idle stream.
+    #[inline]
+    pub fn stream(&'static self) -> Result<PooledStream> {
+        check_not_forked()?;
+        Ok(PooledStream::take(self))
+    }
+
+    /// Waits for the device's part of all work sent so far, on every stream.
+    pub fn wait_idle(&self) -> Result<()> {
+        check_not_forked()?;
+        self.streams.wait_for_all(self)
+    }
+}
+
+impl FaultSink for Device {
+    fn claim(&self, _: u64, fault: Fault) -> bool {
+        // Later faults are usually echoes of the first.
+        let _ = self.fault.set(fault);
+        self.broken.store(true, Ordering::Release);
+        true
+    }
+}

@@ -1,0 +1,131 @@
+//! What a kernel and its device allow of a grid.
+
+use super::Grid;
+use crate::code_object::KernelInfo;
+use crate::device::Limits;
+use crate::{Error, Result, error};
+
+pub(crate) struct GroupLimits {
+    pub max_size: u32,
+    max_dimensions: [u32; 3],
+    required_size: Option<[u32; 3]>,
+    max_grid: [u32; 3],
+    fixed_lds_bytes: u32,
+    max_lds_bytes: u32,
+}
+
+impl GroupLimits {
+    pub fn new(device: &Limits, kernel: &KernelInfo) -> Self {
+        let metadata = kernel.metadata.as_ref();
+        Self {
+            max_size: device
+                .max_group_size
+                .min(metadata.map_or(u32::MAX, |m| m.max_flat_workgroup_size)),
+            max_dimensions: device.max_group_dimensions,
+            required_size: metadata
+                .and_then(|m| m.required_workgroup_size)
+                .filter(|size| !size.contains(&0)),
+            max_grid: device.max_grid_dimensions,
+            fixed_lds_bytes: kernel.group_segment_size,
+            max_lds_bytes: device.lds_bytes,
+        }
+    }
+
+    /// Gives the grid's size in work-items.
+    #[inline]
+    pub fn check(&self, grid: &Grid) -> Result<[u32; 3]> {
+        let mut work_items = [0; 3];
+        for (axis, work_items) in work_items.iter_mut().enumerate() {
+            let size = grid.group_size[axis];
+            let count = u64::from(grid.groups[axis]) * u64::from(size);
+            let most = if axis < grid.dimensions.into() {
+                self.max_grid[axis]
+            } else {
+                1
+            };
+            if count == 0 || count > most.into() || size > self.max_dimensions[axis] {
+                return Err(self.refuse_axis(grid, axis));
+            }
+            *work_items = count as u32;
+        }
+        let size: u64 = grid
+            .group_size
+            .iter()
+            .map(|&size| u64::from(size))
+            .product();
+        if size > self.max_size.into()
+            || grid.dimensions.wrapping_sub(1) > 2
+            || self
+                .required_size
+                .is_some_and(|size| size != grid.group_size)
+        {
+            return Err(self.refuse_group(grid, size));
+        }
+        Ok(work_items)
+    }
+
+    /// Gives the LDS of a work-group, fixed and dynamic together.
+    #[inline]
+    pub fn check_lds(&self, dynamic_bytes: u64) -> Result<u32> {
+        let (fixed, limit) = (self.fixed_lds_bytes, self.max_lds_bytes);
+        let total = u64::from(fixed) + dynamic_bytes;
+        if total > limit.into() {
+            return Err(error!(
+                Limit,
+                "{fixed} bytes of fixed and {dynamic_bytes} of dynamic LDS exceed the device's limit of {limit} for a work-group"
+            ));
+        }
+        Ok(total as u32)
+    }
+
+    #[cold]
+    fn refuse_axis(&self, grid: &Grid, axis: usize) -> Error {
+        let (name, groups, size) = (
+            ["x", "y", "z"][axis],
+            grid.groups[axis],
+            grid.group_size[axis],
+        );
+        if groups == 0 || size == 0 {
+            error!(
+                InvalidArgument,
+                "the grid is empty: {groups} groups of {size} threads in {name}"
+            )
+        } else if axis >= grid.dimensions.into() {
+            error!(
+                InvalidArgument,
+                "a grid of {} dimensions must have size 1 in {name}", grid.dimensions
+            )
+        } else if size > self.max_dimensions[axis] {
+            error!(
+                Limit,
+                "{size} threads in {name} exceed the device's limit of {} for a work-group",
+                self.max_dimensions[axis]
+            )
+        } else {
+            error!(
+                Limit,
+                "{groups} groups of {size} threads in {name} exceed the device's limit of {} threads for a grid",
+                self.max_grid[axis]
+            )
+        }
+    }
+
+    #[cold]
+    fn refuse_group(&self, grid: &Grid, size: u64) -> Error {
+        match self.required_size {
+            _ if !(1..=3).contains(&grid.dimensions) => error!(
+                InvalidArgument,
+                "a grid has 1 to 3 dimensions, not {}", grid.dimensions
+            ),
+            Some(required) => error!(
+                Limit,
+                "the kernel was compiled for work-groups of exactly {required:?}, not {:?}",
+                grid.group_size
+            ),
+            None => error!(
+                Limit,
+                "{size} threads exceed the kernel's limit of {} for a work-group", self.max_size
+            ),
+        }
+    }
+}

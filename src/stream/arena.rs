@@ -1,0 +1,82 @@
+//! Pinned host memory that a stream hands out piece by piece, and takes back all at once.
+
+use crate::Result;
+use crate::hsa::{Agent, Pool, PoolMemory};
+
+const FIRST_SIZE: usize = 32 << 10;
+/// Pieces share no cache line, and the GPU's scalar loads may read to the end of one.
+const LINE: usize = 64;
+
+pub(super) struct Arena {
+    pool: Pool,
+    gpu: Agent,
+    start: u64,
+    next: u64,
+    end: u64,
+    /// The last is the one being cut. The others are outgrown, but may still be in use.
+    blocks: Vec<PoolMemory>,
+}
+
+impl Arena {
+    pub fn new(pool: Pool, gpu: Agent) -> Self {
+        Self {
+            pool,
+            gpu,
+            start: 0,
+            next: 0,
+            end: 0,
+            blocks: Vec::new(),
+        }
+    }
+
+    pub fn capacity(&self) -> usize {
+        (self.end - self.start) as usize
+    }
+
+    #[inline]
+    pub fn has_room(&self, size: usize) -> bool {
+        size as u64 <= self.end - self.next
+    }
+
+    /// `alignment` is a power of two. The piece lasts until [`Arena::reset`].
+    #[inline]
+    pub fn take(&mut self, size: usize, alignment: usize) -> Result<u64> {
+        let room = size.max(1).next_multiple_of(LINE) + alignment.saturating_sub(LINE);
+        if !self.has_room(room) {
+            self.grow(room)?;
+        }
+        let mask = alignment as u64 - 1;
+        let piece = (self.next + mask) & !mask;
+        self.next += room as u64;
+        Ok(piece)
+    }
+
+    #[cold]
+    fn grow(&mut self, room: usize) -> Result<()> {
+        let size = (2 * self.capacity())
+            .max(room.next_power_of_two())
+            .max(FIRST_SIZE);
+        let block = self.pool.allocate(size, &[self.gpu]).map_err(|cause| {
+            cause.context(format_args!(
+                "cannot allocate {size} bytes of pinned host memory"
+            ))
+        })?;
+        (self.start, self.next, self.end) =
+            (block.address, block.address, block.address + size as u64);
+        self.blocks.push(block);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn reset(&mut self) {
+        self.next = self.start;
+        if self.blocks.len() > 1 {
+            self.free_outgrown();
+        }
+    }
+
+    #[cold]
+    fn free_outgrown(&mut self) {
+        self.blocks.drain(..self.blocks.len() - 1);
+    }
+}

@@ -1,0 +1,299 @@
+//! Sending kernels.
+
+use std::ptr;
+
+use super::Stream;
+use crate::hsa::Dispatch;
+use crate::launch::{ArgumentLayout, report_launch};
+use crate::trace::Activity;
+use crate::{Clauses, Error, Grid, Kernel, MemoryKind, Result, error};
+
+/// The most bytes for one [`Stream::stash`]. Every wave reads them from host memory, as it does
+/// kernel arguments, so larger data is better copied to the device.
+pub const STASH_LIMIT: usize = 512;
+
+/// The launch environment of a kernel that needs none.
+const NO_LAUNCH_ENVIRONMENT: u64 = u64::MAX;
+const REDUCTION_BUFFER_OFFSET: usize = 256;
+
+/// A launch environment and the reduction buffer that it points at, in one device allocation.
+/// Kernels leave its counters at 0, and a stream runs one at a time, so it serves them all.
+pub(super) struct ReductionSpace {
+    address: u64,
+    buffer_bytes: usize,
+}
+
+impl Stream {
+    /// Puts bytes where the next kernel on this stream can read and write them, without a copy
+    /// to the device, and gives their address.
+    #[inline]
+    pub fn stash(&mut self, bytes: &[u8]) -> Result<u64> {
+        debug_assert!(bytes.len() <= STASH_LIMIT);
+        crate::runtime::check_not_forked()?;
+        // A type's size is a multiple of its alignment.
+        let alignment = 1 << (bytes.len() | STASH_LIMIT).trailing_zeros();
+        let address = self.kernel_arguments.take(bytes.len(), alignment)?;
+        // SAFETY: the piece is ours, in host memory, and large enough.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len()) };
+        self.has_stash = true;
+        Ok(address)
+    }
+
+    /// Launches with the geometry, launch environment and launch info of an OpenMP `target` region.
+    ///
+    /// # Safety
+    /// The kernel is sound to run with these arguments, and what they point at stays valid until
+    /// the stream has been waited for.
+    #[inline]
+    pub unsafe fn launch_openmp(
+        &mut self,
+        kernel: &Kernel,
+        arguments: &[u64],
+        clauses: &Clauses,
+    ) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.send_openmp(kernel, arguments, clauses) }
+            .map_err(|cause| name_kernel(cause, kernel))
+    }
+
+    /// Launches with each argument's bytes, which are checked against the metadata. For a pointer
+    /// to dynamic LDS, such as OpenCL's `__local`, they hold the size that it needs.
+    ///
+    /// # Safety
+    /// As for [`Stream::launch_openmp`].
+    #[inline]
+    pub unsafe fn launch<'a>(
+        &mut self,
+        kernel: &Kernel,
+        arguments: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+        grid: &Grid,
+    ) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.send_typed(kernel, arguments, grid) }
+            .map_err(|cause| name_kernel(cause, kernel))
+    }
+
+    /// # Safety
+    /// As for [`Stream::launch_openmp`].
+    #[inline]
+    unsafe fn send_openmp(
+        &mut self,
+        kernel: &Kernel,
+        arguments: &[u64],
+        clauses: &Clauses,
+    ) -> Result<()> {
+        let inferred;
+        let layout = match &kernel.layout {
+            Some(layout) => layout,
+            None => {
+                let count = arguments.len() + usize::from(kernel.environment.present);
+                inferred = infer_layout(kernel, std::iter::repeat_n(8, count))?;
+                &inferred
+            }
+        };
+        // Only the image tells whether the compiler added the launch-environment pointer.
+        let launch_environment = match layout.explicit.len().checked_sub(arguments.len()) {
+            Some(0) if !kernel.environment.present => None,
+            Some(1) => Some(self.launch_environment(kernel.environment.reduction_buffer_bytes)?),
+            _ => {
+                let expected = layout
+                    .explicit
+                    .len()
+                    .saturating_sub(kernel.environment.present.into());
+                return Err(wrong_count(expected, arguments.len()));
+            }
+        };
+        let grid = kernel.openmp_grid(clauses);
+        report_launch(kernel, arguments.len(), clauses, &grid);
+        let write = |block: &mut [u8]| {
+            if layout.words_only {
+                let words = block.as_chunks_mut().0;
+                let (first, rest) = words.split_at_mut(launch_environment.is_some().into());
+                for (place, word) in first.iter_mut().zip(launch_environment) {
+                    *place = word.to_le_bytes();
+                }
+                for (place, word) in rest.iter_mut().zip(arguments) {
+                    *place = word.to_le_bytes();
+                }
+            } else {
+                write_narrowed(block, layout, launch_environment.iter().chain(arguments))?;
+            }
+            Ok(grid.dynamic_lds_bytes.into())
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { self.dispatch(kernel, layout, &grid, write) }
+    }
+
+    /// # Safety
+    /// As for [`Stream::launch_openmp`].
+    #[inline]
+    unsafe fn send_typed<'a>(
+        &mut self,
+        kernel: &Kernel,
+        arguments: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+        grid: &Grid,
+    ) -> Result<()> {
+        let inferred;
+        let layout = match &kernel.layout {
+            Some(layout) => layout,
+            None => {
+                inferred = infer_layout(kernel, arguments.clone().map(<[u8]>::len))?;
+                &inferred
+            }
+        };
+        if arguments.len() != layout.explicit.len() {
+            return Err(wrong_count(layout.explicit.len(), arguments.len()));
+        }
+        let write = |block: &mut [u8]| {
+            let fixed_lds = u64::from(kernel.info().group_segment_size);
+            let mut lds_end = fixed_lds + u64::from(grid.dynamic_lds_bytes);
+            for (index, (argument, bytes)) in layout.explicit.iter().zip(arguments).enumerate() {
+                if bytes.len() != argument.size {
+                    return Err(error!(
+                        InvalidArgument,
+                        "argument {index} has {} bytes, but the kernel takes {}",
+                        bytes.len(),
+                        argument.size
+                    ));
+                }
+                let place = &mut block[argument.offset..][..argument.size];
+                match (argument.lds_alignment, <[u8; 4]>::try_from(bytes)) {
+                    (Some(alignment), Ok(size)) => {
+                        let start = lds_end.next_multiple_of(alignment.into());
+                        place.copy_from_slice(&(start as u32).to_le_bytes());
+                        lds_end = start + u64::from(u32::from_le_bytes(size));
+                    }
+                    _ => place.copy_from_slice(bytes),
+                }
+            }
+            Ok(lds_end - fixed_lds)
+        };
+        // SAFETY: passed on to the caller.
+        unsafe { self.dispatch(kernel, layout, grid, write) }
+    }
+
+    /// `write_explicit` fills in the zeroed argument block, and gives the bytes of dynamic LDS.
+    ///
+    /// # Safety
+    /// As for [`Stream::launch_openmp`].
+    #[inline]
+    unsafe fn dispatch(
+        &mut self,
+        kernel: &Kernel,
+        layout: &ArgumentLayout,
+        grid: &Grid,
+        write_explicit: impl FnOnce(&mut [u8]) -> Result<u64>,
+    ) -> Result<()> {
+        if !ptr::eq(kernel.device, self.device) {
+            return Err(error!(
+                InvalidArgument,
+                "it is loaded on GPU {}, and the stream is on GPU {}",
+                kernel.device.index(),
+                self.device.index()
+            ));
+        }
+        let grid_size = kernel.limits.check(grid)?;
+        self.make_room()?;
+        let queue = self.queue()?;
+        let arguments = self.kernel_arguments.take(layout.size, layout.alignment)?;
+        // SAFETY: the piece is ours, in host memory, and `layout.size` long.
+        let block = unsafe {
+            ptr::write_bytes(arguments as *mut u8, 0, layout.size);
+            std::slice::from_raw_parts_mut(arguments as *mut u8, layout.size)
+        };
+        let lds_bytes = kernel.limits.check_lds(write_explicit(block)?)?;
+        layout.write_implicit(block, grid);
+        let packet = Dispatch {
+            dimensions: grid.dimensions,
+            group_size: grid.group_size.map(|size| size as u16),
+            grid_size,
+            private_bytes: kernel.private_bytes,
+            lds_bytes,
+            kernel_object: kernel.object,
+            arguments,
+        };
+        let slot = self.armed_slot()?;
+        let barrier_bit = self.order_after_latest(queue);
+        // SAFETY: the caller vouches for the kernel. Its module waits for the device before it
+        // unloads, and the arguments and the signal are kept until retirement.
+        unsafe { queue.dispatch(&packet, barrier_bit, &slot.signal, &self.device.broken) };
+        self.has_stash = false;
+        self.sent(slot, Activity::Kernel(kernel.name));
+        Ok(())
+    }
+
+    #[inline]
+    fn launch_environment(&mut self, buffer_bytes: usize) -> Result<u64> {
+        match &self.reduction_space {
+            _ if buffer_bytes == 0 => Ok(NO_LAUNCH_ENVIRONMENT),
+            Some(space) if space.buffer_bytes >= buffer_bytes => Ok(space.address),
+            _ => self.grow_reduction_space(buffer_bytes),
+        }
+    }
+
+    #[cold]
+    fn grow_reduction_space(&mut self, buffer_bytes: usize) -> Result<u64> {
+        if let Some(outgrown) = self.reduction_space.take() {
+            self.synchronize()?;
+            self.device.free(outgrown.address)?;
+        }
+        let address = self
+            .device
+            .allocate(REDUCTION_BUFFER_OFFSET + buffer_bytes, MemoryKind::Device)?;
+        // Two 32-bit counters, then the buffer's address.
+        let environment = [0, address + REDUCTION_BUFFER_OFFSET as u64].map(u64::to_le_bytes);
+        self.label_copies(|| None);
+        // SAFETY: the allocation is new, and longer than the environment.
+        if let Err(cause) = unsafe { self.write(address, environment.as_flattened()) } {
+            self.device.heap.free(address);
+            return Err(cause);
+        }
+        self.reduction_space = Some(ReductionSpace {
+            address,
+            buffer_bytes,
+        });
+        Ok(address)
+    }
+}
+
+#[cold]
+fn infer_layout(kernel: &Kernel, sizes: impl Iterator<Item = usize>) -> Result<ArgumentLayout> {
+    ArgumentLayout::infer(
+        sizes,
+        kernel.module().code_object().version(),
+        kernel.info().kernarg_size,
+    )
+}
+
+/// For a kernel that clang's OpenMP did not write, whose arguments may be narrower than a word.
+#[cold]
+fn write_narrowed<'a>(
+    block: &mut [u8],
+    layout: &ArgumentLayout,
+    words: impl Iterator<Item = &'a u64>,
+) -> Result<()> {
+    for (index, (argument, word)) in layout.explicit.iter().zip(words).enumerate() {
+        if argument.size > 8 || argument.lds_alignment.is_some() {
+            return Err(error!(
+                InvalidArgument,
+                "argument {index} is not a pointer or a scalar, as an OpenMP launch needs"
+            ));
+        }
+        block[argument.offset..][..argument.size]
+            .copy_from_slice(&word.to_le_bytes()[..argument.size]);
+    }
+    Ok(())
+}
+
+#[cold]
+fn wrong_count(expected: usize, given: usize) -> Error {
+    error!(
+        InvalidArgument,
+        "it takes {expected} arguments, not {given}"
+    )
+}
+
+#[cold]
+fn name_kernel(cause: Error, kernel: &Kernel) -> Error {
+    cause.context(format_args!("cannot launch kernel {}", kernel.name))
+}

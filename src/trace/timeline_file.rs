@@ -1,0 +1,196 @@
+//! A Chrome trace, written as it happens so that memory stays flat and a crash loses little.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::{File, TryLockError};
+use std::io::{self, BufWriter, Seek, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{Activity, Direction};
+use crate::{log, settings};
+
+const RANK_VARIABLES: [&str; 4] = [
+    "OMPI_COMM_WORLD_RANK",
+    "PMIX_RANK",
+    "PMI_RANK",
+    "SLURM_PROCID",
+];
+const ENDING: &[u8] = b"\n]\n";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Track {
+    Thread(i32),
+    /// `stream` is any number that tells streams apart.
+    Stream {
+        device: usize,
+        stream: usize,
+    },
+}
+
+impl Track {
+    pub fn this_thread() -> Self {
+        // SAFETY: has no preconditions.
+        Self::Thread(unsafe { libc::gettid() })
+    }
+}
+
+pub(super) struct TimelineFile {
+    path: PathBuf,
+    time_label: Option<String>,
+    /// Opened at the first event, so that processes that never offload leave no file.
+    writer: Option<BufWriter<File>>,
+    failed: bool,
+    finished: bool,
+    tracks: HashMap<Track, usize>,
+}
+
+impl TimelineFile {
+    pub fn new(path: PathBuf, time_label: Option<String>) -> Self {
+        Self {
+            path,
+            time_label,
+            writer: None,
+            failed: false,
+            finished: false,
+            tracks: HashMap::new(),
+        }
+    }
+
+    /// `time` is in nanoseconds. `activity` is `None` on a host thread.
+    pub fn add(&mut self, track: Track, name: &str, time: Range<f64>, activity: Option<Activity>) {
+        let (category, name, details) = match activity {
+            Some(Activity::Copy(direction, bytes)) => {
+                let direction = match direction {
+                    Direction::ToDevice => "to device",
+                    Direction::ToHost => "to host",
+                    Direction::BetweenDevices => "between devices",
+                };
+                (
+                    "copy",
+                    format!("{name} {direction}"),
+                    json!({ "bytes": bytes }),
+                )
+            }
+            Some(_) => ("kernel", name.to_owned(), json!({})),
+            None => ("host", name.to_owned(), json!({})),
+        };
+        self.attempt(|file| {
+            let thread = file.track_number(track)?;
+            file.write(&json!({
+                "ph": "X", "cat": category, "name": name, "pid": std::process::id(), "tid": thread,
+                "ts": time.start.round() / 1e3, "dur": (time.end - time.start).round() / 1e3, "args": details,
+            }))?;
+            if file.finished { file.write_ending() } else { Ok(()) }
+        });
+    }
+
+    pub fn finish(&mut self) {
+        self.finished = true;
+        self.attempt(Self::write_ending);
+    }
+
+    fn attempt(&mut self, action: impl FnOnce(&mut Self) -> io::Result<()>) {
+        if !self.failed
+            && let Err(cause) = action(self)
+        {
+            self.failed = true;
+            log::warn(format_args!(
+                "cannot write the trace to {}: {cause}",
+                self.path.display()
+            ));
+        }
+    }
+
+    /// Leaves the position before the ending, for events from later exit handlers.
+    fn write_ending(&mut self) -> io::Result<()> {
+        let Some(writer) = &mut self.writer else {
+            return Ok(());
+        };
+        writer.write_all(ENDING)?;
+        writer
+            .seek(io::SeekFrom::Current(-(ENDING.len() as i64)))
+            .map(drop)
+    }
+
+    fn track_number(&mut self, track: Track) -> io::Result<usize> {
+        if let Some(&number) = self.tracks.get(&track) {
+            return Ok(number);
+        }
+        let number = self.tracks.len() + 1;
+        let name = match track {
+            Track::Thread(id) => format!("Host thread {id}"),
+            Track::Stream { device, .. } => {
+                let on_device = |other: &&Track| matches!(other, Track::Stream { device: other, .. } if *other == device);
+                format!(
+                    "GPU {device} stream {}",
+                    self.tracks.keys().filter(on_device).count()
+                )
+            }
+        };
+        self.tracks.insert(track, number);
+        self.write(&naming_event("thread_name", number, &name))?;
+        Ok(number)
+    }
+
+    fn write(&mut self, event: &Value) -> io::Result<()> {
+        let writer = match &mut self.writer {
+            Some(writer) => writer,
+            None => {
+                let writer = self.open()?;
+                self.writer.insert(writer)
+            }
+        };
+        write!(writer, ",\n{event}")
+    }
+
+    fn open(&mut self) -> io::Result<BufWriter<File>> {
+        let process = std::process::id().to_string();
+        let rank = RANK_VARIABLES.into_iter().find_map(settings::number::<u32>);
+        if let Some(pattern) = self.path.to_str().filter(|path| path.contains("%p")) {
+            self.path = pattern.replace("%p", &process).into();
+        } else if let Some(rank) = rank {
+            self.path = with_suffix(&self.path, &format!("rank{rank}"));
+        }
+        let open = |path: &Path| {
+            File::options()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(path)
+        };
+        let mut file = open(&self.path)?;
+        // Another running process has this name. Some shared file systems cannot tell.
+        if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+            self.path = with_suffix(&self.path, &process);
+            file = open(&self.path)?;
+        }
+        file.set_len(0)?;
+        let mut name = rank.map_or_else(
+            || format!("Process {process}"),
+            |rank| format!("Rank {rank}"),
+        );
+        if let Some(label) = &self.time_label {
+            name += &format!(" ({label} times)");
+        }
+        let mut writer = BufWriter::new(file);
+        write!(writer, "[\n{}", naming_event("process_name", 0, &name))?;
+        Ok(writer)
+    }
+}
+
+fn naming_event(what: &str, thread: usize, name: &str) -> Value {
+    json!({ "ph": "M", "name": what, "pid": std::process::id(), "tid": thread, "args": { "name": name } })
+}
+
+/// `trace.json` becomes `trace.SUFFIX.json`.
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut extension = OsString::from(suffix);
+    if let Some(old) = path.extension() {
+        extension.push(".");
+        extension.push(old);
+    }
+    path.with_extension(extension)
+}
