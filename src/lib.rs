@@ -12,6 +12,8 @@ mod launch;
 pub mod log;
 mod memory;
 mod module;
+/// cbindgen:ignore
+mod plugin;
 mod runtime;
 pub mod settings;
 mod stream;

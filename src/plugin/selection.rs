@@ -1,0 +1,199 @@
+//! Which images we accept, and which of a fat binary's images each GPU gets.
+//!
+//! libomptarget shows the images one at a time, and hands the last accepted one to every device.
+//! The others lie beside it in their containers, where we can look at them.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
+
+use super::abi::Image;
+use super::{devices, guard};
+use crate::code_object::container::{Container, FileKind, identify};
+use crate::code_object::{CodeObject, TargetId};
+use crate::sync::lock;
+use crate::{Device, Error, ErrorKind, Result, Runtime, error, log};
+
+/// For each program or library, by the address of its entries, where its first image starts.
+static LIBRARIES: Mutex<BTreeMap<usize, Library>> = Mutex::new(BTreeMap::new());
+
+struct Library {
+    first_image: std::ops::Range<usize>,
+    warned: bool,
+}
+
+/// The end of the loaded segment that holds `address`, if the dynamic loader mapped it.
+fn segment_end(address: usize) -> Option<usize> {
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        search: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a description of an object, and the pair below.
+        let (info, (address, end)) =
+            unsafe { (&*info, &mut *search.cast::<(usize, Option<usize>)>()) };
+        // SAFETY: the loader gives the headers with their count.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        *end = headers
+            .iter()
+            .filter(|header| header.p_type == libc::PT_LOAD)
+            .find_map(|header| {
+                let start = info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+                let end = start.saturating_add(header.p_memsz as usize);
+                (start..end).contains(address).then_some(end)
+            });
+        end.is_some().into()
+    }
+    let mut search = (address, None);
+    // SAFETY: `visit` expects this pair.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.1
+}
+
+/// `first`, then the images in the containers that follow it.
+fn with_followers(first: &'static [u8]) -> Vec<&'static [u8]> {
+    let mut images = vec![first];
+    let Some(end) = segment_end(first.as_ptr().addr()) else {
+        return images;
+    };
+    let start = first.as_ptr_range().end.addr().next_multiple_of(8);
+    // SAFETY: this is the rest of the segment that holds the image.
+    let mut rest =
+        unsafe { std::slice::from_raw_parts(start as *const u8, end.saturating_sub(start)) };
+    while let Ok(container) = Container::parse(rest) {
+        images.push(container.image);
+        rest = rest
+            .get(container.size.next_multiple_of(8)..)
+            .unwrap_or_default();
+    }
+    images
+}
+
+/// All images of the program or library that `image` belongs to.
+///
+/// # Safety
+/// `image` is live.
+unsafe fn family(image: &Image) -> Vec<&'static [u8]> {
+    // SAFETY: the caller vouches for the image.
+    let bytes = unsafe { image.bytes() };
+    let here = bytes.as_ptr().addr()..bytes.as_ptr_range().end.addr();
+    let mut libraries = lock(&LIBRARIES);
+    let key = image.entries.begin.addr();
+    // The record may be of a library that was closed, or of an image made at run time.
+    if let Some(Library { first_image, .. }) = libraries.get(&key)
+        && let Some(end) = segment_end(here.start)
+        && segment_end(first_image.start) == Some(end)
+        && first_image.end <= end
+    {
+        // SAFETY: the range lies in the same mapped segment as the image.
+        let first = unsafe {
+            std::slice::from_raw_parts(first_image.start as *const u8, first_image.len())
+        };
+        let images = with_followers(first);
+        if images.iter().any(|other| other.as_ptr() == bytes.as_ptr()) {
+            return images;
+        }
+    }
+    libraries.insert(
+        key,
+        Library {
+            first_image: here,
+            warned: false,
+        },
+    );
+    with_followers(bytes)
+}
+
+fn target_of(image: &[u8]) -> Result<TargetId> {
+    Ok(CodeObject::parse(image)?.target_id())
+}
+
+fn fits(image: &[u8], device: &Device) -> bool {
+    target_of(image).is_ok_and(|target| target.fits(device.isas()).is_ok())
+}
+
+/// Why `device` can run none of `images`, or `None` if none of them is meant for an AMD GPU.
+fn refusal(images: &[&[u8]], device: &Device) -> Option<Error> {
+    let mut reasons: Vec<_> = images
+        .iter()
+        .filter_map(|image| match identify(image) {
+            FileKind::CodeObject => match target_of(image) {
+                Ok(target) => target
+                    .fits(device.isas())
+                    .err()
+                    .map(|mismatch| mismatch.to_string()),
+                Err(cause) => Some(cause.to_string()),
+            },
+            FileKind::Bitcode => Some(
+                "the image is LLVM bitcode, which needs a JIT; rebuild without -fopenmp-target-jit"
+                    .to_owned(),
+            ),
+            _ => None,
+        })
+        .collect();
+    reasons.dedup();
+    (!reasons.is_empty()).then(|| Error::new(ErrorKind::Incompatible, reasons.join(", and ")))
+}
+
+/// The best image for `device` among `image` and its siblings.
+///
+/// # Safety
+/// `image` is live.
+pub unsafe fn image_for(image: &Image, device: &Device) -> Result<&'static [u8]> {
+    // SAFETY: the caller vouches for the image.
+    let images = unsafe { family(image) };
+    let generic = |image: &&[u8]| target_of(image).is_ok_and(|target| target.is_generic());
+    let best = images
+        .iter()
+        .copied()
+        .filter(|image| fits(image, device))
+        .min_by_key(generic);
+    best.ok_or_else(|| {
+        refusal(&images, device).unwrap_or_else(|| {
+            error!(
+                InvalidImage,
+                "the image is {}, not an AMDGPU code object",
+                identify(images[0])
+            )
+        })
+    })
+}
+
+/// Not 0 if the image fits a GPU.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_is_valid_binary(image: Option<&Image>) -> i32 {
+    let Some(image) = image else { return 0 };
+    guard(0, || {
+        // SAFETY: libomptarget passes a live image.
+        let (bytes, images) = unsafe { (image.bytes(), family(image)) };
+        let verdict = Runtime::peek(|devices| {
+            let usable = devices
+                .iter()
+                .filter(|device| images.iter().any(|image| fits(image, device)));
+            if usable.map(devices::note_fit).count() == 0
+                && let Some(reason) = refusal(&images, &devices[0])
+                && let Some(library) = lock(&LIBRARIES).get_mut(&image.entries.begin.addr())
+                && !std::mem::replace(&mut library.warned, true)
+            {
+                log::warn(format_args!("the GPU is not used: {reason}"));
+            }
+            devices.iter().any(|device| fits(bytes, device))
+        });
+        Ok(verdict.unwrap_or(false).into())
+    })
+}
+
+/// The second argument names the image's target, which the image itself does more reliably.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_is_valid_binary_info(
+    image: Option<&Image>,
+    _: *const c_void,
+) -> i32 {
+    // SAFETY: the contract is the same.
+    unsafe { __tgt_rtl_is_valid_binary(image) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_supports_empty_images() -> i32 {
+    0
+}
