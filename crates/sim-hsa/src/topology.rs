@@ -176,14 +176,16 @@ impl Gpu {
         format!("GPU-{:016x}", self.position + 1)
     }
 
-    /// The instruction sets that it runs, its own first.
+    /// The instruction sets that it runs, its own first. That one is repeated after a generic one,
+    /// because LLVM up to 19 takes the last for the device's own, and would then load nothing.
     pub fn isas(&self) -> impl Iterator<Item = TargetId> {
         let generic = self.model.generic.map(|(processor, _)| TargetId {
             processor,
             sramecc: self.target.sramecc.filter(|_| processor != "gfx9-generic"),
             ..self.target
         });
-        [self.target].into_iter().chain(generic)
+        let rest = generic.map(|generic| [generic, self.target]);
+        [self.target].into_iter().chain(rest.into_iter().flatten())
     }
 }
 

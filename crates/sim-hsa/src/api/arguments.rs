@@ -65,12 +65,11 @@ impl<T> List<T> {
     #[inline]
     pub fn get<'a>(&self, length: usize) -> Result<&'a [T]> {
         require(self.0.is_null() == (length == 0), Status::INVALID_ARGUMENT)?;
+        if length == 0 {
+            return Ok(&[]);
+        }
         // SAFETY: the caller gave this many elements.
-        Ok(if length == 0 {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self.0, length) }
-        })
+        Ok(unsafe { std::slice::from_raw_parts(self.0, length) })
     }
 }
 

@@ -51,10 +51,12 @@ fallible!(
     ) -> Result {
         require(size != 0, Status::INVALID_ARGUMENT)?;
         code_object.fill(|| {
+            let copy = bytes.get(size)?.to_vec();
+            // In ROCr the handle is the copy's address, and LLVM 16's older plugin reads through it.
             Ok(runtime
                 .loader
                 .code_objects
-                .insert(bytes.get(size)?.to_vec()))
+                .insert_as(copy.as_ptr() as u64, copy))
         })
     }
 

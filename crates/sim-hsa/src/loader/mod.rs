@@ -17,7 +17,7 @@ use crate::status::{Result, Status, require};
 use crate::topology::Agent;
 use crate::{lock, memory};
 
-/// Objects by handle. No handle is given out twice, and the low 32 bits of each are 0.
+/// Objects by handle.
 pub struct Handles<T> {
     objects: Mutex<BTreeMap<u64, Arc<T>>>,
     /// What an unknown handle gives.
@@ -32,9 +32,13 @@ impl<T> Handles<T> {
         }
     }
 
+    /// The handle was never given out before, and its low 32 bits are 0.
     pub fn insert(&self, object: T) -> u64 {
         static NEXT: AtomicU32 = AtomicU32::new(1);
-        let handle = u64::from(NEXT.fetch_add(1, Relaxed)) << 32;
+        self.insert_as(u64::from(NEXT.fetch_add(1, Relaxed)) << 32, object)
+    }
+
+    pub fn insert_as(&self, handle: u64, object: T) -> u64 {
         lock(&self.objects).insert(handle, Arc::new(object));
         handle
     }

@@ -1,5 +1,6 @@
 //! Source lines of machine code, from DWARF.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use addr2line::Context;
@@ -10,7 +11,7 @@ use object::read::elf::{SectionHeader, SectionTable};
 use super::image::Header;
 
 /// An image's debug sections, by name. They are parsed only for a report.
-pub struct Source(Vec<(Box<[u8]>, Box<[u8]>)>);
+pub struct Source(BTreeMap<Vec<u8>, Vec<u8>>);
 
 pub struct Line {
     pub function: Option<String>,
@@ -37,12 +38,9 @@ impl Source {
 
     fn try_lines(&self, offset: u64) -> gimli::Result<Vec<Line>> {
         let dwarf = Dwarf::load(|id| {
-            let section = self
-                .0
-                .iter()
-                .find(|(name, _)| **name == *id.name().as_bytes());
+            let section = self.0.get(id.name().as_bytes());
             gimli::Result::Ok(EndianSlice::new(
-                section.map_or(&[], |(_, bytes)| bytes),
+                section.map_or(&[], Vec::as_slice),
                 gimli::LittleEndian,
             ))
         })?;

@@ -187,8 +187,8 @@ impl Scheduler {
 
     fn work(&self, runtime: &'static Runtime) {
         loop {
-            let (id, next) = self.next_task();
-            let outcome = next.map_or(Ok(None), |(task, queue)| run(runtime, task, queue.as_ref()));
+            let (id, queue, task) = self.next_task();
+            let outcome = task.map_or(Ok(None), |task| run(runtime, task, queue.as_ref()));
 
             let mut state = lock(&self.state);
             state.free_workers += 1;
@@ -198,7 +198,7 @@ impl Scheduler {
                 .expect("a busy lane is not removed");
             lane.busy = false;
             lane.fetch(runtime);
-            let (agent, queue) = (lane.agent, lane.queue.clone());
+            let agent = lane.agent;
             let mut completed = None;
             match outcome {
                 // Under the lock, so that this worker is the one to take what comes next.
@@ -234,7 +234,7 @@ impl Scheduler {
     }
 
     /// Sleeps until a lane is ready. It has no task if it was stopped meanwhile.
-    fn next_task(&self) -> (LaneId, Option<(Task, Option<Arc<Queue>>)>) {
+    fn next_task(&self) -> (LaneId, Option<Arc<Queue>>, Option<Task>) {
         let mut guard = lock(&self.state);
         let id = loop {
             if let Some(id) = guard.ready.pop_front() {
@@ -263,7 +263,7 @@ impl Scheduler {
             None => lane.runnable(false).next(),
         };
         let task = position.and_then(|position| lane.waiting.remove(position));
-        (id, task.map(|task| (task, lane.queue.clone())))
+        (id, lane.queue.clone(), task)
     }
 }
 
