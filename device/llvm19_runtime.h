@@ -1,8 +1,11 @@
 // Part of omprtl_device.c: lets code from clang 22 and flang 22, for which Debian has no device
 // runtime, use LLVM 19's.
 
+#define CONTROL_CONSTANT DEVICE_API __attribute__((address_space(4), visibility("hidden")))
+// ROCm 5's maths library asks whether denormals are flushed, and clang 22 no longer answers.
+CONTROL_CONSTANT int8_t __oclc_daz_opt = 0;
 // The runtime reads it to find the implicit arguments, which are alike in versions 5 and 6.
-DEVICE_API __attribute__((address_space(4), visibility("hidden"))) int32_t __oclc_ABI_version = 500;
+CONTROL_CONSTANT int32_t __oclc_ABI_version = 500;
 
 int omp_get_thread_num(void);
 void __kmpc_parallel_51(void *location, int32_t thread, int32_t if_value, int32_t num_threads,

@@ -1,4 +1,4 @@
-// `critical`, `barrier`, `single`, `masked` and `sections` within a team.
+// `critical`, `barrier`, `single`, `master` and `sections` within a team.
 #include "check.h"
 
 int main(void) {
@@ -14,7 +14,7 @@ int main(void) {
     entered++;
 #pragma omp single
     once++;
-#pragma omp masked
+#pragma omp master
     threads = count, MARK_DEVICE();
 #pragma omp sections
     {
