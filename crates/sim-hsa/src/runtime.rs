@@ -1,9 +1,9 @@
 //! The library's state, and its life from `hsa_init` to the end of the process.
 
 use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::{Mutex, Once};
 
 use crate::config::Config;
 use crate::events::Events;
@@ -13,7 +13,7 @@ use crate::stats::{self, Counter};
 use crate::status::{Result, Status, require};
 use crate::topology::Topology;
 use crate::work::{PacketLog, Scheduler};
-use crate::{report, signal};
+use crate::{lock, report, signal};
 
 pub struct Runtime {
     pub config: Config,
@@ -27,8 +27,8 @@ pub struct Runtime {
     fallible_calls: AtomicU64,
 }
 
-/// `None` if a setting was refused.
-static RUNTIME: OnceLock<Option<Runtime>> = OnceLock::new();
+/// Null, or a runtime that is never freed.
+static RUNTIME: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
 static OPEN_COUNT: AtomicU32 = AtomicU32::new(0);
 static FORKED: AtomicBool = AtomicBool::new(false);
 
@@ -36,11 +36,19 @@ impl Runtime {
     /// `hsa_init`.
     pub fn open() -> Result {
         refuse_if_forked("hsa_init")?;
-        let runtime = RUNTIME.get_or_init(|| Self::new().map_err(report::error).ok());
-        runtime
-            .as_ref()
-            .ok_or(Status::ERROR)?
-            .fail_if_due("hsa_init")?;
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _starting = lock(&STARTING);
+        let runtime = match Self::existing() {
+            Some(runtime) => runtime,
+            None => {
+                let runtime =
+                    Self::new().map_err(|reason| report::refuse(Status::ERROR, reason))?;
+                let runtime: &Self = Box::leak(Box::new(runtime));
+                RUNTIME.store(std::ptr::from_ref(runtime).cast_mut(), Release);
+                runtime
+            }
+        };
+        runtime.fail_if_due("hsa_init")?;
         OPEN_COUNT.fetch_add(1, SeqCst);
         Ok(())
     }
@@ -72,15 +80,19 @@ impl Runtime {
             config,
         };
         signal::reserve_table()?;
+        static WATCH_FORKS: Once = Once::new();
         // SAFETY: the handler only stores to atomics, and the library is never unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(mark_forked)) };
+        WATCH_FORKS.call_once(|| unsafe {
+            libc::pthread_atfork(None, None, Some(in_forked_child));
+        });
         Ok(runtime)
     }
 
     /// The runtime, if `hsa_init` ever made it.
     #[inline]
     pub fn existing() -> Option<&'static Self> {
-        RUNTIME.get()?.as_ref()
+        // SAFETY: see `RUNTIME`.
+        unsafe { RUNTIME.load(Acquire).as_ref() }
     }
 
     /// Admits a call of the function `name`, which can fail.
@@ -110,9 +122,13 @@ impl Runtime {
     }
 }
 
-extern "C" fn mark_forked() {
-    FORKED.store(true, Relaxed);
-    OPEN_COUNT.store(0, Relaxed);
+/// A child can start afresh only if its parent had shut HSA down.
+extern "C" fn in_forked_child() {
+    if OPEN_COUNT.swap(0, Relaxed) == 0 {
+        RUNTIME.store(std::ptr::null_mut(), Relaxed);
+    } else {
+        FORKED.store(true, Relaxed);
+    }
 }
 
 /// Like a real driver's queues, the worker threads stay with the parent.

@@ -77,7 +77,8 @@ impl Condition {
 }
 
 /// Until the table exists, no handle is within its size of this.
-static TABLE: AtomicUsize = AtomicUsize::new(1 << 63);
+const NO_TABLE: usize = 1 << 63;
+static TABLE: AtomicUsize = AtomicUsize::new(NO_TABLE);
 
 struct Unused {
     never_used_from: usize,
@@ -91,8 +92,10 @@ static UNUSED: Mutex<Unused> = Mutex::new(Unused {
 });
 
 pub fn reserve_table() -> std::result::Result<(), String> {
-    let table = reserve(TABLE_BYTES, true).ok_or("no address space is left for signals")?;
-    TABLE.store(table, Release);
+    if TABLE.load(Acquire) == NO_TABLE {
+        let table = reserve(TABLE_BYTES, true).ok_or("no address space is left for signals")?;
+        TABLE.store(table, Release);
+    }
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use crate::config::Config;
 use crate::model::{Model, TargetId};
 use crate::status::{Result, Status};
+use crate::work::Fences;
 
 pub const MAX_GPUS: usize = 32;
 pub const MAX_WORKGROUP_SIZE: u32 = 1024;
@@ -26,6 +27,7 @@ pub struct Agent {
     pub gpu: Option<Gpu>,
     pub memory_bytes: u64,
     pub memory_used: AtomicU64,
+    pub fences: Fences,
 }
 
 pub struct Gpu {
@@ -104,6 +106,7 @@ impl Topology {
             gpu,
             memory_bytes,
             memory_used: AtomicU64::new(0),
+            fences: Fences::default(),
         });
         for kind in pools {
             let index = self.pools.len();

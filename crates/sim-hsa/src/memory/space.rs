@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
+use crate::work::Fences;
+
 pub const PAGE: u64 = 4096;
 const CHUNK_BITS: u32 = 21;
 const CHUNK: usize = 1 << CHUNK_BITS;
@@ -56,9 +58,7 @@ pub struct Slot {
     /// Copies and kernels that are using it.
     pub users: AtomicU32,
     pub user_data: AtomicUsize,
-    /// Set by a kernel that did not release its work to the system: its GPU's agent index in the low
-    /// byte, and above that how many such releases the GPU had made.
-    pub unreleased: AtomicU64,
+    pub fences: Fences,
 }
 
 struct Chunk {
@@ -145,7 +145,7 @@ impl Slot {
         self.size.store(size, Relaxed);
         self.host.store(host, Relaxed);
         self.user_data.store(0, Relaxed);
-        self.unreleased.store(0, Relaxed);
+        self.fences.clear();
     }
 
     /// Zeroes the slot's own memory, and gives it back to the system.
@@ -253,7 +253,7 @@ fn new_chunk(backing: Backing, bits: u32, shadowed: bool) -> Option<&'static [Sl
         pool: AtomicU32::default(),
         users: AtomicU32::default(),
         user_data: AtomicUsize::default(),
-        unreleased: AtomicU64::default(),
+        fences: Fences::default(),
     });
     let chunk: &Chunk = Box::leak(Box::new(Chunk {
         slots: slots.collect(),

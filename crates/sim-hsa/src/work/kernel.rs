@@ -1,14 +1,14 @@
 //! Checks a dispatch packet as a GPU's packet processor would, and runs its kernel.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::time::Instant;
 
 use amdgcn::{Dispatch, FaultKind, Options};
 
 use super::diagnosis::Diagnosis;
 use super::kernel_memory::KernelMemory;
-use super::{Failure, Packet};
+use super::{Failure, Packet, fences};
 use crate::loader::Image;
 use crate::memory::{Slot, Span};
 use crate::queue::Queue;
@@ -78,10 +78,12 @@ pub fn run(
         Counter::KernelNanoseconds,
         start.elapsed().as_nanos() as u64,
     );
-    let _leases = memory.finish();
+    for lease in memory.finish() {
+        fences::after_kernel(runtime, agent, packet, lease.0);
+    }
     match outcome {
         Ok(statistics) => stats::add(Counter::WaveInstructions, statistics.wave_instructions),
-        Err(fault) if fault.kind == FaultKind::Cancelled || queue.stopped.load(Relaxed) => {}
+        Err(fault) if fault.kind == FaultKind::Cancelled || queue.is_stopped() => {}
         Err(fault) => {
             return Err(Diagnosis {
                 runtime,

@@ -2,6 +2,7 @@
 
 mod copy;
 mod diagnosis;
+mod fences;
 mod kernel;
 mod kernel_memory;
 mod lane;
@@ -10,6 +11,7 @@ mod packet_log;
 mod scheduler;
 
 pub use copy::Copy;
+pub use fences::Fences;
 pub use packet::Packet;
 pub use packet_log::PacketLog;
 pub use scheduler::Scheduler;

@@ -12,7 +12,7 @@ use amdgcn::Executor;
 
 use super::lane::{Lane, Task, Work};
 use super::packet::Kind;
-use super::{Failure, kernel};
+use super::{Failure, fences, kernel};
 use crate::config::Config;
 use crate::queue::{self, Queue};
 use crate::runtime::{self, Runtime, timestamp};
@@ -211,7 +211,8 @@ impl Scheduler {
                         .for_each(|queue| queue.raise(runtime, status));
                 }
                 Err(Failure::Memory(fault)) => {
-                    let first = state.faulted & agent.bit() == 0;
+                    // ROCr stops listening after the first fault of the process.
+                    let first = state.faulted == 0;
                     state.faulted |= agent.bit();
                     state
                         .lanes
@@ -294,13 +295,18 @@ fn run(
     drop(dependencies);
     let start = profiled.then(timestamp);
     match (work, queue) {
-        (Work::Copy(copy), _) => copy.run(),
+        (Work::Copy(copy), _) => {
+            fences::before_copy(runtime, &copy);
+            copy.run();
+        }
         (Work::Packet { index, packet }, Some(queue)) => {
             queue.release_through(index);
             packet.record(runtime, queue);
+            queue.agent.fences.acquire(&packet);
             if packet.kind() == Some(Kind::Dispatch) && !runtime.config.instant {
                 kernel::run(runtime, queue, index, &packet)?;
             }
+            queue.agent.fences.release(&packet);
             if queue.is_stopped() {
                 return Ok(None);
             }
