@@ -64,7 +64,7 @@ endfunction()
 #              [ENV <name=value>...] [EXPECTS <regex>] [FAILS] [NO_KERNELS])
 # <program> is a path, or a file in the current binary directory. Offload is mandatory. The test
 # passes if the program succeeds (or, with FAILS, does not), a line of its output matches EXPECTS,
-# and the simulator ran a kernel (unless FAILS or NO_KERNELS). <runtime> is one of:
+# and the simulator ran a kernel without error (unless FAILS or NO_KERNELS). <runtime> is one of:
 #   omprtl-N (default omprtl-19)  our libomptarget, with the libomp of LLVM N
 #   plugin-N                      our plugin under LLVM N's libomptarget: 16, 17 or 18
 #   llvm-N                        LLVM N's own libomptarget and plugin
