@@ -125,7 +125,14 @@ impl Agent {
             }?;
             Ok(padded_text(&name))
         };
-        isas.into_iter().map(name).collect()
+        let mut names = Vec::new();
+        for isa in isas {
+            let name = name(isa)?;
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        Ok(names)
     }
 
     pub fn pools(self) -> Result<Vec<Pool>> {

@@ -1,0 +1,67 @@
+// Times one operation, and counts what it asks of HSA. Meant for the simulator's instant mode,
+// where packets retire at once and only the host's work is left.
+#ifndef MEASURE_H
+#define MEASURE_H
+
+#include <dlfcn.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { BATCHES = 7 };
+static const double BATCH_NANOSECONDS = 8e6;
+
+static inline double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+// Negative on a real GPU, which keeps no counts.
+static inline double counter(const char *name) {
+  void *hsa = dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  uint64_t (*read)(const char *) = hsa ? (uint64_t(*)(const char *))dlsym(hsa, "omprtl_sim_counter") : NULL;
+  return read ? (double)read(name) : -1;
+}
+
+enum { DISPATCHES, HSA_CALLS, COPIES, WAITS, COUNTERS };
+
+static inline void read_counters(double *counts) {
+  static const char *const names[COUNTERS] = {"dispatches", "hsa_calls", "copies", "hsa_signal_wait_scacquire"};
+  for (int i = 0; i < COUNTERS; i++)
+    counts[i] = counter(names[i]);
+}
+
+// Prints, for one operation: nanoseconds in the best batch, HSA calls, copies and waits.
+// Exits unless each operation sent exactly `dispatches` kernels and at least `copies` copies.
+static inline void measure(void (*repeat)(long), int dispatches, int copies) {
+  long count = 1;
+  repeat(2);
+  for (double start = now(); repeat(count), now() - start < BATCH_NANOSECONDS / 2; start = now())
+    count *= 2;
+
+  double before[COUNTERS], each[COUNTERS], best = 1e18;
+  read_counters(before);
+  for (int batch = 0; batch < BATCHES; batch++) {
+    double start = now();
+    repeat(count);
+    double time = (now() - start) / count;
+    best = time < best ? time : best;
+  }
+  read_counters(each);
+  if (each[DISPATCHES] < 0) {
+    printf("%.1f - - -\n", best);
+    return;
+  }
+  for (int i = 0; i < COUNTERS; i++)
+    each[i] = (each[i] - before[i]) / (BATCHES * count);
+  if (each[DISPATCHES] != dispatches || each[COPIES] < copies) {
+    fprintf(stderr, "each operation sent %g kernels and %g copies, not %d and %d\n", each[DISPATCHES],
+            each[COPIES], dispatches, copies);
+    exit(1);
+  }
+  printf("%.1f %.1f %.1f %.1f\n", best, each[HSA_CALLS], each[COPIES], each[WAITS]);
+}
+
+#endif
