@@ -109,7 +109,25 @@ impl FaultSink for Runtime {
             .devices
             .iter()
             .find(|device| device.agent.id() == agent);
-        device.is_some_and(|device| device.streams.any_busy() && device.claim(agent, fault))
+        let Some(device) = device.filter(|device| device.streams.any_busy()) else {
+            return false;
+        };
+        device.claim(agent, fault);
+        // ROCr reports only the first memory fault of a process, so a second would be a hang.
+        for other in &self.devices {
+            let cause = format!(
+                "GPU {} had a memory fault, which ends all offloading",
+                device.index()
+            );
+            other.claim(
+                agent,
+                Fault {
+                    cause,
+                    address: None,
+                },
+            );
+        }
+        true
     }
 }
 

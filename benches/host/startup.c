@@ -7,13 +7,19 @@
     _Pragma("omp target map(tofrom : value)") value += 1##id;                                      \
     return value;                                                                                  \
   }
-#define TEN(DO, id) DO(id##0) DO(id##1) DO(id##2) DO(id##3) DO(id##4) DO(id##5) DO(id##6) DO(id##7) DO(id##8) DO(id##9)
-#define TIMES_10(id) KERNEL(id##0) KERNEL(id##1) KERNEL(id##2) KERNEL(id##3) KERNEL(id##4) KERNEL(id##5) KERNEL(id##6) KERNEL(id##7) KERNEL(id##8) KERNEL(id##9)
-#define TIMES_100(id) TEN(TIMES_10, id)
+#define TEN(id) \
+  KERNEL(id##0) KERNEL(id##1) KERNEL(id##2) KERNEL(id##3) KERNEL(id##4) \
+  KERNEL(id##5) KERNEL(id##6) KERNEL(id##7) KERNEL(id##8) KERNEL(id##9)
+#define HUNDRED(id) \
+  TEN(id##0) TEN(id##1) TEN(id##2) TEN(id##3) TEN(id##4) \
+  TEN(id##5) TEN(id##6) TEN(id##7) TEN(id##8) TEN(id##9)
+#define THOUSAND(id) \
+  HUNDRED(id##0) HUNDRED(id##1) HUNDRED(id##2) HUNDRED(id##3) HUNDRED(id##4) \
+  HUNDRED(id##5) HUNDRED(id##6) HUNDRED(id##7) HUNDRED(id##8) HUNDRED(id##9)
 
 #ifdef MANY_KERNELS
-TEN(TIMES_100, 0)
-TEN(TIMES_100, 1)
+THOUSAND(0)
+THOUSAND(1)
 #else
 KERNEL(0000)
 #endif

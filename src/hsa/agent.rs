@@ -108,7 +108,7 @@ impl Agent {
         let isas = collect(|visit, data| unsafe {
             call!(hsa, hsa_agent_iterate_isas(self.handle, visit, data))
         })?;
-        let name = |isa| {
+        let name = |isa| -> Result<String> {
             let attribute = hsa_isa_info_t::HSA_ISA_INFO_NAME_LENGTH;
             // SAFETY: the length is a `u32`.
             let length: u32 =

@@ -22,7 +22,7 @@ impl Executable {
     pub unsafe fn load(agent: Agent, image: &[u8]) -> Result<Self> {
         let hsa = agent.hsa;
         let profile = hsa_profile_t(agent.attributes().profile()?);
-        let rounding = hsa_default_float_rounding_mode_t::HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT;
+        let rounding = hsa_default_float_rounding_mode_t::HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR;
         let (mut reader, mut handle) = Default::default();
         // SAFETY: the caller keeps the image, each handle is used only after it was made, and
         // the options and the loaded code object are optional.

@@ -48,7 +48,9 @@ impl Hsa {
     #[cold]
     fn failure(self, function: &str, status: hsa_status_t) -> Error {
         let kind = match status {
-            hsa_status_t::HSA_STATUS_ERROR_OUT_OF_RESOURCES => ErrorKind::OutOfMemory,
+            // The second is ROCr's answer to a size beyond the whole pool.
+            hsa_status_t::HSA_STATUS_ERROR_OUT_OF_RESOURCES
+            | hsa_status_t::HSA_STATUS_ERROR_INVALID_ALLOCATION => ErrorKind::OutOfMemory,
             _ => ErrorKind::Hsa,
         };
         Error::new(

@@ -18,7 +18,7 @@ pub struct Kernel {
     module: Module,
     info: KernelInfo,
     pub(crate) device: &'static Device,
-    pub(crate) name: &'static str,
+    pub(crate) name: &'static String,
     pub(crate) object: u64,
     pub(crate) private_bytes: u32,
     /// `None` without metadata.
@@ -82,11 +82,11 @@ impl KernelEnvironment {
 }
 
 /// Streams and traces name kernels after their modules are gone. Each name is kept once.
-fn intern(name: &str) -> &'static str {
-    static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    let mut names = lock(&NAMES);
-    names.get(name).copied().unwrap_or_else(|| {
-        let name = &*String::from(name).leak();
+fn intern(name: &str) -> &'static String {
+    static NAMES: Mutex<BTreeSet<&String>> = Mutex::new(BTreeSet::new());
+    let (mut names, name) = (lock(&NAMES), name.to_owned());
+    names.get(&name).copied().unwrap_or_else(|| {
+        let name = &*Box::leak(Box::new(name));
         names.insert(name);
         name
     })

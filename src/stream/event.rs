@@ -40,7 +40,7 @@ impl Event {
             return Ok(true);
         };
         match timeline::status(device, slot.signal().value()) {
-            Some(false) => Err(timeline::failure(device, || None)),
+            Some(false) => Err(timeline::failure(device, None)),
             status => Ok(status.is_some()),
         }
     }

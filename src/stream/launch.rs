@@ -218,6 +218,7 @@ impl Stream {
         // unloads, and the arguments and the signal are kept until retirement.
         unsafe { queue.dispatch(&packet, barrier_bit, &slot.signal, &self.device.broken) };
         self.has_stash = false;
+        self.timeline.note_kernel(kernel.name);
         self.sent(slot, Activity::Kernel(kernel.name));
         Ok(())
     }

@@ -158,12 +158,20 @@ impl Stream {
     /// Keeps all that is in flight, since the hardware may still be using it.
     #[cold]
     fn fail(&self) -> Error {
-        let unfinished = self
+        if let Err(forked) = crate::runtime::check_not_forked() {
+            return forked;
+        }
+        let mut unfinished = self
             .in_flight
             .iter()
             .filter(|operation| operation.slot.signal.value() != 0);
-        let suspect = || unfinished.filter_map(|operation| operation.kernel).next();
-        timeline::failure(self.device, suspect)
+        timeline::failure(
+            self.device,
+            Some((
+                self.timeline,
+                unfinished.find_map(|operation| operation.kernel),
+            )),
+        )
     }
 
     /// Comes first in every operation: it may wait, and so empty the arenas.

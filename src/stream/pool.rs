@@ -51,9 +51,12 @@ impl StreamPool {
         })
     }
 
+    pub(super) fn timelines(&self) -> Vec<&'static Timeline> {
+        lock(&self.timelines).clone()
+    }
+
     pub fn wait_for_all(&self, device: &Device) -> Result<()> {
-        let timelines = lock(&self.timelines).clone();
-        timelines
+        self.timelines()
             .into_iter()
             .filter_map(|timeline| timeline.end()?.hold())
             .try_for_each(|slot| slot.wait(device))

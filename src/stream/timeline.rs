@@ -53,7 +53,7 @@ impl HeldSlot {
         if wait(device, self.signal()) {
             Ok(())
         } else {
-            Err(failure(device, || None))
+            Err(failure(device, None))
         }
     }
 }
@@ -71,6 +71,8 @@ pub(super) struct Timeline {
     sent: AtomicU64,
     retired: AtomicU64,
     latest: AtomicPtr<Slot>,
+    /// Null unless a kernel is among the operations not retired.
+    latest_kernel: AtomicPtr<String>,
 }
 
 impl Timeline {
@@ -81,7 +83,23 @@ impl Timeline {
     }
 
     #[inline]
+    pub fn note_kernel(&self, name: &'static String) {
+        self.latest_kernel
+            .store(ptr::from_ref(name).cast_mut(), Release);
+    }
+
+    /// The latest kernel, if the work sent so far has not ended.
+    pub fn unfinished_kernel(&'static self) -> Option<&'static str> {
+        self.end()?
+            .hold()
+            .filter(|slot| slot.signal().value() != 0)?;
+        // SAFETY: the pointer is null, or is to a name that is never freed.
+        unsafe { self.latest_kernel.load(Acquire).as_ref() }.map(String::as_str)
+    }
+
+    #[inline]
     pub fn retire_all(&self) {
+        self.latest_kernel.store(ptr::null_mut(), Relaxed);
         self.retired.store(self.sent.load(Relaxed), SeqCst);
     }
 
@@ -154,19 +172,32 @@ pub(super) fn wait(device: &Device, signal: &Signal) -> bool {
     false
 }
 
-/// `suspect` gives the first unfinished kernel that the caller knows of.
+/// HSA does not say which kernel faulted, so this names each that may have. `own` is the caller's
+/// stream, with the first of its kernels that is unfinished.
 #[cold]
-pub(super) fn failure(device: &Device, suspect: impl FnOnce() -> Option<&'static str>) -> Error {
+pub(super) fn failure(device: &Device, own: Option<(&Timeline, Option<&'static str>)>) -> Error {
     if let Err(forked) = check_not_forked() {
         return forked;
     }
-    let Fault { cause, address } = device.fault.wait();
-    let subject = match suspect() {
-        Some(kernel) => format!("kernel {kernel} failed on GPU {}", device.index()),
-        None => format!("work on GPU {} failed", device.index()),
+    let others = device
+        .streams
+        .timelines()
+        .into_iter()
+        .filter(|&other| own.is_none_or(|(own, _)| !ptr::eq(own, other)));
+    let mut suspects: Vec<_> = others
+        .filter_map(Timeline::unfinished_kernel)
+        .chain(own.and_then(|(_, kernel)| kernel))
+        .collect();
+    suspects.sort_unstable();
+    suspects.dedup();
+    let subject = if suspects.is_empty() {
+        "work".to_owned()
+    } else {
+        format!("kernel {}", suspects.join(" or "))
     };
+    let Fault { cause, address } = device.fault.wait();
     Error::new(
         ErrorKind::Fault { address: *address },
-        format_args!("{subject}: {cause}"),
+        format_args!("{subject} failed on GPU {}: {cause}", device.index()),
     )
 }
