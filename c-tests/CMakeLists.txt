@@ -16,3 +16,4 @@ set(OMPRTL_REAL_GPUS "" CACHE STRING "The processor of each of this machine's GP
 
 include(functions.cmake)
 add_subdirectory(openmp)
+add_subdirectory(package)

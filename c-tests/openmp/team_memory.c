@@ -3,17 +3,14 @@
 
 enum { TEAMS = 5, TILE = 192 };
 
-#pragma omp declare target
-static int tile[TILE] __attribute__((loader_uninitialized));
-#pragma omp allocate(tile) allocator(omp_pteam_mem_alloc)
-#pragma omp end declare target
-
 int main(void) {
   int data[TEAMS][TILE];
   for (int i = 0; i < TEAMS * TILE; i++)
     data[i / TILE][i % TILE] = i;
 #pragma omp target teams distribute num_teams(TEAMS) map(data, ran_on_device)
   for (int team = 0; team < TEAMS; team++) {
+    static int tile[TILE] __attribute__((loader_uninitialized));
+#pragma omp allocate(tile) allocator(omp_pteam_mem_alloc)
 #pragma omp parallel
     {
 #pragma omp for
