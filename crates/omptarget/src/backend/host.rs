@@ -1,0 +1,171 @@
+//! The host as a device, for programs built with `-fopenmp-targets=x86_64-pc-linux-gnu`.
+
+use std::arch::asm;
+use std::ffi::{CStr, CString, c_void};
+use std::fs::File;
+use std::io::{self, Write};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, FromRawFd};
+
+use omprtl_amdgpu::code_object::container::FileKind;
+use omprtl_amdgpu::log::print_line;
+
+use crate::failure::{Result, fail};
+use crate::info::{self, Info};
+use crate::library::{Image, Library};
+
+/// As in LLVM.
+pub const DEVICE_COUNT: usize = 4;
+
+pub fn choose_image(library: &Library) -> Option<Image<'_>> {
+    library
+        .images()
+        .find(|image| image.kind == FileKind::X86_64Elf)
+}
+
+pub fn allocate(size: usize) -> Result<u64> {
+    let mut address = std::ptr::null_mut();
+    // SAFETY: the alignment, that of a GPU's allocations, is a power of two.
+    if unsafe { libc::posix_memalign(&mut address, 256, size) } != 0 {
+        let message = format_args!("cannot allocate {size} bytes of host memory");
+        return Err(
+            omprtl_amdgpu::Error::new(omprtl_amdgpu::ErrorKind::OutOfMemory, message).into(),
+        );
+    }
+    Ok(address as u64)
+}
+
+/// The image as a shared library. Each device has its own copy, and so its own globals.
+pub struct Module {
+    handle: usize,
+    /// The loader knows the library by this descriptor's path, which must not be reused meanwhile.
+    file: ManuallyDrop<File>,
+    path: CString,
+    takes_launch_environment: bool,
+}
+
+fn memory_file(bytes: &[u8]) -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let descriptor = unsafe { libc::memfd_create(c"omptarget-image".as_ptr(), libc::MFD_CLOEXEC) };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, and ours alone.
+    let mut file = unsafe { File::from_raw_fd(descriptor) };
+    file.write_all(bytes)?;
+    Ok(file)
+}
+
+impl Module {
+    pub fn load(library: &Library) -> Result<Self> {
+        let Some(image) = choose_image(library) else {
+            fail!(
+                "it has no image for the host device; rebuild with -fopenmp-targets=x86_64-pc-linux-gnu"
+            );
+        };
+        let file = match memory_file(image.bytes) {
+            Ok(file) => file,
+            Err(error) => fail!("cannot write the host device's image to a memory file: {error}"),
+        };
+        let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))
+            .expect("no NUL in a number");
+        // SAFETY: the image is the program's own code.
+        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY) } as usize;
+        if handle == 0 {
+            // SAFETY: after a failure there is a message.
+            let reason = unsafe { CStr::from_ptr(libc::dlerror()) };
+            fail!(
+                "cannot load the host device's image: {}",
+                reason.to_string_lossy()
+            );
+        }
+        // clang 18 both stopped wrapping images and added the argument.
+        Ok(Self {
+            handle,
+            file: ManuallyDrop::new(file),
+            path,
+            takes_launch_environment: !image.was_wrapped,
+        })
+    }
+
+    pub fn symbol(&self, name: &CStr) -> Result<u64> {
+        // SAFETY: the handle is open.
+        match unsafe { libc::dlsym(self.handle as *mut c_void, name.as_ptr()) } as u64 {
+            0 => fail!("the image has no symbol named {}", name.to_string_lossy()),
+            address => Ok(address),
+        }
+    }
+
+    pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
+        Ok(Kernel {
+            address: self.symbol(name)?,
+            name: name.to_string_lossy().into(),
+            takes_launch_environment: self.takes_launch_environment,
+        })
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: no kernel of the image is left, and the file is dropped only here. If the loader
+        // keeps the library, as it does one with unique symbols, the path stays taken.
+        unsafe {
+            libc::dlclose(self.handle as *mut c_void);
+            if libc::dlopen(self.path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_null() {
+                ManuallyDrop::drop(&mut self.file);
+            }
+        }
+    }
+}
+
+pub struct Kernel {
+    address: u64,
+    name: String,
+    takes_launch_environment: bool,
+}
+
+impl Kernel {
+    /// # Safety
+    /// The arguments are those that the compiler meant for the kernel.
+    pub unsafe fn call(&self, arguments: &[u64], info: Info) {
+        if info.wants(info::LAUNCH) {
+            print_line(format_args!(
+                "\"PluginInterface\" device {} info: Launching kernel {} with 1 blocks and 1 threads in Generic mode",
+                info.device(),
+                self.name
+            ));
+        }
+        let mut words = Vec::with_capacity(arguments.len() + 8);
+        words.extend(self.takes_launch_environment.then_some(0));
+        words.extend(arguments);
+        // Six go in registers, and an even number on the stack keeps it aligned.
+        words.resize(words.len().max(6).next_multiple_of(2), 0);
+        // SAFETY: this is the System V call of a function whose arguments are all integers or
+        // pointers; spare ones are harmless. r12 survives the call, and restores the stack.
+        unsafe {
+            asm!(
+                "mov r12, rsp",
+                "2:",
+                "cmp r10, 6",
+                "jbe 3f",
+                "dec r10",
+                "push qword ptr [r11 + 8 * r10]",
+                "jmp 2b",
+                "3:",
+                "call rax",
+                "mov rsp, r12",
+                in("rax") self.address,
+                in("r10") words.len(),
+                in("r11") words.as_ptr(),
+                in("rdi") words[0],
+                in("rsi") words[1],
+                in("rdx") words[2],
+                in("rcx") words[3],
+                in("r8") words[4],
+                in("r9") words[5],
+                out("r12") _,
+                clobber_abi("sysv64"),
+            );
+        }
+    }
+}

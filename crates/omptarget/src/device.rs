@@ -1,0 +1,269 @@
+//! A device in use: its mapping table, and the libraries that are loaded on it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use omprtl_amdgpu::Clauses;
+use omprtl_amdgpu::sync::lock;
+use rustc_hash::FxHashMap;
+
+use crate::abi::{Entry, EntryKind};
+use crate::backend::{Backend, Kernel, Module};
+use crate::failure::{Error, Result, fail, report};
+use crate::info::Info;
+use crate::library::Library;
+use crate::mapping::{Mappings, Plan, Storage, Visit};
+use crate::registry;
+use crate::source::Name;
+
+pub struct Device {
+    pub number: u32,
+    pub backend: Backend,
+    /// The registry's epoch when its libraries were last all loaded.
+    ready_epoch: AtomicU64,
+    pub mappings: Mappings,
+    code: Mutex<Code>,
+}
+
+#[derive(Default)]
+struct Code {
+    libraries: Vec<Loaded>,
+    /// Unregistered, and dropped when the next library loads. A library also unregisters when
+    /// the process exits, while other threads may still be running its kernels.
+    retired: Vec<Loaded>,
+}
+
+struct Loaded {
+    library: Arc<Library>,
+    /// By host address. Boxed, as constructs keep references to them.
+    kernels: FxHashMap<usize, Box<Kernel>>,
+    /// `None` if the device cannot run the library.
+    module: Option<Module>,
+    /// The host addresses of the globals that this library put in the table.
+    globals: Vec<usize>,
+    is_finished: bool,
+}
+
+impl Device {
+    pub fn new(number: u32, backend: Backend) -> Self {
+        Self {
+            number,
+            backend,
+            ready_epoch: AtomicU64::new(0),
+            mappings: Mappings::default(),
+            code: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    pub fn is_ready_for(&self, epoch: u64) -> bool {
+        self.ready_epoch.load(Ordering::Acquire) == epoch
+    }
+
+    #[inline]
+    pub fn visit<'a>(&'a self, plan: &'a mut Plan, info: Info) -> Visit<'a> {
+        self.mappings
+            .visit(self.backend, plan, info, registry::is_unified())
+    }
+
+    /// Loads what has been registered since the last call. If no library runs here, the answer
+    /// is false and the host takes the device's place, so that data and kernels stay together.
+    pub fn load_new_libraries(&self, device_count: u32) -> Result<bool> {
+        let code = &mut *lock(&self.code);
+        let epoch = registry::epoch();
+        for library in registry::libraries() {
+            if code
+                .libraries
+                .iter()
+                .any(|loaded| Arc::ptr_eq(&loaded.library, &library))
+            {
+                continue;
+            }
+            code.retired.clear();
+            let has_work = library.entries().next().is_some();
+            let module = has_work.then(|| self.backend.load(&library, registry::is_unified()));
+            let module = module.and_then(|module| {
+                module
+                    .inspect_err(|error| library.announce_fallback(error))
+                    .ok()
+            });
+            let mut loaded = Loaded {
+                library,
+                kernels: FxHashMap::default(),
+                module,
+                globals: Vec::new(),
+                is_finished: false,
+            };
+            self.start(&mut loaded, device_count).map_err(|error| {
+                Error::new(format_args!(
+                    "cannot start {} on device {}: {error}",
+                    loaded.library.name(),
+                    self.number
+                ))
+            })?;
+            code.libraries.push(loaded);
+        }
+        let has_failed =
+            |loaded: &Loaded| loaded.module.is_none() && loaded.library.entries().next().is_some();
+        let has_run = self.ready_epoch.load(Ordering::Relaxed) != 0;
+        let usable = has_run
+            || code.libraries.iter().any(|loaded| loaded.module.is_some())
+            || !code.libraries.iter().any(has_failed);
+        if usable {
+            self.ready_epoch.store(epoch, Ordering::Release);
+        }
+        Ok(usable)
+    }
+
+    fn start(&self, loaded: &mut Loaded, device_count: u32) -> Result {
+        let Loaded {
+            library,
+            module: Some(module),
+            globals,
+            ..
+        } = loaded
+        else {
+            return Ok(());
+        };
+        let mut queue = self.backend.queue();
+        let mut constructors = Vec::new();
+        for entry in library.entries() {
+            match entry.kind {
+                EntryKind::Constructor => constructors.push(entry),
+                EntryKind::Global => {
+                    let address = module.global(entry.name())?;
+                    // SAFETY: `unload` forgets the name before the library goes.
+                    let name = unsafe { Name::new(entry.name().as_ptr()) };
+                    let host = entry.address..entry.address + entry.size;
+                    // Several libraries may share one variable. The first one's copy is the mapped one.
+                    if self
+                        .mappings
+                        .add_permanent(host, address, name, Storage::Global)
+                        .is_ok()
+                    {
+                        globals.push(entry.address);
+                    }
+                    if registry::is_unified() {
+                        // SAFETY: both sides are the variable, which here points at the host's data.
+                        unsafe { queue.upload(address, entry.address, entry.size, name) }?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        queue.synchronize()?;
+        module.start(library, self.number, device_count)?;
+        constructors
+            .into_iter()
+            .try_for_each(|entry| self.run_once(module, entry))
+    }
+
+    /// Runs a constructor or destructor that clang 16 or 17 lists among the entries.
+    fn run_once(&self, module: &Module, entry: Entry<'_>) -> Result {
+        let (kernel, mut queue) = (module.kernel(entry.name())?, self.backend.queue());
+        let one_thread = Clauses {
+            teams: [1, 0, 0],
+            thread_limit: [1, 0, 0],
+            ..Clauses::default()
+        };
+        // SAFETY: such a kernel takes no arguments.
+        unsafe { queue.launch(&kernel, &[], &one_thread, Info::new(self.number)) }?;
+        kernel
+            .ring()
+            .map_or(Ok(()), |ring| ring.print_until_done(&mut queue))?;
+        queue.synchronize()
+    }
+
+    fn finish(&self, loaded: &mut Loaded) {
+        let Some(module) = loaded.module.as_ref().filter(|_| !loaded.is_finished) else {
+            return;
+        };
+        loaded.is_finished = true;
+        let destructors: Vec<_> = loaded
+            .library
+            .entries()
+            .filter(|entry| entry.kind == EntryKind::Destructor)
+            .collect();
+        let outcome = destructors
+            .into_iter()
+            .rev()
+            .try_for_each(|entry| self.run_once(module, entry));
+        if let Err(error) = outcome.and_then(|()| module.finish()) {
+            report(format_args!(
+                "the destructors of {} failed on device {}: {error}",
+                loaded.library.name(),
+                self.number
+            ));
+        }
+    }
+
+    pub fn run_destructors(&self, library: &Arc<Library>) {
+        let mut code = lock(&self.code);
+        if let Some(loaded) = code
+            .libraries
+            .iter_mut()
+            .find(|loaded| Arc::ptr_eq(&loaded.library, library))
+        {
+            self.finish(loaded);
+        }
+    }
+
+    pub fn unload(&self, library: &Arc<Library>) {
+        let mut code = lock(&self.code);
+        let Some(position) = code
+            .libraries
+            .iter()
+            .position(|loaded| Arc::ptr_eq(&loaded.library, library))
+        else {
+            return;
+        };
+        let mut loaded = code.libraries.remove(position);
+        self.finish(&mut loaded);
+        self.mappings.with_table(|table| {
+            for &global in &loaded.globals {
+                if let Some(slot) = table.find(global, 1) {
+                    table.remove(slot);
+                }
+            }
+            table.forget_names(&library.extent);
+        });
+        code.retired.push(loaded);
+    }
+
+    /// The kernel for the host address `id`, or `None` if its library cannot run here.
+    /// It lives until the program has closed that library.
+    #[cold]
+    pub fn kernel(&self, id: usize) -> Result<Option<&'static Kernel>> {
+        let mut code = lock(&self.code);
+        let mut is_known = false;
+        for Loaded {
+            library,
+            kernels,
+            module,
+            ..
+        } in &mut code.libraries
+        {
+            let Some(name) = library.kernel_name(id) else {
+                continue;
+            };
+            is_known = true;
+            if let Some(module) = module {
+                let kernel: &Kernel = match kernels.entry(id) {
+                    std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
+                    std::collections::hash_map::Entry::Vacant(place) => {
+                        place.insert(Box::new(module.kernel(name)?))
+                    }
+                };
+                // SAFETY: the box is dropped only after its library has unregistered.
+                return Ok(Some(unsafe { &*std::ptr::from_ref(kernel) }));
+            }
+        }
+        if !is_known {
+            fail!(
+                "no registered library has the kernel for this region. Link with the compiler's offload \
+                 options, such as --offload-arch, and do not offload from a library that has been unloaded"
+            );
+        }
+        Ok(None)
+    }
+}

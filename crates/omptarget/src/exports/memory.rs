@@ -1,0 +1,231 @@
+//! The routines that allocate device memory and look into the mapping table.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use omprtl_amdgpu::MemoryKind;
+
+use super::devices::{answer, device};
+use crate::backend::Backend;
+use crate::failure::{Result, fail};
+use crate::mapping::Storage;
+use crate::registry;
+use crate::source::Name;
+
+pub(super) const FAILURE: c_int = -1;
+
+#[inline]
+pub(super) fn backend(number: c_int) -> Result<Backend> {
+    Ok(device(number)?.map_or(Backend::Host, |device| device.backend))
+}
+
+#[inline]
+fn allocate(routine: &str, size: usize, number: c_int, kind: MemoryKind) -> *mut c_void {
+    if size == 0 {
+        return null_mut();
+    }
+    // Running out is the caller's to handle, and to report.
+    answer(routine, null_mut(), || {
+        match backend(number)?.allocate(size, kind) {
+            Err(error) if error.is_out_of_memory() => Ok(null_mut()),
+            address => Ok(address? as *mut c_void),
+        }
+    })
+}
+
+/// # Safety
+/// The address is null or was allocated on that device.
+#[inline]
+unsafe fn free(routine: &str, address: *mut c_void, number: c_int) {
+    if !address.is_null() {
+        // SAFETY: the caller's promise.
+        answer(routine, (), || unsafe {
+            backend(number)?.free(address as u64)
+        });
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_target_alloc(size: usize, number: c_int) -> *mut c_void {
+    allocate("omp_target_alloc", size, number, MemoryKind::Device)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn omp_target_free(address: *mut c_void, number: c_int) {
+    // SAFETY: the caller's arguments.
+    unsafe { free("omp_target_free", address, number) }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn llvm_omp_target_alloc_device(size: usize, number: c_int) -> *mut c_void {
+    allocate(
+        "llvm_omp_target_alloc_device",
+        size,
+        number,
+        MemoryKind::Device,
+    )
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn llvm_omp_target_free_device(address: *mut c_void, number: c_int) {
+    // SAFETY: the caller's arguments.
+    unsafe { free("llvm_omp_target_free_device", address, number) }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn llvm_omp_target_alloc_host(size: usize, number: c_int) -> *mut c_void {
+    allocate(
+        "llvm_omp_target_alloc_host",
+        size,
+        number,
+        MemoryKind::Pinned,
+    )
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn llvm_omp_target_free_host(address: *mut c_void, number: c_int) {
+    // SAFETY: the caller's arguments.
+    unsafe { free("llvm_omp_target_free_host", address, number) }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn llvm_omp_target_alloc_shared(size: usize, number: c_int) -> *mut c_void {
+    allocate(
+        "llvm_omp_target_alloc_shared",
+        size,
+        number,
+        MemoryKind::Shared,
+    )
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn llvm_omp_target_free_shared(address: *mut c_void, number: c_int) {
+    // SAFETY: the caller's arguments.
+    unsafe { free("llvm_omp_target_free_shared", address, number) }
+}
+
+/// Only kernels have dynamic shared memory.
+#[unsafe(no_mangle)]
+pub extern "C" fn llvm_omp_target_dynamic_shared_alloc() -> *mut c_void {
+    null_mut()
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn llvm_omp_target_lock_mem(
+    address: *mut c_void,
+    size: usize,
+    number: c_int,
+) -> *mut c_void {
+    answer("llvm_omp_target_lock_mem", null_mut(), || {
+        match backend(number)? {
+            _ if size == 0 || address.is_null() => Ok(null_mut()),
+            // SAFETY: the caller keeps the range until it unlocks it.
+            Backend::Gpu(gpu) => Ok(unsafe { gpu.pin(address as u64, size) }? as *mut c_void),
+            Backend::Host => Ok(address),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn llvm_omp_target_unlock_mem(address: *mut c_void, number: c_int) {
+    answer("llvm_omp_target_unlock_mem", (), || {
+        match backend(number)? {
+            Backend::Gpu(gpu) if !address.is_null() => Ok(gpu.unpin(address as u64)?),
+            _ => Ok(()),
+        }
+    });
+}
+
+fn mapped_address(routine: &str, address: *const c_void, number: c_int) -> Option<u64> {
+    if address.is_null() {
+        return None;
+    }
+    answer(routine, None, || {
+        let Some(device) = device(number)? else {
+            return Ok(Some(address as u64));
+        };
+        Ok(device.mappings.with_table(|table| {
+            let slot = table.find(address as usize, 1)?;
+            Some(table[slot].translate(address as usize))
+        }))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_target_is_present(address: *const c_void, number: c_int) -> c_int {
+    mapped_address("omp_target_is_present", address, number)
+        .is_some()
+        .into()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_get_mapped_ptr(address: *const c_void, number: c_int) -> *mut c_void {
+    mapped_address("omp_get_mapped_ptr", address, number).unwrap_or(0) as *mut c_void
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_target_is_accessible(
+    address: *const c_void,
+    _size: usize,
+    number: c_int,
+) -> c_int {
+    answer("omp_target_is_accessible", 0, || {
+        let reaches = device(number)?
+            .is_none_or(|device| registry::is_unified() && device.backend.reaches_host_memory());
+        Ok((reaches && !address.is_null()).into())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_target_associate_ptr(
+    host: *const c_void,
+    storage: *const c_void,
+    size: usize,
+    offset: usize,
+    number: c_int,
+) -> c_int {
+    answer("omp_target_associate_ptr", FAILURE, || {
+        let Some(device) = device(number)? else {
+            return Ok(FAILURE);
+        };
+        let end = (host as usize)
+            .checked_add(size)
+            .filter(|_| size != 0 && !host.is_null() && !storage.is_null());
+        let Some(end) = end else {
+            fail!("it needs a host pointer, a device pointer and a size above 0");
+        };
+        let address = (storage as u64).wrapping_add(offset as u64);
+        device.mappings.add_permanent(
+            host as usize..end,
+            address,
+            Name::NONE,
+            Storage::Associated,
+        )?;
+        Ok(0)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_target_disassociate_ptr(host: *const c_void, number: c_int) -> c_int {
+    answer("omp_target_disassociate_ptr", FAILURE, || {
+        let Some(device) = device(number)? else {
+            return Ok(FAILURE);
+        };
+        device.mappings.with_table(|table| {
+            let is_associated = |mapping: &crate::mapping::Mapping| {
+                mapping.begin == host as usize && matches!(mapping.storage, Storage::Associated)
+            };
+            let Some(slot) = table
+                .find(host as usize, 1)
+                .filter(|&slot| is_associated(&table[slot]))
+            else {
+                fail!("{host:p} was not given to omp_target_associate_ptr");
+            };
+            if table[slot].hold.0 != 0 {
+                fail!("{host:p} is still held by a construct with the ompx_hold modifier");
+            }
+            table.remove(slot);
+            Ok(0)
+        })
+    })
+}

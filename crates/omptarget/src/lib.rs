@@ -1,0 +1,23 @@
+//! A drop-in libomptarget: the host side of OpenMP offload for clang 16 to 22 and flang.
+//!
+//! `exports` holds the C entry points. They pick a [`device::Device`] from the `registry` and run
+//! a [`construct::Construct`] on it, which plans under the lock of the `mapping` table and then
+//! moves data and launches through the `backend`.
+
+mod abi;
+mod backend;
+mod construct;
+mod device;
+mod exports;
+mod failure;
+mod fault;
+mod info;
+mod libomp;
+mod library;
+mod mapping;
+mod printf;
+mod region;
+mod registry;
+mod settings;
+mod source;
+mod transfer;

@@ -1,0 +1,136 @@
+//! The few things that we ask of the host OpenMP runtime. They are looked up at run time, so that
+//! one library serves every release of libomp, and a program that has none.
+
+use std::ffi::{CStr, c_void};
+use std::mem::transmute_copy;
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+
+use crate::abi::Ident;
+
+/// One entry of a `depend` clause, which is also what an `omp_depend_t` points at.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Dependence([usize; 3]);
+
+#[repr(C)]
+struct Task {
+    work: *mut Work,
+    routine: TaskRoutine,
+    part: i32,
+}
+
+type Work = Box<dyn FnOnce() + Send>;
+type TaskRoutine = unsafe extern "C" fn(i32, *mut Task) -> i32;
+type Loc = *const Ident;
+type Dependences = *const Dependence;
+
+struct Functions {
+    default_device: unsafe extern "C" fn() -> i32,
+    thread_number: unsafe extern "C" fn(Loc) -> i32,
+    has_task_team: unsafe extern "C" fn(i32) -> bool,
+    async_handle: unsafe extern "C" fn(i32) -> *mut *mut c_void,
+    wait_for: unsafe extern "C" fn(Loc, i32, i32, Dependences, i32, Dependences),
+    new_task: unsafe extern "C" fn(Loc, i32, i32, usize, usize, TaskRoutine, i64) -> *mut Task,
+    queue_task:
+        unsafe extern "C" fn(Loc, i32, *mut Task, i32, Dependences, i32, Dependences) -> i32,
+}
+
+static FUNCTIONS: OnceLock<Functions> = OnceLock::new();
+
+/// # Safety
+/// `F` is the function pointer type of `name`.
+unsafe fn find<F>(name: &CStr) -> Option<F> {
+    // SAFETY: the name is a C string, and the caller gives the symbol's type.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        (!address.is_null()).then(|| transmute_copy(&address))
+    }
+}
+
+/// Finds libomp. Called while a library registers: its libomp is loaded by then, and the
+/// thread either holds the loader's lock already or holds none of ours.
+pub fn connect() {
+    if FUNCTIONS.get().is_some() {
+        return;
+    }
+    // SAFETY: the types are those of libomp's kmp.h, the same from 16 to 22.
+    let functions = || unsafe {
+        Some(Functions {
+            default_device: find(c"omp_get_default_device")?,
+            thread_number: find(c"__kmpc_global_thread_num")?,
+            has_task_team: find(c"__kmpc_omp_has_task_team")?,
+            async_handle: find(c"__kmpc_omp_get_target_async_handle_ptr")?,
+            wait_for: find(c"__kmpc_omp_wait_deps")?,
+            new_task: find(c"__kmpc_omp_target_task_alloc")?,
+            queue_task: find(c"__kmpc_omp_task_with_deps")?,
+        })
+    };
+    if let Some(functions) = functions() {
+        FUNCTIONS.get_or_init(|| functions);
+    }
+}
+
+#[inline]
+pub fn default_device() -> i32 {
+    // SAFETY: it takes no arguments.
+    FUNCTIONS
+        .get()
+        .map_or(0, |libomp| unsafe { (libomp.default_device)() })
+}
+
+/// The current task's slot for unfinished work, if libomp will come back to poll it.
+pub fn async_slot() -> Option<*mut *mut c_void> {
+    let libomp = FUNCTIONS.get()?;
+    // SAFETY: the thread number is this thread's own.
+    unsafe {
+        let thread = (libomp.thread_number)(null());
+        let slot = if (libomp.has_task_team)(thread) {
+            (libomp.async_handle)(thread)
+        } else {
+            null_mut()
+        };
+        (!slot.is_null()).then_some(slot)
+    }
+}
+
+/// Waits for the sibling tasks that a `depend` clause names.
+///
+/// # Safety
+/// `list` holds `count` dependences, and `thread` is the calling thread's number.
+pub unsafe fn wait_for(location: Loc, thread: i32, count: i32, list: Dependences) {
+    if let Some(libomp) = FUNCTIONS.get().filter(|_| count > 0) {
+        // SAFETY: the caller's promise.
+        unsafe { (libomp.wait_for)(location, thread, count, list, 0, null()) }
+    }
+}
+
+/// Runs `work` as a target task with the given dependences.
+pub fn spawn(mut dependences: Vec<Dependence>, work: impl FnOnce() + Send + 'static) {
+    unsafe extern "C" fn run(_thread: i32, task: *mut Task) -> i32 {
+        // SAFETY: `spawn` stored the box, and libomp runs a task once.
+        let work = unsafe { Box::from_raw((*task).work) };
+        work();
+        0
+    }
+    let Some(libomp) = FUNCTIONS.get() else {
+        return work();
+    };
+    // SAFETY: libomp returns a task of the size asked for, or stops the program. It merges
+    // duplicates in the list, and has finished with it on return.
+    unsafe {
+        let thread = (libomp.thread_number)(null());
+        let task = (libomp.new_task)(null(), thread, 0, size_of::<Task>(), 0, run, -1);
+        (*task).work = Box::into_raw(Box::new(Box::new(work)));
+        let count = dependences.len() as i32;
+        (libomp.queue_task)(
+            null(),
+            thread,
+            task,
+            count,
+            dependences.as_mut_ptr(),
+            0,
+            null(),
+        );
+    }
+}

@@ -1,0 +1,186 @@
+//! An executable or shared library that has registered its images.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::fmt::Display;
+use std::ops::Range;
+use std::slice;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use omprtl_amdgpu::code_object::container::{self, FileKind};
+use rustc_hash::FxHashMap;
+
+use crate::abi::{self, BinaryDescriptor, Entry, EntryKind};
+use crate::failure::{report, warn};
+use crate::settings::{Policy, policy};
+
+pub struct Library {
+    descriptor: usize,
+    /// Its addresses in this process.
+    pub extent: Range<usize>,
+    /// Empty for the executable.
+    path: String,
+    kernels: OnceLock<FxHashMap<usize, Entry<'static>>>,
+    is_announced: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Image<'a> {
+    pub bytes: &'a [u8],
+    pub kind: FileKind,
+    /// Whether it came in a container, as up to clang 17.
+    pub was_wrapped: bool,
+}
+
+impl Library {
+    /// # Safety
+    /// The descriptor is a compiler's. Once it is unregistered, images and entries are not read.
+    pub unsafe fn new(descriptor: *const BinaryDescriptor) -> Self {
+        let (extent, path) =
+            loaded_object_at(descriptor as usize).unwrap_or((0..0, "a library".to_owned()));
+        Self {
+            descriptor: descriptor as usize,
+            extent,
+            path,
+            kernels: OnceLock::new(),
+            is_announced: AtomicBool::new(false),
+        }
+    }
+
+    pub fn is(&self, descriptor: *const BinaryDescriptor) -> bool {
+        self.descriptor == descriptor as usize
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.path.is_empty()
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> &str {
+        if self.is_executable() {
+            "the program"
+        } else {
+            &self.path
+        }
+    }
+
+    fn descriptor(&self) -> &BinaryDescriptor {
+        // SAFETY: promised to `new`.
+        unsafe { &*(self.descriptor as *const BinaryDescriptor) }
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = Image<'_>> {
+        let descriptor = self.descriptor();
+        (0..descriptor.image_count.max(0) as usize).map(|index| {
+            // SAFETY: the descriptor lists that many images, each a range of the library's data.
+            let whole = unsafe {
+                let image = &*descriptor.images.add(index);
+                abi::bytes_between(image.start, image.end)
+            };
+            let bytes = container::unwrap(whole).unwrap_or(whole);
+            Image {
+                bytes,
+                kind: container::identify(bytes),
+                was_wrapped: bytes.len() != whole.len(),
+            }
+        })
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        // SAFETY: this is the compiler's table.
+        unsafe { abi::entries(self.entry_table()) }
+    }
+
+    /// The table lives only as long as the library is registered.
+    fn entry_table(&self) -> &'static [u8] {
+        let descriptor = self.descriptor();
+        // SAFETY: the descriptor gives a range of the library's data.
+        unsafe { abi::bytes_between(descriptor.entries_begin, descriptor.entries_end) }
+    }
+
+    /// The name of the kernel that the program refers to by the host address `id`.
+    pub fn kernel_name(&self, id: usize) -> Option<&CStr> {
+        let kernels = self.kernels.get_or_init(|| {
+            // SAFETY: this is the compiler's table.
+            let entries = unsafe { abi::entries(self.entry_table()) };
+            let mut kernels = FxHashMap::default();
+            kernels.reserve(entries.size_hint().1.unwrap_or(0));
+            kernels.extend(
+                entries
+                    .filter(|entry| entry.kind == EntryKind::Kernel)
+                    .map(|entry| (entry.address, entry)),
+            );
+            kernels
+        });
+        kernels.get(&id).map(Entry::name)
+    }
+
+    /// Says, once, why its regions will not reach a device.
+    pub fn announce_fallback(&self, reason: &dyn Display) {
+        if self.is_announced.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        match policy() {
+            Policy::Mandatory => report(format_args!("{} cannot offload: {reason}", self.name())),
+            _ => warn(format_args!(
+                "{} runs its target regions on the host: {reason}",
+                self.name()
+            )),
+        }
+    }
+
+    /// Why the images that are neither AMD's nor the host's cannot run.
+    pub fn describe_foreign_image(&self) -> Option<String> {
+        let is_ours =
+            |image: &Image<'_>| matches!(image.kind, FileKind::CodeObject | FileKind::X86_64Elf);
+        let kind = self.images().find(|image| !is_ours(image))?.kind;
+        let remedy = match kind {
+            FileKind::Bitcode => "which needs a JIT compiler; rebuild without -fopenmp-target-jit",
+            _ => {
+                "but this runtime drives only AMD GPUs; rebuild with --offload-arch=gfx..., naming your GPU"
+            }
+        };
+        Some(format!(
+            "its image is {kind}, {remedy}, or run it on LLVM's own libomptarget"
+        ))
+    }
+}
+
+/// The extent and path of the executable or shared library that holds an address.
+fn loaded_object_at(address: usize) -> Option<(Range<usize>, String)> {
+    type Search = (usize, Option<(Range<usize>, String)>);
+    unsafe extern "C" fn look(
+        object: *mut libc::dl_phdr_info,
+        _size: usize,
+        search: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes a loaded object, and `search` is the one passed below.
+        let (object, (address, found)) = unsafe { (&*object, &mut *search.cast::<Search>()) };
+        // SAFETY: as above.
+        let headers = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+        let segments = headers
+            .iter()
+            .filter(|header| header.p_type == libc::PT_LOAD)
+            .map(|header| {
+                let start = object.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+                start..start + header.p_memsz as usize
+            });
+        let extent = segments.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        *found = extent
+            .filter(|extent| extent.contains(address))
+            .map(|extent| {
+                // SAFETY: the loader's name is a C string.
+                (
+                    extent,
+                    unsafe { CStr::from_ptr(object.dlpi_name) }
+                        .to_string_lossy()
+                        .into_owned(),
+                )
+            });
+        found.is_some().into()
+    }
+    let mut search: Search = (address, None);
+    // SAFETY: `look` gets the type that it expects, and does not unwind.
+    unsafe { libc::dl_iterate_phdr(Some(look), (&raw mut search).cast()) };
+    search.1
+}

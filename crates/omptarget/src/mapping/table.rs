@@ -1,0 +1,334 @@
+//! One device's table of mapped host ranges.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::index::{Index, Place};
+use crate::backend::Block;
+use crate::source::Name;
+
+/// Numbers each visit of a construct to the table. 0 is nobody's.
+pub type Ticket = u64;
+
+/// A reference count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Count(pub u64);
+
+impl Count {
+    pub const INFINITE: Self = Self(u64::MAX);
+
+    pub fn increment(&mut self) {
+        self.0 = self.0.saturating_add(1);
+    }
+
+    pub fn decrease(&mut self, to_zero: bool) {
+        if *self != Self::INFINITE {
+            self.0 = if to_zero { 0 } else { self.0.saturating_sub(1) };
+        }
+    }
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::INFINITE {
+            f.pad("INF")
+        } else {
+            self.0.fmt(f)
+        }
+    }
+}
+
+/// Who owns the device memory of a mapping.
+#[derive(Default)]
+pub enum Storage {
+    Own(Block),
+    /// Small objects of one mapper share a block, so that they are copied together.
+    Shared(Arc<Block>),
+    /// A `declare target` variable, in its image.
+    Global,
+    /// The program's, from `omp_target_associate_ptr`.
+    #[default]
+    Associated,
+}
+
+/// A host pointer whose device copy points at device memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attachment {
+    pub pointer: usize,
+    pub device_value: u64,
+}
+
+#[derive(Default)]
+pub struct Mapping {
+    pub begin: usize,
+    pub end: usize,
+    /// The device address of `begin`.
+    pub device: u64,
+    pub dynamic: Count,
+    pub hold: Count,
+    pub created_by: Ticket,
+    pub entered_by: Ticket,
+    /// The last visit that set out to fill, drain or remove it.
+    pub claimed_by: Ticket,
+    /// The base address of the array section or structure, which may lie outside the range.
+    pub base: usize,
+    /// The unused device bytes just before `device`.
+    pub padding: u32,
+    pub name: Name,
+    pub storage: Storage,
+    /// Sorted by pointer.
+    pub attachments: Vec<Attachment>,
+}
+
+impl Mapping {
+    pub fn size(&self) -> usize {
+        self.end - self.begin
+    }
+
+    /// The device address of a host address, which may lie outside the range.
+    pub fn translate(&self, host: usize) -> u64 {
+        self.device
+            .wrapping_add(host.wrapping_sub(self.begin) as u64)
+    }
+
+    pub fn contains(&self, begin: usize, size: usize) -> bool {
+        self.begin <= begin && begin < self.end && size <= self.end - begin
+    }
+
+    pub fn is_unreferenced(&self) -> bool {
+        self.dynamic.0 | self.hold.0 == 0
+    }
+
+    pub fn count(&mut self, hold: bool) -> &mut Count {
+        if hold {
+            &mut self.hold
+        } else {
+            &mut self.dynamic
+        }
+    }
+
+    /// Tells device allocations apart, as one copy must not span two.
+    pub fn allocation(&self) -> u64 {
+        match &self.storage {
+            Storage::Own(block) => block.address(),
+            Storage::Shared(block) => block.address(),
+            _ => self.device,
+        }
+    }
+
+    /// Records an attachment, and says whether the device's pointer has to change.
+    pub fn attach(&mut self, new: Attachment) -> bool {
+        if self
+            .attachments
+            .last()
+            .is_none_or(|last| last.pointer < new.pointer)
+        {
+            self.attachments.push(new);
+            return true;
+        }
+        match self
+            .attachments
+            .binary_search_by_key(&new.pointer, |old| old.pointer)
+        {
+            Ok(index) => std::mem::replace(&mut self.attachments[index], new) != new,
+            Err(index) => {
+                self.attachments.insert(index, new);
+                true
+            }
+        }
+    }
+
+    /// The attached pointers that overlap a host range.
+    pub fn attachments_in(&self, range: &Range<usize>) -> &[Attachment] {
+        let first = self
+            .attachments
+            .partition_point(|a| a.pointer + POINTER_SIZE <= range.start);
+        let rest = &self.attachments[first..];
+        &rest[..rest.iter().take_while(|a| a.pointer < range.end).count()]
+    }
+}
+
+pub const POINTER_SIZE: usize = size_of::<usize>();
+
+/// A mapping's position in the table. It is reused once the mapping is removed.
+pub type Slot = u32;
+
+/// How a host range relates to the table.
+#[derive(Clone, Copy)]
+pub enum Lookup {
+    /// It lies inside a mapping. An empty range may also lie between a mapping and its base.
+    Inside(Slot),
+    Overlaps(Slot),
+    Absent(Place),
+}
+
+impl Lookup {
+    /// The mapping that the range lies in, in whole or in part.
+    pub fn touched(self) -> Option<Slot> {
+        match self {
+            Self::Inside(slot) | Self::Overlaps(slot) => Some(slot),
+            Self::Absent(_) => None,
+        }
+    }
+}
+
+/// What is remembered of a removed mapping, to explain a use after free.
+#[derive(Clone, Copy, Default)]
+pub struct Removed {
+    pub device: u64,
+    pub size: usize,
+    pub name: Name,
+}
+
+const REMEMBERED: usize = 16;
+const HINT_BITS: u32 = 12;
+
+pub struct Table {
+    /// A free slot holds an empty range.
+    slots: Vec<Mapping>,
+    free: Vec<Slot>,
+    index: Index,
+    /// The slot that each address hash last led to. A hint is checked, so it may be stale.
+    hints: Box<[Slot; 1 << HINT_BITS]>,
+    removed: [Removed; REMEMBERED],
+    removals: usize,
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self {
+            slots: Vec::new(),
+            free: Vec::new(),
+            index: Index::default(),
+            hints: Box::new([0; _]),
+            removed: Default::default(),
+            removals: 0,
+        }
+    }
+}
+
+fn hint_of(address: usize) -> usize {
+    address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - HINT_BITS)
+}
+
+impl Table {
+    /// The mapping that holds the whole range, if a recent lookup makes that quick to find.
+    #[inline]
+    pub fn hinted(&self, begin: usize, size: usize) -> Option<Slot> {
+        let hint = self.hints[hint_of(begin)];
+        self.slots
+            .get(hint as usize)?
+            .contains(begin, size)
+            .then_some(hint)
+    }
+
+    #[inline]
+    pub fn lookup(&mut self, begin: usize, size: usize) -> Lookup {
+        self.hinted(begin, size)
+            .map_or_else(|| self.search(begin, size), Lookup::Inside)
+    }
+
+    /// The mapping that holds the whole range.
+    #[inline]
+    pub fn find(&mut self, begin: usize, size: usize) -> Option<Slot> {
+        match self.lookup(begin, size) {
+            Lookup::Inside(slot) => Some(slot),
+            _ => None,
+        }
+    }
+
+    fn search(&mut self, begin: usize, size: usize) -> Lookup {
+        let place = self.index.locate(begin);
+        if let Some(slot) = self.index.before(place) {
+            let mapping = &self[slot];
+            if mapping.contains(begin, size) {
+                self.hints[hint_of(begin)] = slot;
+                return Lookup::Inside(slot);
+            } else if begin < mapping.end {
+                return Lookup::Overlaps(slot);
+            } else if size == 0 && begin < mapping.base {
+                return Lookup::Inside(slot);
+            }
+        }
+        match self.index.after(place) {
+            Some(slot) if size == 0 && begin >= self[slot].base => Lookup::Inside(slot),
+            Some(slot) if size > self[slot].begin - begin => Lookup::Overlaps(slot),
+            _ => Lookup::Absent(place),
+        }
+    }
+
+    /// Adds a mapping at the place where `lookup` has just found its range absent.
+    #[inline]
+    pub fn insert(&mut self, place: Place, mapping: Mapping) -> Slot {
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(Mapping::default());
+            (self.slots.len() - 1) as Slot
+        });
+        self.index.insert(place, mapping.begin, slot);
+        self.hints[hint_of(mapping.begin)] = slot;
+        // The slot keeps its list, so that attaching allocates nothing when warm.
+        let attachments = std::mem::take(&mut self[slot].attachments);
+        self[slot] = Mapping {
+            attachments,
+            ..mapping
+        };
+        slot
+    }
+
+    /// Removes a mapping. Its memory is freed when the caller drops the result.
+    #[inline]
+    pub fn remove(&mut self, slot: Slot) -> Storage {
+        self.index.remove(self[slot].begin);
+        self.free.push(slot);
+        let mapping = &mut self.slots[slot as usize];
+        self.removed[self.removals % REMEMBERED] = Removed {
+            device: mapping.device,
+            size: mapping.size(),
+            name: mapping.name,
+        };
+        self.removals += 1;
+        (mapping.begin, mapping.end) = (0, 0);
+        (mapping.created_by, mapping.claimed_by) = (0, 0);
+        mapping.attachments.clear();
+        mapping.attachments.shrink_to(16);
+        std::mem::take(&mut mapping.storage)
+    }
+
+    /// The mappings in order of host address.
+    pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+        self.index.slots().map(|slot| &self[slot])
+    }
+
+    /// The mappings that were removed last, the latest first.
+    pub fn lately_removed(&self) -> impl Iterator<Item = &Removed> {
+        (0..self.removals)
+            .rev()
+            .take(REMEMBERED)
+            .map(|count| &self.removed[count % REMEMBERED])
+    }
+
+    /// Drops the names that lie in memory which is about to be unmapped.
+    pub fn forget_names(&mut self, memory: &Range<usize>) {
+        let names = self.slots.iter_mut().map(|mapping| &mut mapping.name);
+        for name in names.chain(self.removed.iter_mut().map(|removed| &mut removed.name)) {
+            if memory.contains(&name.address()) {
+                *name = Name::NONE;
+            }
+        }
+    }
+}
+
+impl std::ops::Index<Slot> for Table {
+    type Output = Mapping;
+
+    fn index(&self, slot: Slot) -> &Mapping {
+        &self.slots[slot as usize]
+    }
+}
+
+impl std::ops::IndexMut<Slot> for Table {
+    fn index_mut(&mut self, slot: Slot) -> &mut Mapping {
+        &mut self.slots[slot as usize]
+    }
+}

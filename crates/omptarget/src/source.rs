@@ -1,0 +1,185 @@
+//! Variable names and source locations. They stay raw pointers until something prints them.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, c_char};
+use std::fmt;
+
+use crate::abi::Ident;
+
+/// The address of `;expression;file;line;column;;`, of a bare name, or null.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Name(usize);
+
+impl Name {
+    pub const NONE: Self = Self(0);
+
+    /// # Safety
+    /// `text` is null or a C string that lives for as long as the name is used.
+    pub unsafe fn new(text: *const c_char) -> Self {
+        Self(text as usize)
+    }
+
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    fn text<'a>(self) -> Cow<'a, str> {
+        if self.0 == 0 {
+            return "".into();
+        }
+        // SAFETY: promised to `new`, or by the compiler that wrote the map list.
+        unsafe { CStr::from_ptr(self.0 as *const c_char) }.to_string_lossy()
+    }
+
+    /// The expression and where it is declared.
+    pub fn parse(self) -> (String, Position) {
+        let text = self.text();
+        match split(&text) {
+            // flang puts the file first.
+            Some((file, name, position)) if is_fortran_file(file) => {
+                (name.to_owned(), position.in_file(file))
+            }
+            Some((name, file, position)) => (name.to_owned(), position.in_file(file)),
+            None if text.is_empty() => (UNKNOWN.to_owned(), Position::unknown()),
+            None => (text.into_owned(), Position::unknown()),
+        }
+    }
+
+    /// The expression, if the program was built with `-g`.
+    #[cold]
+    pub fn known(self) -> Option<String> {
+        Some(self.parse().0).filter(|name| name != UNKNOWN)
+    }
+
+    /// The expression in quotes, or a stand-in that says how to get it.
+    pub fn quoted(self) -> String {
+        self.known().map_or_else(
+            || "a variable (build with -g for its name)".to_owned(),
+            |name| format!("'{name}'"),
+        )
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.parse().0)
+    }
+}
+
+const UNKNOWN: &str = "unknown";
+
+fn is_fortran_file(field: &str) -> bool {
+    const SUFFIXES: [&str; 6] = ["f90", "f95", "f03", "f08", "f18", "for"];
+    let suffix = field.rsplit_once('.').map_or("", |(_, suffix)| suffix);
+    SUFFIXES
+        .iter()
+        .any(|known| suffix.eq_ignore_ascii_case(known))
+}
+
+/// Splits `;first;second;line;column;;`.
+fn split(text: &str) -> Option<(&str, &str, Position)> {
+    let mut fields = text.strip_prefix(';')?.strip_suffix(";;")?.rsplitn(3, ';');
+    let column = fields.next()?.parse().ok()?;
+    let line = fields.next()?.parse().ok()?;
+    let (first, second) = fields.next()?.split_once(';')?;
+    Some((
+        first,
+        second,
+        Position {
+            file: String::new(),
+            line,
+            column,
+        },
+    ))
+}
+
+/// Prints as `file:line:column`, without the directory.
+pub struct Position {
+    file: String,
+    line: u32,
+    column: u32,
+}
+
+impl Position {
+    fn unknown() -> Self {
+        Self {
+            file: UNKNOWN.to_owned(),
+            line: 0,
+            column: 0,
+        }
+    }
+
+    fn in_file(self, path: &str) -> Self {
+        let file = path.rsplit('/').next().unwrap_or(path).to_owned();
+        Self { file, ..self }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.line != 0
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
+/// Where a construct stands.
+#[derive(Clone, Copy, Default)]
+pub struct Location(Name);
+
+impl Location {
+    pub const NONE: Self = Self(Name::NONE);
+
+    /// # Safety
+    /// `ident` is null or a compiler's, and its text outlives the location.
+    pub unsafe fn new(ident: *const Ident) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            ident
+                .as_ref()
+                .map_or(Self::NONE, |ident| Self(Name::new(ident.source)))
+        }
+    }
+
+    pub fn from_text(text: &'static CStr) -> Self {
+        Self(Name(text.as_ptr() as usize))
+    }
+
+    /// Names a construct on a trace's timeline.
+    #[cold]
+    pub fn label(self, directive: &str) -> String {
+        match self.position() {
+            position if position.is_known() => format!("{directive} at {position}"),
+            _ => directive.to_owned(),
+        }
+    }
+
+    pub fn position(self) -> Position {
+        match split(&self.0.text()) {
+            Some((file, _, position)) => position.in_file(file),
+            None => Position::unknown(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &'static CStr) -> String {
+        let (name, position) = Name(text.as_ptr() as usize).parse();
+        format!("{name} at {position}")
+    }
+
+    #[test]
+    fn reads_the_names_of_each_compiler() {
+        assert_eq!(parse(c";a[0:n];/src/x.c;3;7;;"), "a[0:n] at x.c:3:7");
+        assert_eq!(parse(c";s.f;x.c;3;7;;"), "s.f at x.c:3:7");
+        assert_eq!(parse(c";/src/x.F90;grid;4;1;;"), "grid at x.F90:4:1");
+        assert_eq!(parse(c"table"), "table at unknown:0:0");
+        assert_eq!(parse(c""), "unknown at unknown:0:0");
+    }
+}
