@@ -3,6 +3,7 @@
 //! [`Runtime`] finds the [`Device`]s. A device allocates memory, loads [`Module`]s that hold
 //! [`Kernel`]s, and lends out [`Stream`]s, on which copies and launches run in order.
 
+mod capi;
 pub mod code_object;
 pub mod device;
 mod error;

@@ -1,0 +1,140 @@
+//! Loaded code objects.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+use std::sync::Mutex;
+
+use super::boundary::{Output, Result, guard, omprtl_status, required, text};
+use super::code_object::omprtl_code_object;
+use super::device;
+use super::kernel::omprtl_kernel;
+use super::memory::omprtl_memory_kind;
+use super::regions::{self, Origin, Region};
+use crate::sync::lock;
+use crate::{Module, OpenMpEnvironment, Runtime};
+
+/// A code object that is loaded on one device.
+pub struct omprtl_module {
+    module: Module,
+    /// Boxed, as C keeps their addresses.
+    kernels: Mutex<BTreeMap<String, Box<omprtl_kernel>>>,
+}
+
+impl omprtl_module {
+    fn load(device: u32, code_object: &omprtl_code_object) -> Result<Box<Self>> {
+        let module = device::find(device)?.load(code_object.image.bytes().to_vec())?;
+        let device_count = Runtime::get()?.devices().len() as u32;
+        module.start_openmp(&OpenMpEnvironment {
+            device_number: device,
+            device_count,
+            indirect_functions: &[],
+        })?;
+        Ok(Box::new(Self {
+            module,
+            kernels: Mutex::default(),
+        }))
+    }
+
+    fn origin(&self) -> Origin {
+        Origin::Module(std::ptr::from_ref(self).addr())
+    }
+}
+
+/// Loads the code object and runs its constructors. Fails with OMPRTL_ERROR_INCOMPATIBLE if the
+/// device cannot run it.
+#[unsafe(no_mangle)]
+pub extern "C" fn omprtl_module_load(
+    device: u32,
+    code_object: Option<&omprtl_code_object>,
+    module: Option<&mut MaybeUninit<Box<omprtl_module>>>,
+) -> omprtl_status {
+    guard(|| {
+        Output::new(module, "module")?.set(omprtl_module::load(
+            device,
+            required(code_object, "code_object")?,
+        )?)
+    })
+}
+
+/// omprtl_code_object_open_file() and omprtl_module_load() in one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn omprtl_module_load_file(
+    device: u32,
+    path: *const c_char,
+    module: Option<&mut MaybeUninit<Box<omprtl_module>>>,
+) -> omprtl_status {
+    guard(|| {
+        // SAFETY: the caller gives a C string.
+        let code_object = unsafe { omprtl_code_object::read(path) }?;
+        Output::new(module, "module")?.set(omprtl_module::load(device, &code_object)?)
+    })
+}
+
+/// Waits for the device's work and runs the module's destructors. The module, its kernels and its
+/// variables are gone even if that fails.
+#[unsafe(no_mangle)]
+pub extern "C" fn omprtl_module_unload(module: Option<Box<omprtl_module>>) -> omprtl_status {
+    guard(|| {
+        let Some(module) = module else { return Ok(()) };
+        regions::write()?.remove_all(module.origin());
+        module.module.device().wait_idle()?;
+        Ok(module.module.finish_openmp()?)
+    })
+}
+
+/// The kernel whose symbol is `name`. Fails with OMPRTL_ERROR_NOT_FOUND.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn omprtl_module_find_kernel(
+    module: Option<&omprtl_module>,
+    name: *const c_char,
+    kernel: Option<&mut MaybeUninit<*const omprtl_kernel>>,
+) -> omprtl_status {
+    guard(|| {
+        let (omprtl_module { module, kernels }, output) =
+            (required(module, "module")?, Output::new(kernel, "kernel")?);
+        // SAFETY: the caller gives a C string.
+        let name = unsafe { text(name, "name") }?.to_string_lossy();
+        let mut kernels = lock(kernels);
+        if !kernels.contains_key(&*name) {
+            let loaded = module.kernel(&name)?;
+            let kernel = omprtl_kernel::new(
+                loaded.info().clone(),
+                module.device().target_id().clone(),
+                Some(loaded),
+            );
+            kernels.insert(name.to_string(), Box::new(kernel));
+        }
+        output.set(&*kernels[&*name])
+    })
+}
+
+/// The device address of a variable, for copies and launches. `size` may be NULL. Fails with
+/// OMPRTL_ERROR_NOT_FOUND, also for a variable whose visibility is hidden.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn omprtl_module_find_global(
+    module: Option<&omprtl_module>,
+    name: *const c_char,
+    address: Option<&mut MaybeUninit<*mut c_void>>,
+    size: Option<&mut MaybeUninit<usize>>,
+) -> omprtl_status {
+    guard(|| {
+        let (module, address) = (
+            required(module, "module")?,
+            Output::new(address, "address")?,
+        );
+        // SAFETY: the caller gives a C string.
+        let global = module
+            .module
+            .global(&unsafe { text(name, "name") }?.to_string_lossy())?;
+        regions::write()?.insert(Region {
+            start: global.address,
+            size: global.size,
+            kind: omprtl_memory_kind::OMPRTL_MEMORY_DEVICE,
+            device: module.module.device(),
+            origin: module.origin(),
+        });
+        size.map(|size| size.write(global.size));
+        address.set(global.address as *mut c_void)
+    })
+}
