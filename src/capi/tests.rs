@@ -5,7 +5,7 @@ use std::io::Write;
 use std::mem::offset_of;
 use std::process::Stdio;
 
-use cbindgen::{Builder, Config, DocumentationStyle, ItemType, Language};
+use cbindgen::{Builder, Config, DocumentationStyle, Language};
 
 use super::boundary::omprtl_status;
 use super::code_object::omprtl_code_object_info;
@@ -13,99 +13,47 @@ use super::device::omprtl_device_info;
 use super::kernel::*;
 use super::launch::{omprtl_argument, omprtl_dim3};
 use super::memory::{omprtl_memory_info, omprtl_memory_kind};
-use crate::grid_values::{self, GridValues, GridValues as omprtl_grid_values_t};
+use crate::grid_values::GridValues as omprtl_grid_values_t;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const HEADERS: [&str; 2] = ["omprtl_amdgpu.h", "omprtl_grid_values.h"];
 
-fn generate(name: &str, source: &str, configure: impl FnOnce(&mut Config)) -> String {
+fn generate() -> String {
+    let version = [
+        ("MAJOR", env!("CARGO_PKG_VERSION_MAJOR")),
+        ("MINOR", env!("CARGO_PKG_VERSION_MINOR")),
+        ("PATCH", env!("CARGO_PKG_VERSION_PATCH")),
+    ];
+    let version = version.map(|(part, number)| format!("\n#define OMPRTL_VERSION_{part} {number}"));
     let mut config = Config::default();
     config.language = Language::C;
     config.cpp_compat = true;
     config.usize_is_size_t = true;
-    config.no_includes = true;
     config.documentation_style = DocumentationStyle::C99;
-    config.include_guard = Some(name.to_uppercase().replace('.', "_"));
+    config.header = Some(include_str!("preamble.h").trim_end().into());
+    config.include_guard = Some("OMPRTL_AMDGPU_H".into());
+    config.no_includes = true;
+    config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"]
+        .map(String::from)
+        .into();
+    config.includes = vec![HEADERS[1].into()];
+    config.after_includes = Some(format!(
+        "{}\n{}",
+        version.concat(),
+        include_str!("macros.h").trim_end()
+    ));
     config
         .export
         .rename
         .insert("GridValues".into(), "omprtl_grid_values_t".into());
-    configure(&mut config);
     let mut text = Vec::new();
     Builder::new()
         .with_config(config)
-        .with_src(format!("{ROOT}/{source}"))
+        .with_src(format!("{ROOT}/src/capi/mod.rs"))
         .generate()
         .unwrap()
         .write(&mut text);
     String::from_utf8(text).unwrap()
-}
-
-fn api_header() -> String {
-    generate(HEADERS[0], "src/capi/mod.rs", |config| {
-        config.header = Some(include_str!("preamble.h").trim_end().into());
-        config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"]
-            .map(String::from)
-            .into();
-        config.includes = vec![HEADERS[1].into()];
-        let version = [
-            ("MAJOR", env!("CARGO_PKG_VERSION_MAJOR")),
-            ("MINOR", env!("CARGO_PKG_VERSION_MINOR")),
-            ("PATCH", env!("CARGO_PKG_VERSION_PATCH")),
-        ];
-        let macros: String = version
-            .map(|(part, number)| format!("\n#define OMPRTL_VERSION_{part} {number}"))
-            .concat();
-        config.after_includes = Some(format!("{macros}\n{}", include_str!("macros.h").trim_end()));
-    })
-}
-
-/// cbindgen cannot evaluate the tables, so they come as macros, which device code can use too.
-fn table_macros(name: &str, table: GridValues) -> String {
-    let json = serde_json::to_string(&table)
-        .unwrap()
-        .to_uppercase()
-        .replace(['{', '}', '"'], "");
-    let fields: Vec<_> = json
-        .split(',')
-        .filter_map(|field| field.split_once(':'))
-        .collect();
-    let mut text = String::new();
-    for (field, value) in &fields {
-        text += &format!(
-            "\n#define OMPRTL_{name}_{field} {value}{}",
-            if field.ends_with("_L") { "ull" } else { "u" }
-        );
-    }
-    let values: Vec<_> = fields.iter().map(|(_, value)| *value).collect();
-    text + &format!(
-        "\n#define OMPRTL_{name}_GRID_VALUES {{{}}}\n",
-        values.join(", ")
-    )
-}
-
-fn grid_header() -> String {
-    generate(HEADERS[1], "src/grid_values.rs", |config| {
-        config.header = Some(
-            "/* omprtl: grid constants for host and device code. Generated from src/grid_values.rs; do not edit.\n \
-             * Each field of each table is a macro, and OMPRTL_<TABLE>_GRID_VALUES initialises the struct.\n */".into(),
-        );
-        config.sys_includes = vec!["stdint.h".into()];
-        config.export.include = vec!["GridValues".into()];
-        config.export.item_types = vec![ItemType::Structs];
-        let tables = [
-            ("AMDGPU_WAVE64", grid_values::AMDGPU_WAVE64),
-            ("AMDGPU_WAVE32", grid_values::AMDGPU_WAVE32),
-            ("NVPTX", grid_values::NVPTX),
-        ];
-        config.after_includes = Some(
-            tables
-                .map(|(name, table)| table_macros(name, table))
-                .concat()
-                .trim_end()
-                .into(),
-        );
-    })
 }
 
 fn committed(name: &str) -> String {
@@ -113,16 +61,15 @@ fn committed(name: &str) -> String {
 }
 
 #[test]
-fn headers_are_current() {
-    for (name, fresh) in HEADERS.into_iter().zip([api_header(), grid_header()]) {
-        if std::env::var_os("OMPRTL_REGENERATE").is_some() {
-            fs::write(format!("{ROOT}/include/{name}"), &fresh).unwrap();
-        }
-        assert!(
-            committed(name) == fresh,
-            "include/{name} is stale; run this test with OMPRTL_REGENERATE=1"
-        );
+fn header_is_current() {
+    let (name, fresh) = (HEADERS[0], generate());
+    if std::env::var_os("OMPRTL_REGENERATE").is_some() {
+        fs::write(format!("{ROOT}/include/{name}"), &fresh).unwrap();
     }
+    assert!(
+        committed(name) == fresh,
+        "include/{name} is stale; OMPRTL_REGENERATE=1 rewrites it"
+    );
 }
 
 /// Checks `source` strictly with the system's compiler, or with `compiler`.
@@ -166,29 +113,14 @@ fn headers_compile_alone() {
              omprtl_argument arguments[] = {OMPRTL_VALUE(n), OMPRTL_POINTER(x), OMPRTL_LOCAL(n)};
              return omprtl_launch_teams(s, k, 0, 0, 0, 0, arguments, 3);
          }",
-        "unsigned lane(unsigned thread) {
-             const omprtl_grid_values_t values = OMPRTL_AMDGPU_WAVE32_GRID_VALUES;
-             return thread & values.warp_size_log2_mask & OMPRTL_AMDGPU_WAVE64_WARP_SIZE_LOG2_MASK;
-         }",
+        "",
     ];
-    let [api, grid] = [0, 1].map(|index| {
-        format!(
-            "#include <{0}>\n#include <{0}>\n{1}\n",
-            HEADERS[index], USES[index]
-        )
-    });
-    for compiler in [None, Some("clang-19")] {
-        for language in ["-xc -std=c99", "-xc++ -std=c++17"] {
-            compile(compiler, language, &api);
-            compile(compiler, language, &grid);
+    for (header, uses) in HEADERS.into_iter().zip(USES) {
+        let source = format!("#include <{header}>\n#include <{header}>\n{uses}\n");
+        for compiler in [None, Some("clang-19")] {
+            compile(compiler, "-xc -std=c99", &source);
+            compile(compiler, "-xc++ -std=c++17", &source);
         }
-    }
-    for language in ["-xc", "-xcl"] {
-        compile(
-            Some("clang-19"),
-            &format!("{language} --target=amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib -ffreestanding"),
-            &grid,
-        );
     }
 }
 

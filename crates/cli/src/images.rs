@@ -8,14 +8,14 @@ use memchr::memmem;
 use memmap2::Mmap;
 use object::elf::FileHeader64;
 use object::read::archive::ArchiveFile;
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable};
 use object::{Endianness, pod};
 use omprtl_amdgpu::code_object::container::{self, Container, FileKind, identify};
 use omprtl_amdgpu::code_object::{CodeObject, TargetId};
 
 use crate::bundle::{self, Bundle};
 
-pub(crate) type ElfHeader = FileHeader64<Endianness>;
+type ElfHeader = FileHeader64<Endianness>;
 
 const MALFORMED_ELF: &str = "the ELF file is truncated or malformed";
 
@@ -55,6 +55,12 @@ pub fn map(path: &Path) -> Result<Mmap> {
     );
     // SAFETY: the mapping is only read. Like a linker, we rely on nobody changing the file meanwhile.
     Ok(unsafe { Mmap::map(&File::open(path)?) }?)
+}
+
+pub(crate) fn sections(bytes: &[u8]) -> object::Result<(SectionTable<'_, ElfHeader>, Endianness)> {
+    let header = ElfHeader::parse(bytes)?;
+    let endian = header.endian()?;
+    Ok((header.sections(endian, bytes)?, endian))
 }
 
 /// Calls `visit` for each image, in file order. One bundle is decompressed at a time.
@@ -118,9 +124,7 @@ impl Search<'_> {
         if bytes[4] != object::elf::ELFCLASS64 {
             return Ok(());
         }
-        let header = ElfHeader::parse(bytes).context(MALFORMED_ELF)?;
-        let endian = header.endian().context(MALFORMED_ELF)?;
-        let sections = header.sections(endian, bytes).context(MALFORMED_ELF)?;
+        let (sections, endian) = sections(bytes).context(MALFORMED_ELF)?;
         let mut has_offload_section = false;
         for section in sections.iter() {
             let name = String::from_utf8_lossy(

@@ -1,6 +1,8 @@
 //! The commands of `omprtl`, and the readers that find GPU images inside host files.
 
 pub mod bundle;
+pub mod devices;
+pub mod doctor;
 pub mod images;
 pub mod inspect;
 mod install;

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use omprtl_cli::{complain, inspect, run};
+use omprtl_cli::{complain, devices, doctor, inspect, run};
 
 /// Inspect, run and diagnose programs that offload to AMD GPUs, with or without a GPU.
 #[derive(Parser)]
@@ -19,13 +19,17 @@ Examples:
 
 #[derive(Subcommand)]
 enum Command {
-    Inspect(inspect::Options),
     Run(run::Options),
+    Inspect(inspect::Options),
+    Devices(devices::Options),
+    Doctor(doctor::Options),
 }
 
 fn main() -> ExitCode {
     let (result, failure) = match Cli::parse().command {
         Command::Inspect(options) => (options.execute(), 2),
+        Command::Devices(options) => (options.execute(), 1),
+        Command::Doctor(options) => (options.execute(), 2),
         Command::Run(options) => (options.execute(), 125),
     };
     result.unwrap_or_else(|error| {

@@ -48,10 +48,11 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     })
 }
 
-/// Writes one line to standard error.
+/// Writes a message to standard error.
 pub fn complain(message: impl Display) {
+    let text = joined(message.to_string().lines().map(printable), "\n");
     // There is nowhere left to report a failure of standard error.
-    let _ = writeln!(io::stderr(), "omprtl: {}", printable(&message.to_string()));
+    let _ = writeln!(io::stderr(), "omprtl: {text}");
 }
 
 /// Escapes control characters, so that a name from a file cannot steer the terminal.

@@ -7,10 +7,10 @@ use std::process::Command;
 
 use anyhow::Result;
 use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
-use object::read::elf::{Dyn, FileHeader};
+use object::read::elf::{Dyn, SectionHeader};
 use omprtl_amdgpu::code_object::TargetId;
 
-use crate::images::{self, ElfHeader};
+use crate::images;
 
 /// The file that a shell would run for `name`.
 pub fn locate(name: &OsStr) -> Option<PathBuf> {
@@ -60,13 +60,16 @@ pub fn dependencies(program: &Path) -> Vec<Dependency> {
         .collect()
 }
 
-/// The libomptarget that the program links, if it has a `DT_RPATH`, which the loader searches
-/// before `LD_LIBRARY_PATH`.
-pub fn runtime_behind_rpath(program: &Path) -> Option<String> {
-    let bytes = &*images::map(program).ok()?;
-    let header = ElfHeader::parse(bytes).ok()?;
-    let endian = header.endian().ok()?;
-    let sections = header.sections(endian, bytes).ok()?;
+/// How a file links libomptarget.
+pub struct LinkedRuntime {
+    pub soname: String,
+    /// Whether a `DT_RPATH` is in force, which the loader searches before `LD_LIBRARY_PATH`.
+    pub has_rpath: bool,
+}
+
+pub fn linked_runtime(path: &Path) -> Option<LinkedRuntime> {
+    let bytes = &*images::map(path).ok()?;
+    let (sections, endian) = images::sections(bytes).ok()?;
     let (entries, strings) = sections.dynamic(endian, bytes).ok()??;
     let strings = sections.strings(endian, bytes, strings).ok()?;
     let tagged = |tag| {
@@ -74,12 +77,35 @@ pub fn runtime_behind_rpath(program: &Path) -> Option<String> {
             .iter()
             .filter(move |entry| entry.tag32(endian) == Some(tag))
     };
-    if tagged(DT_RPATH).count() == 0 || tagged(DT_RUNPATH).count() > 0 {
-        return None;
-    }
     let mut needed = tagged(DT_NEEDED)
         .filter_map(|entry| str::from_utf8(entry.string(endian, strings).ok()?).ok());
-    needed
-        .find(|name| name.starts_with("libomptarget.so"))
-        .map(str::to_owned)
+    Some(LinkedRuntime {
+        soname: needed
+            .find(|name| name.starts_with("libomptarget.so"))?
+            .to_owned(),
+        has_rpath: tagged(DT_RPATH).count() > 0 && tagged(DT_RUNPATH).count() == 0,
+    })
+}
+
+/// Whether an offload entry states `requires unified_shared_memory`. Before clang 19 it is not
+/// stated in data.
+pub fn requires_unified_memory(bytes: &[u8]) -> bool {
+    const REQUIRES_FLAG: u8 = 0x10;
+    const UNIFIED_SHARED_MEMORY: u8 = 0x08;
+    // The section, the size of an entry, and the offsets of its flags and its data.
+    const LAYOUTS: [(&str, usize, usize, usize); 2] = [
+        ("omp_offloading_entries", 32, 24, 28),
+        ("llvm_offload_entries", 56, 12, 40),
+    ];
+    let Ok((sections, endian)) = images::sections(bytes) else {
+        return false;
+    };
+    LAYOUTS.into_iter().any(|(name, size, flags, data)| {
+        let entries = sections
+            .section_by_name(endian, name.as_bytes())
+            .and_then(|(_, section)| section.data(endian, bytes).ok());
+        entries.unwrap_or_default().chunks_exact(size).any(|entry| {
+            entry[flags] & REQUIRES_FLAG != 0 && entry[data] & UNIFIED_SHARED_MEMORY != 0
+        })
+    })
 }

@@ -125,8 +125,15 @@ impl Options {
         match self.runtime {
             Runtime::Omprtl => {
                 let directory = install::directory("runtime")?;
-                if let Some(soname) = program::runtime_behind_rpath(program) {
-                    prepend(command, "LD_PRELOAD", &[directory.join(soname)], b": ")?;
+                if let Some(linked) =
+                    program::linked_runtime(program).filter(|linked| linked.has_rpath)
+                {
+                    prepend(
+                        command,
+                        "LD_PRELOAD",
+                        &[directory.join(linked.soname)],
+                        b": ",
+                    )?;
                 }
                 Ok(Some(directory))
             }

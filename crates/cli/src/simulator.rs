@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use libloading::Library;
 use omprtl_amdgpu::code_object::TargetId;
+use omprtl_amdgpu::log;
 
 use crate::install;
 use crate::output::joined;
@@ -16,6 +17,21 @@ pub struct SimOption {
     /// Simulate one GPU for each target ID in LIST, such as gfx90a or gfx90a:xnack+,gfx1100
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub sim: Vec<TargetId>,
+}
+
+impl SimOption {
+    /// Makes HSA in this process the simulator, if the option is given, and its warnings visible.
+    /// Call it before HSA starts its threads.
+    pub fn apply_to_this_process(&self) -> Result<()> {
+        log::set_sink(Some(log::warn_on_stderr));
+        if !self.sim.is_empty() {
+            for (name, value) in Simulator::find()?.environment(&self.sim)? {
+                // SAFETY: the process has no other thread yet.
+                unsafe { std::env::set_var(name, value) };
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The installed simulator.

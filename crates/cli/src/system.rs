@@ -35,7 +35,7 @@ impl System<'_> {
         self.root.join("dev/kfd").exists() || !self.pci_gpus().is_empty()
     }
 
-    pub fn list(&self, directory: &str) -> Vec<PathBuf> {
+    pub fn list(&self, directory: impl AsRef<Path>) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.root.join(directory))
             .into_iter()
             .flatten()
@@ -47,6 +47,6 @@ impl System<'_> {
 }
 
 /// An attribute in `/sys`; empty if it is not there.
-pub fn read(path: &Path) -> String {
+fn read(path: &Path) -> String {
     fs::read_to_string(path).unwrap_or_default()
 }

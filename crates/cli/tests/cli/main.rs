@@ -2,6 +2,7 @@
 
 mod bundles;
 mod inspect;
+mod run;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -12,7 +13,19 @@ use std::{env, fs};
 static WORK: LazyLock<PathBuf> = LazyLock::new(|| {
     let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cli");
     let _ = fs::remove_dir_all(&work);
-    fs::create_dir_all(work.join("bin")).unwrap();
+    for directory in [
+        "bin",
+        "lib/omprtl/runtime",
+        "lib/omprtl/plugin",
+        "lib/omprtl/sim",
+    ] {
+        fs::create_dir_all(work.join(directory)).unwrap();
+    }
+    // Cargo builds the simulator, a dev-dependency, beside this test.
+    let simulator = env::current_exe()
+        .unwrap()
+        .with_file_name("libhsa_runtime64.so");
+    fs::hard_link(simulator, work.join("lib/omprtl/sim/libhsa-runtime64.so.1")).unwrap();
     fs::hard_link(env!("CARGO_BIN_EXE_omprtl"), work.join("bin/omprtl")).unwrap();
     let made = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/make-inputs"))
         .current_dir(&work)
@@ -57,6 +70,8 @@ fn help() {
     insta::assert_snapshot!(transcript(&[
         "omprtl --help",
         "omprtl inspect --help",
-        "omprtl run --help"
+        "omprtl run --help",
+        "omprtl devices --help",
+        "omprtl doctor --help"
     ]));
 }

@@ -1,0 +1,100 @@
+//! `run`, `devices` and `doctor`. The runtime and plugin directories are empty here, as only what
+//! is set up for the program is tested; `c-tests/conformance` runs programs on the installed tree.
+
+use std::path::Path;
+
+use insta::assert_snapshot;
+
+use crate::{shell, transcript};
+
+const SHOW: &str = "sh -c 'env | grep -E \"^(OMPRTL|LD|LIBOMP)\" | sort'";
+
+#[test]
+fn options_become_variables() {
+    let script = |options| format!("{options} -- {SHOW}");
+    let scripts = [
+        "omprtl run --sim 'GFX90A:xnack+, gfx1100' --check --summary --trace out.json",
+        "LD_LIBRARY_PATH=/mine omprtl run --sim gfx906 --runtime plugin",
+        "LD_LIBRARY_PATH= omprtl run --sim gfx906 --runtime llvm",
+    ];
+    assert_snapshot!(transcript(
+        &scripts.map(script).each_ref().map(String::as_str)
+    ));
+}
+
+#[test]
+fn status_and_signals_are_the_programs() {
+    use std::os::unix::process::ExitStatusExt;
+    let run = |script| shell(&format!("exec omprtl run --sim gfx90a sh -c '{script}'")).status;
+    assert_eq!(run("exit 42").code(), Some(42));
+    assert_eq!(run("kill -TERM $$").signal(), Some(15));
+    // Rust ignores SIGPIPE, which the program must not inherit.
+    assert_eq!(run("kill -PIPE $$").signal(), Some(13));
+}
+
+#[test]
+fn without_a_gpu_a_target_of_the_program_is_simulated() {
+    let has_gpu = Path::new("/dev/kfd").exists();
+    for (command, device) in [
+        ("omprtl run true", "gfx90a"),
+        ("omprtl run true plain.hipfb", "gfx90a:xnack+"),
+        ("omprtl run true compressed-22.o", "gfx1100"),
+        (
+            "OMPRTL_SIM_DEVICES=gfx906 omprtl run true kernels.co",
+            "gfx906",
+        ),
+        (
+            "cc -shared compressed-19.o -o libkernels.so && echo 'int main(){}' | \
+             cc -xc - -Wl,--no-as-needed,--allow-shlib-undefined,-rpath,. -L. -lkernels -o user && omprtl run ./user",
+            "gfx906",
+        ),
+    ] {
+        let said = String::from_utf8(shell(command).stderr).unwrap();
+        let expected = format!("omprtl: this machine has no AMD GPU; simulating {device}\n");
+        assert_eq!(said.starts_with(&expected), !has_gpu, "{command}: {said}");
+    }
+}
+
+#[test]
+fn run_refuses_with_a_remedy() {
+    assert_snapshot!(transcript(&[
+        "omprtl run --sim gfx90a regions",
+        "omprtl run --sim gfx90a ./lib",
+        "omprtl run --sim gfx803 true",
+        "omprtl run --sim mi250 true",
+        "omprtl run --sim gfx90a --runtime plugin ./regions",
+        "omprtl run --sim gfx90a --trace no/such/directory.json true",
+        "mkdir -p alone/bin; ln bin/omprtl alone/bin; alone/bin/omprtl run true",
+    ]));
+}
+
+#[test]
+fn devices() {
+    assert_snapshot!(transcript(&[
+        "omprtl devices --sim gfx906,gfx1100 | grep -E 'Number|Name|Wavefront'",
+        "omprtl devices --sim gfx90a:xnack+ --json | grep -E 'target_id|wavefront_size|^.$'",
+        "OMPRTL_HSA_LIBRARY=./missing.so omprtl devices",
+    ]));
+}
+
+#[test]
+fn doctor() {
+    // A stand-in for libomp, which may or may not be installed.
+    shell(
+        "mkdir llvm; cc -shared -xc /dev/null -o llvm/libomp.so.5; cp llvm/libomp.so.5 llvm/libomptarget.so.19.1",
+    );
+    let script = |options| format!("LD_LIBRARY_PATH=llvm {options}");
+    let scripts = [
+        "omprtl doctor --sim gfx1100 regions",
+        "omprtl doctor --sim gfx906,gfx90a ./regions",
+        "omprtl doctor --sim gfx90a:xnack- plain.hipfb",
+        "omprtl doctor --sim gfx90a:xnack-,gfx1100 unified",
+        "omprtl doctor --sim gfx90a regions.o",
+        "OMP_TARGET_OFFLOAD=' Disabled' OMP_DEFAULT_DEVICE=1 omprtl doctor --sim gfx90a /bin/true",
+        "OMPRTL_HSA_LIBRARY=./missing.so omprtl doctor | grep -A1 HSA",
+        "omprtl doctor nothing",
+    ];
+    assert_snapshot!(transcript(
+        &scripts.map(script).each_ref().map(String::as_str)
+    ));
+}
