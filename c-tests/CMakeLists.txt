@@ -17,3 +17,4 @@ set(OMPRTL_REAL_GPUS "" CACHE STRING "The processor of each of this machine's GP
 include(functions.cmake)
 add_subdirectory(openmp)
 add_subdirectory(package)
+add_subdirectory(conformance)

@@ -1,0 +1,12 @@
+#define EXPORTED __attribute__((visibility("protected")))
+
+EXPORTED long offset = 40;
+
+EXPORTED __attribute__((amdgpu_kernel)) void add_offset(long *values, long extra) {
+    values[__builtin_amdgcn_workitem_id_x()] += offset + extra;
+}
+
+EXPORTED __attribute__((amdgpu_kernel)) void report_grid(unsigned *out) {
+    out[0] = __builtin_amdgcn_grid_size_x();
+    out[1] = __builtin_amdgcn_workgroup_size_x();
+}
