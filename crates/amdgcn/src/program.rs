@@ -1,11 +1,26 @@
-//! Loaded machine code.
+//! Loaded machine code, and its translation.
 
 use std::fmt;
+use std::sync::OnceLock;
+
+use crate::isa::{Target, WaveSize};
+use crate::step::Step;
+use crate::translate::{self, Variant};
+
+/// Bytes of code whose table of blocks is allocated together.
+const PAGE: usize = 512;
+
+/// The block that starts at each dword of a page.
+type Page = [OnceLock<Box<[Step]>>; PAGE / 4];
+type Translation = Box<[OnceLock<Box<Page>>]>;
 
 /// The machine code of one loaded code object, translated as it is first reached.
 pub struct Program {
+    target: Target,
     load_address: u64,
     code: Box<[u8]>,
+    /// By wave size, then by whether it is checked.
+    translations: [[OnceLock<Translation>; 2]; 2],
 }
 
 /// A processor whose instruction set is not implemented.
@@ -20,16 +35,40 @@ impl Program {
         load_address: u64,
         code: &[u8],
     ) -> Result<Self, UnsupportedProcessor> {
-        if !processor.starts_with("gfx") {
-            return Err(UnsupportedProcessor(processor.to_owned()));
-        }
-        let code = code.into();
-        Ok(Self { load_address, code })
+        Ok(Self {
+            target: Target::from_name(processor)
+                .ok_or_else(|| UnsupportedProcessor(processor.into()))?,
+            load_address,
+            code: code.into(),
+            translations: Default::default(),
+        })
+    }
+
+    pub fn target(&self) -> Target {
+        self.target
     }
 
     /// Whether `address` lies in this program's code.
     pub fn contains(&self, address: u64) -> bool {
         address.wrapping_sub(self.load_address) < self.code.len() as u64
+    }
+
+    fn offset(&self, pc: u64) -> Option<usize> {
+        (self.contains(pc) && pc.is_multiple_of(4)).then(|| (pc - self.load_address) as usize)
+    }
+
+    /// The steps from `pc` on, unless no instruction can be there.
+    pub(crate) fn block(&self, variant: Variant, pc: u64) -> Option<&[Step]> {
+        let offset = self.offset(pc)?;
+        let by_size = &self.translations[usize::from(variant.wave_size == WaveSize::Wave64)];
+        let pages = by_size[usize::from(variant.check)]
+            .get_or_init(|| self.code.chunks(PAGE).map(|_| OnceLock::new()).collect());
+        let page = pages[offset / PAGE].get_or_init(|| Box::new([const { OnceLock::new() }; _]));
+        let code_at = |pc| Some(&self.code[self.offset(pc)?..]);
+        Some(
+            page[offset % PAGE / 4]
+                .get_or_init(|| translate::block(self.target, variant, pc, code_at)),
+        )
     }
 }
 

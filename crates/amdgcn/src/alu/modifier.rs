@@ -1,0 +1,101 @@
+//! Operand modifiers, each an operation of its own that runs before or after the instruction's.
+
+use half::f16;
+
+use super::number::{Float, Integer};
+use super::shape::{Bitwise, Sum};
+use super::{Semantics, rare, shaped, simd};
+use crate::isa::{Extension, OutputScale, Part, Rest, Type};
+use crate::wave::Slot;
+
+pub fn copy() -> Semantics {
+    shaped(Sum, |a: u32| a)
+}
+
+pub fn add() -> Semantics {
+    shaped(Sum, |a: u32, b: u32| a.wrapping_add(b))
+}
+
+/// `(a & b) ^ c`, which clears or flips a sign.
+pub fn change_sign(ty: Type) -> Semantics {
+    match ty.dwords() {
+        1 => simd(|a: u32, keep: u32, flip: u32| (a & keep) ^ flip),
+        _ => simd(|a: u64, keep: u64, flip: u64| (a & keep) ^ flip),
+    }
+}
+
+/// Makes a dword of a source's part.
+pub fn extract(part: Part, extension: Extension) -> Semantics {
+    let (offset, width) = part.bit_range();
+    let shifts = (32 - width - offset) | (32 - width) << 8;
+    match extension {
+        Extension::Zero if offset == 0 => {
+            return shaped(Bitwise, |a: u32, mask: u32| a & mask).with_parameter(part_mask(part));
+        }
+        Extension::Zero => simd(|a: u32, by: u32| a.shift_left(by).shift_right(by >> 8)),
+        Extension::Sign => simd(|a: i32, by: u32| a.shift_left(by).shift_right(by >> 8)),
+        Extension::Half => {
+            return rare(|a: u32, at: u32| f16::from_bits((a >> at) as u16).to_f32())
+                .with_parameter(offset);
+        }
+    }
+    .with_parameter(shifts)
+}
+
+pub fn part_mask(part: Part) -> u32 {
+    let (offset, width) = part.bit_range();
+    u32::MAX.extend(width) << offset
+}
+
+/// Puts the first source in a part of the second. The third is the part's mask.
+pub fn insert(part: Part, rest: Rest) -> Semantics {
+    match rest {
+        Rest::SignExtend => {
+            rare(|a: i32, _: u32, mask: u32, at: u32| a.extend(mask.count_ones()).shift_left(at))
+        }
+        _ => simd(|a: u32, old: u32, mask: u32, at: u32| (a.shift_left(at) & mask) | (old & !mask)),
+    }
+    .with_parameter(part.bit_range().0)
+}
+
+pub fn clamp(ty: Type) -> Semantics {
+    fn at<F: Float>() -> Semantics {
+        simd(|a: F| {
+            let low = if a.wide() > 0.0 { a } else { F::round(0.0) };
+            if low.wide() < 1.0 { low } else { F::round(1.0) }
+        })
+    }
+    match ty {
+        Type::F16 => at::<f16>(),
+        Type::F32 => at::<f32>(),
+        _ => at::<f64>(),
+    }
+}
+
+/// `omod`, whose second source is the exponent from [`scale_exponent`].
+pub fn scale(ty: Type) -> Semantics {
+    fn at<F: Float, const DISABLING_MODES: u32>(a: F, exponent: i32, mode: u32) -> F {
+        if mode & DISABLING_MODES != 0 {
+            return a;
+        }
+        F::round(a.scaled(exponent).flushed().wide() + 0.0)
+    }
+    const IEEE: u32 = 1 << 9;
+    const F32_MODES: u32 = IEEE | 1 << 5;
+    const OTHER_MODES: u32 = IEEE | 1 << 7;
+    match ty {
+        Type::F16 => rare(at::<f16, OTHER_MODES>),
+        Type::F32 => rare(at::<f32, F32_MODES>),
+        _ => rare(at::<f64, OTHER_MODES>),
+    }
+    .with(Slot::MODE)
+}
+
+pub fn scale_exponent(scale: OutputScale) -> i32 {
+    match scale {
+        OutputScale::Half => -1,
+        OutputScale::One => 0,
+        OutputScale::Two => 1,
+        OutputScale::Four => 2,
+    }
+}

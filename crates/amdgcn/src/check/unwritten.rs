@@ -1,0 +1,357 @@
+//! Follows values that were loaded from never-written memory, and reports those that get used.
+//!
+//! Loading such memory is no error: structures are copied with their padding, and bit-fields are
+//! set by reading their neighbours. So the loaded register is tainted, and a report comes when the
+//! value decides a comparison, forms an address, or is stored as a result.
+
+use std::sync::Arc;
+
+use super::marks;
+use crate::access::Window;
+use crate::isa::{
+    Address, Binary, CrossLane, Memory, MemoryOp, Operand, Operation, Part, Scalar, ScalarBinary,
+    ScalarOp, ScalarUnary, Ternary, Type, Unary, Vector, VectorOp,
+};
+use crate::step::{Flow, Group, Step};
+use crate::translate::{destination, register};
+use crate::wave::{Lanes, MAX_LANES, Slot, Wave};
+use crate::{Access, AccessKind, FaultKind};
+
+/// Never-written bytes this close to written ones may be the unused part of a structure.
+const PADDING_REACH: u64 = 256;
+
+/// A load that met never-written memory.
+pub struct Origin {
+    pc: u64,
+    size: u32,
+    addresses: [u64; MAX_LANES],
+    /// For each dword, the lanes in which none of its bytes was written.
+    unwritten: [u64; 16],
+    near_written: bool,
+}
+
+impl Origin {
+    pub fn new(pc: u64, size: u32) -> Self {
+        Self {
+            pc,
+            size,
+            addresses: [0; MAX_LANES],
+            unwritten: [0; 16],
+            near_written: false,
+        }
+    }
+
+    /// Adds the `lanes` that read `address`, which the window holds and has marks for.
+    pub fn note(&mut self, window: &Window, address: u64, lanes: u64) {
+        let start = address.saturating_sub(PADDING_REACH).max(window.start);
+        let end = (address + PADDING_REACH).min(window.start + window.len);
+        // SAFETY: the range was clipped to the window.
+        let around = unsafe { marks(window, start, (end - start) as usize) };
+        self.near_written = self.near_written || around.contains(&1);
+        let own = &around[(address - start) as usize..][..self.size as usize];
+        for (dword, marks) in own.chunks(4).enumerate() {
+            self.unwritten[dword] |= if marks.contains(&1) { 0 } else { lanes };
+        }
+        Lanes(lanes).for_each(|lane| self.addresses[lane] = address);
+    }
+}
+
+#[derive(Clone)]
+struct Taint {
+    slot: Slot,
+    lanes: u64,
+    /// Whether storing the value is only copying padding.
+    may_be_stored: bool,
+    origin: Arc<Origin>,
+    dword: usize,
+}
+
+impl Taint {
+    fn report(&self, lanes: u64, group: &mut Group) -> Flow {
+        let lane = (self.lanes & lanes).trailing_zeros() as usize;
+        let Origin {
+            pc,
+            size,
+            addresses,
+            unwritten,
+            ..
+        } = &*self.origin;
+        // Name the run of never-written dwords from this one, not all that was loaded with it.
+        let is_unwritten = |lanes: &&u64| *lanes >> lane & 1 != 0;
+        let before = unwritten[..self.dword]
+            .iter()
+            .rev()
+            .take_while(is_unwritten)
+            .count();
+        let after = unwritten[self.dword..]
+            .iter()
+            .take_while(is_unwritten)
+            .count();
+        let access = Access {
+            address: addresses[lane] + 4 * (self.dword - before) as u64,
+            size: (4 * (before + after) as u32).min(*size),
+            kind: AccessKind::Read,
+        };
+        group.blamed_pc = Some(*pc);
+        group.fail(FaultKind::NeverWritten(access), lane)
+    }
+}
+
+/// The tainted registers of each wave. Correct programs have few or none.
+#[derive(Default)]
+pub struct Taints(Vec<Vec<Taint>>);
+
+impl Taints {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn load(&mut self, wave: &Wave, dst: Slot, origin: &Arc<Origin>) {
+        self.0
+            .resize_with(self.0.len().max(wave.number() + 1), Vec::new);
+        // Temporaries hold parts of registers, which are not followed.
+        let is_followed =
+            |&(_, &lanes): &(usize, &u64)| lanes != 0 && dst < Slot::VECTOR_TEMPORARIES;
+        let dwords = origin.unwritten.iter().enumerate().filter(is_followed);
+        self.0[wave.number()].extend(dwords.map(|(dword, &lanes)| Taint {
+            slot: dst.plus(dword),
+            lanes,
+            may_be_stored: origin.near_written,
+            origin: Arc::clone(origin),
+            dword,
+        }));
+    }
+}
+
+/// What an operation makes of a tainted source.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Copies,
+    /// As a bit-field's update does.
+    Merges,
+    Computes,
+}
+
+/// How one instruction moves values between registers.
+#[derive(Default)]
+struct Dataflow {
+    /// Sources that must not be tainted.
+    decisive: Vec<Slot>,
+    stored: Vec<Slot>,
+    /// Each a source, a destination, and the mask register, if any, and value that select it.
+    edges: Vec<(Slot, Slot, Effect, Option<(Slot, bool)>)>,
+    written: Vec<Slot>,
+    is_scalar: bool,
+}
+
+fn slots(operand: Operand, dwords: u32) -> impl Iterator<Item = Slot> + Clone {
+    let is_register = matches!(operand, Operand::Sgpr(_) | Operand::Vgpr(_));
+    (0..dwords as usize * usize::from(is_register)).map(move |dword| register(operand).plus(dword))
+}
+
+impl Dataflow {
+    /// Unless `mixes`, a low dword of the result does not depend on a high dword of the source,
+    /// which compilers then leave undefined.
+    fn connect(
+        &mut self,
+        src: (Operand, Type),
+        dst: (Operand, Type),
+        effect: Effect,
+        mixes: bool,
+        choice: Option<(Slot, bool)>,
+    ) {
+        for (from, source) in slots(src.0, src.1.dwords()).enumerate() {
+            for (to, result) in slots(dst.0, dst.1.dwords()).enumerate() {
+                if from == to || mixes || (from < to && effect == Effect::Computes) {
+                    self.edges.push((source, result, effect, choice));
+                }
+            }
+        }
+    }
+
+    fn scalar(&mut self, scalar: Scalar) {
+        let [dst, types @ ..] = scalar.op.types();
+        self.is_scalar = true;
+        self.written.extend(slots(scalar.dst, dst.dwords()));
+        for (index, source) in scalar.src.into_iter().zip(types).enumerate() {
+            let (effect, choice) = match scalar.op {
+                ScalarOp::Compare(..) | ScalarOp::TestBit(..) => {
+                    self.decisive.extend(slots(source.0, source.1.dwords()));
+                    continue;
+                }
+                ScalarOp::Unary(ScalarUnary::Move, _) => (Effect::Copies, None),
+                ScalarOp::Binary(ScalarBinary::Select, _) => {
+                    (Effect::Copies, Some((Slot::SCC, index == 0)))
+                }
+                // Lane masks start undefined, and are built up with these.
+                ScalarOp::Binary(ScalarBinary::Logic(_), _) | ScalarOp::SaveExec(..) => continue,
+                _ => (Effect::Computes, None),
+            };
+            self.connect(source, (scalar.dst, dst), effect, false, choice);
+        }
+    }
+
+    fn vector(&mut self, vector: &Vector, mask_dwords: u32) {
+        let dst = (vector.dst.operand, vector.dst.ty);
+        self.written
+            .extend(slots(dst.0, dst.1.dwords()).chain(slots(vector.mask_dst, mask_dwords)));
+        let sources = vector
+            .src
+            .iter()
+            .enumerate()
+            .filter(|(_, source)| source.ty != Type::Mask);
+        for (index, source) in sources.filter(|_| vector.dpp.is_none()) {
+            let mut choice = None;
+            let effect = match vector.op {
+                VectorOp::Compare(..) | VectorOp::Class(_) => {
+                    self.decisive
+                        .extend(slots(source.operand, source.ty.dwords()));
+                    continue;
+                }
+                VectorOp::Select(_) => {
+                    choice = Some((register(vector.src[2].operand), index == 1));
+                    Effect::Copies
+                }
+                VectorOp::Unary(Unary::Move, _)
+                | VectorOp::Binary(Binary::ShiftLeft | Binary::ShiftRight, _) => Effect::Copies,
+                VectorOp::Binary(Binary::Logic(_) | Binary::Pack, _)
+                | VectorOp::Ternary(
+                    Ternary::InsertBits
+                    | Ternary::AndOr
+                    | Ternary::ShiftOr
+                    | Ternary::Or3
+                    | Ternary::PermuteBytes
+                    | Ternary::AlignBits,
+                    _,
+                ) => Effect::Merges,
+                _ if vector.dst.part != Part::Whole && dst.1.bits() > 16 => Effect::Merges,
+                _ => Effect::Computes,
+            };
+            self.connect(
+                (source.operand, source.ty),
+                dst,
+                effect,
+                source.ty == Type::F64,
+                choice,
+            );
+        }
+    }
+
+    fn memory(&mut self, memory: &Memory) {
+        self.decisive.extend(match memory.address {
+            Address::Flat { base } => slots(base, 2).chain(slots(Operand::None, 0)),
+            Address::Global { base, index } => slots(base, 2).chain(slots(index, 1)),
+            Address::Lds { base } => slots(base, 1).chain(slots(Operand::None, 0)),
+            Address::Scratch { vector, scalar } | Address::Buffer { vector, scalar, .. } => {
+                slots(vector, 1).chain(slots(scalar, 1))
+            }
+        });
+        let (each, results) = match memory.op {
+            MemoryOp::Load { bytes, .. } | MemoryOp::Store { bytes, .. } => {
+                (u32::from(bytes).div_ceil(4), 1)
+            }
+            MemoryOp::LoadPair { bytes, .. } | MemoryOp::StorePair { bytes, .. } => {
+                (u32::from(bytes) / 4, 2)
+            }
+            MemoryOp::Atomic(_, ty) => (ty.dwords(), 1),
+        };
+        self.stored
+            .extend(memory.data.into_iter().flat_map(|data| slots(data, each)));
+        self.written.extend(slots(memory.dst, each * results));
+    }
+
+    fn apply(&self, wave: &Wave, taints: &mut Vec<Taint>) -> Result<(), (Taint, u64)> {
+        let active = if self.is_scalar {
+            wave.all_lanes
+        } else {
+            wave.exec()
+        };
+        let mut made = Vec::new();
+        for taint in taints.iter().filter(|taint| taint.lanes & active != 0) {
+            let is_result = !taint.may_be_stored && self.stored.contains(&taint.slot);
+            if is_result || self.decisive.contains(&taint.slot) {
+                return Err((taint.clone(), active));
+            }
+            for &(_, slot, effect, choice) in self.edges.iter().filter(|edge| edge.0 == taint.slot)
+            {
+                let chosen = choice.map_or(u64::MAX, |(mask, value)| {
+                    let mask = match mask {
+                        Slot::SCC => u64::from(wave.scalar(mask)).wrapping_neg(),
+                        _ => wave.mask(mask),
+                    };
+                    if value { mask } else { !mask }
+                });
+                made.push(Taint {
+                    slot,
+                    lanes: taint.lanes & active & chosen,
+                    may_be_stored: effect == Effect::Merges
+                        || (effect == Effect::Copies && taint.may_be_stored),
+                    ..taint.clone()
+                });
+            }
+        }
+        for taint in taints
+            .iter_mut()
+            .filter(|taint| self.written.contains(&taint.slot))
+        {
+            taint.lanes &= if taint.slot < Slot::V0 { 0 } else { !active };
+        }
+        // One taint for each lane of a register keeps the list short.
+        for mut taint in made {
+            let known = taints.iter().filter(|known| known.slot == taint.slot);
+            taint.lanes &= !known.fold(0, |lanes, known| lanes | known.lanes);
+            taints.push(taint);
+        }
+        taints.retain(|taint| taint.lanes != 0);
+        Ok(())
+    }
+}
+
+/// The step that moves taints as `operation` moves values.
+pub fn follow_values(operation: &Operation, mask_dwords: u32) -> Option<Step> {
+    let mut flow = Dataflow::default();
+    match operation {
+        Operation::Control(_) => return None,
+        Operation::Scalar(scalar) => flow.scalar(*scalar),
+        Operation::ScalarLoad(load) => {
+            flow.is_scalar = true;
+            flow.decisive
+                .extend(slots(load.base, 2).chain(slots(load.index, 1)));
+            flow.written.extend(slots(load.dst, load.dwords.into()));
+        }
+        Operation::Vector(vector) => flow.vector(vector, mask_dwords),
+        Operation::Pair(pair) => pair
+            .iter()
+            .for_each(|vector| flow.vector(vector, mask_dwords)),
+        Operation::Memory(memory) => flow.memory(memory),
+        // Inactive or unused lanes take part in these, so their taints are dropped.
+        Operation::CrossLane(
+            CrossLane::ReadFirstLane { dst, .. }
+            | CrossLane::ReadLane { dst, .. }
+            | CrossLane::WriteLane { dst, .. }
+            | CrossLane::Gather { dst, .. }
+            | CrossLane::Scatter { dst, .. }
+            | CrossLane::Swizzle { dst, .. }
+            | CrossLane::PermuteRow { dst, .. }
+            | CrossLane::SwapHalves { dst, .. }
+            | CrossLane::MoveRelative { dst, .. },
+        ) => {
+            flow.is_scalar = true;
+            flow.written.push(destination(*dst));
+        }
+    }
+    let follow = Step::routine(move |wave, group| {
+        let taints = &mut group.checker.taints.0[wave.number()];
+        match flow.apply(wave, taints) {
+            Ok(()) => Flow::Next,
+            Err((taint, lanes)) => taint.report(lanes, group),
+        }
+    });
+    Some(Step {
+        run: |wave, step, group| match group.checker.taints.0.get(wave.number()) {
+            Some(taints) if !taints.is_empty() => step.run_routine(wave, group),
+            _ => Flow::Next,
+        },
+        ..follow
+    })
+}

@@ -1,0 +1,8 @@
+//! Who runs what, and when: threads take work-groups, and a work-group's waves take turns.
+
+mod executor;
+mod job;
+mod stall;
+mod workgroup;
+
+pub use executor::Executor;

@@ -1,0 +1,126 @@
+//! Notices a work-group whose waves spin without changing anything.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::job::Job;
+use crate::access::Spaces;
+use crate::wave::{Slot, Wave};
+
+/// Rounds for which a state is looked for again. A short spin loop repeats within them.
+const WINDOW: u64 = 16;
+const LONGEST_PAUSE: u64 = 4096;
+/// How long a spin on global memory may last, with nothing else running, before it is taken for a
+/// deadlock. Only the host or another kernel could still end it.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Watches the rounds since a wave last ended or passed a barrier.
+pub struct Stall<'a> {
+    job: &'a Arc<Job>,
+    rounds: u64,
+    /// The round at which the state is next recorded.
+    next_look: u64,
+    state: u64,
+    since: Option<Instant>,
+    /// Since when all the dispatch's threads have been stalled.
+    stuck_since: Option<Instant>,
+}
+
+impl<'a> Stall<'a> {
+    pub fn new(job: &'a Arc<Job>) -> Self {
+        Self {
+            job,
+            rounds: 0,
+            next_look: WINDOW,
+            state: 0,
+            since: None,
+            stuck_since: None,
+        }
+    }
+
+    /// Notes that the work-group has moved on.
+    #[inline]
+    pub fn reset(&mut self) {
+        (self.rounds, self.next_look) = (0, WINDOW);
+        self.end();
+    }
+
+    #[inline]
+    fn end(&mut self) {
+        if self.since.is_some() {
+            (self.since, self.stuck_since) = (None, None);
+            self.job.stalled.fetch_sub(1, Relaxed);
+        }
+    }
+
+    /// Notes a round in which the `running` waves only took turns. Returns whether they will spin
+    /// for ever.
+    pub fn is_endless<'w>(
+        &mut self,
+        running: impl Iterator<Item = &'w Wave>,
+        spaces: &mut Spaces,
+    ) -> bool {
+        self.rounds += 1;
+        if self.rounds < self.next_look {
+            return false;
+        }
+        let state = fingerprint(running, spaces);
+        if self.rounds == self.next_look {
+            self.state = state;
+            spaces.forget_recent();
+        } else if state == self.state {
+            self.next_look = self.rounds + 1;
+            return self.wait() || !spaces.used_global_memory();
+        } else if self.rounds == self.next_look + WINDOW {
+            self.next_look = self.rounds + (4 * self.rounds).min(LONGEST_PAUSE);
+            self.end();
+        }
+        false
+    }
+
+    /// Gives way to whatever the work-group waits for. Returns whether patience has run out.
+    fn wait(&mut self) -> bool {
+        let since = self.since.get_or_insert_with(|| {
+            self.job.stalled.fetch_add(1, Relaxed);
+            Instant::now()
+        });
+        let waited = since.elapsed();
+        if waited < Duration::from_micros(500) {
+            thread::yield_now();
+            return false;
+        }
+        thread::sleep((waited / 8).min(Duration::from_millis(10)));
+        if self.job.is_stuck() {
+            return self.stuck_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+        }
+        self.stuck_since = None;
+        false
+    }
+}
+
+impl Drop for Stall<'_> {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+fn fingerprint<'w>(waves: impl Iterator<Item = &'w Wave>, spaces: &Spaces) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    spaces.lds().hash(&mut hasher);
+    for wave in waves {
+        wave.pc.hash(&mut hasher);
+        for (shape, row) in wave.shapes[..Slot::VECTOR_TEMPORARIES.index()]
+            .iter()
+            .zip(&wave.rows)
+        {
+            match shape.is_irregular() {
+                true => row.0[..wave.lanes()].hash(&mut hasher),
+                false => shape.hash(&mut hasher),
+            }
+        }
+    }
+    hasher.finish()
+}

@@ -1,0 +1,167 @@
+//! Vector ALU instructions. Modifiers become steps of their own, so the operation's has none.
+
+use super::{Block, cross_lane, destination, overlap, register};
+use crate::alu::{Semantics, modifier, scalar};
+use crate::isa::{
+    Destination, Extension, Operand, OutputScale, Part, Rest, Source, Type, Unary, Vector, VectorOp,
+};
+use crate::step::{Input, Step};
+use crate::wave::Slot;
+
+fn dwords(ty: Type) -> usize {
+    ty.dwords() as usize
+}
+
+impl Block {
+    pub(super) fn vector(&mut self, vector: Vector) -> Option<()> {
+        match self.indexing {
+            Some(mode) => self.indexed_move(vector, mode),
+            None => {
+                let inputs = vector.src.map(|source| self.input(source.operand));
+                self.vector_of(vector, inputs)
+            }
+        }
+    }
+
+    pub(super) fn pair(&mut self, [first, second]: [Vector; 2]) -> Option<()> {
+        let written = (destination(first.dst.operand), dwords(first.dst.ty));
+        let later_inputs = second.src.map(|source| {
+            let input = self.input(source.operand);
+            match overlap(written, (input.slot, dwords(source.ty))) {
+                true => self.apply(modifier::copy(), &[input]),
+                false => input,
+            }
+        });
+        self.vector(first)?;
+        self.vector_of(second, later_inputs)
+    }
+
+    fn indexed_move(&mut self, vector: Vector, mode: u8) -> Option<()> {
+        let VectorOp::Unary(Unary::Move, Type::U32) = vector.op else {
+            return None;
+        };
+        let source = vector.src[0].operand;
+        let relative = [
+            mode & 8 != 0,
+            mode & 1 != 0 && matches!(source, Operand::Vgpr(_)),
+        ];
+        let (dst, src) = (destination(vector.dst.operand), self.input(source));
+        self.push(cross_lane::move_relative(dst, src, relative, 0xff));
+        Some(())
+    }
+
+    /// Runs an operation into a temporary.
+    pub(super) fn apply(&mut self, semantics: Semantics, inputs: &[Input]) -> Input {
+        let result = self.vector_temporary();
+        self.push(semantics.step(result, inputs));
+        result.into()
+    }
+
+    fn vector_of(&mut self, vector: Vector, mut inputs: [Input; 3]) -> Option<()> {
+        let signature = vector.op.signature();
+        let semantics = Semantics::of(vector.op, vector.clamp)?;
+        if let Some(dpp) = vector.dpp {
+            let (source, moved) = (usize::from(dpp.source), self.vector_temporary());
+            let dwords = dwords(vector.src[source].ty);
+            self.push(cross_lane::dpp(dpp, moved, inputs[source], dwords));
+            inputs[source] = moved.into();
+        }
+        let arity = signature.src.iter().flatten().count();
+        for (index, input) in inputs[..arity].iter_mut().enumerate() {
+            *input = self.modified(*input, vector.src[index], semantics.can_negate(index));
+        }
+
+        let Destination {
+            operand,
+            ty,
+            part,
+            rest,
+        } = vector.dst;
+        let is_float = signature.dst.is_some_and(Type::is_float);
+        let scales = is_float && vector.scale != OutputScale::One;
+        let clamps = is_float && vector.clamp;
+        let is_whole = part == Part::Whole
+            || signature.dst.is_none()
+            || (part, rest) == (Part::Word(0), Rest::Zero) && semantics.gives_word();
+        let dst = destination(operand);
+        let result = if is_whole {
+            dst
+        } else {
+            self.vector_temporary()
+        };
+
+        let mask = match vector.mask_dst {
+            _ if !vector.writes_exec => destination(vector.mask_dst),
+            Operand::None if vector.dpp.is_none() => Slot::EXEC,
+            Operand::None => self.scalar_temporary(),
+            operand => destination(operand),
+        };
+        let mask_high = if self.mask_dwords() == 2 {
+            mask.plus(1)
+        } else {
+            Slot::DISCARD
+        };
+        self.push(Step {
+            mask_dst: [mask, mask_high],
+            ..semantics.step(result, &inputs[..arity])
+        });
+
+        if scales {
+            let exponent = Input::constant(modifier::scale_exponent(vector.scale) as u64);
+            self.push(modifier::scale(ty).step(result, &[result.into(), exponent]));
+        }
+        if clamps {
+            self.push(modifier::clamp(ty).step(result, &[result.into()]));
+        }
+        if !is_whole {
+            self.insert(operand, part, rest, result.into());
+        }
+        if vector.dpp.is_some() {
+            self.set_exec(Slot::SAVED_EXEC);
+        }
+        if vector.writes_exec && mask != Slot::EXEC {
+            self.set_exec(mask);
+        }
+        Some(())
+    }
+
+    pub(super) fn insert(&mut self, dst: Operand, part: Part, rest: Rest, value: Input) {
+        let old = if rest == Rest::Preserve {
+            register(dst)
+        } else {
+            Slot::ZERO
+        };
+        let inputs = [
+            value,
+            old.into(),
+            Input::constant(modifier::part_mask(part).into()),
+        ];
+        self.push(modifier::insert(part, rest).step(destination(dst), &inputs));
+    }
+
+    fn set_exec(&mut self, mask: Slot) {
+        self.push(Step::new(
+            scalar::copy(self.mask_dwords()),
+            Slot::EXEC,
+            &[mask.into()],
+        ));
+    }
+
+    /// Applies a source's part, `abs` and `neg`.
+    fn modified(&mut self, mut input: Input, source: Source, can_negate: bool) -> Input {
+        let is_low_half = source.part == Part::Word(0) && source.ty.bits() == 16;
+        if source.extension == Extension::Half || (source.part != Part::Whole && !is_low_half) {
+            input = self.apply(modifier::extract(source.part, source.extension), &[input]);
+        }
+        let sign = 1 << (source.ty.bits() - 1);
+        let keep = if source.abs { !sign } else { u64::MAX };
+        let flip = if source.neg { sign } else { 0 };
+
+        if input.slot == Slot::ZERO || (!source.abs && (!source.neg || can_negate)) {
+            input.constant = input.constant & keep ^ flip;
+            return input;
+        }
+        let inputs = [input, Input::constant(keep), Input::constant(flip)];
+        self.apply(modifier::change_sign(source.ty), &inputs)
+    }
+}
