@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use super::{Hsa, bindings::Functions};
 use crate::{Result, error};
 
-const NAMES: [&str; 2] = ["libhsa-runtime64.so", "libhsa-runtime64.so.1"];
+/// The soname comes first: it finds the copy that the process may already use, and every
+/// installation has it, so a link left by another one's development package cannot win.
+const NAMES: [&str; 2] = ["libhsa-runtime64.so.1", "libhsa-runtime64.so"];
 
 impl Hsa {
     /// Opens the first library that has every function, and tells which one that was.

@@ -81,55 +81,43 @@ fn copy_size(size: i64, addresses: [u64; 2]) -> Result<usize> {
     byte_count(size)
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_data_submit_async(
-    number: i32,
-    target: u64,
-    host: *const u8,
-    size: i64,
-    info: Option<&mut AsyncInfo>,
-) -> i32 {
-    // SAFETY: libomptarget keeps both ranges until it has synchronised.
-    on_stream(number, info, |stream| unsafe {
-        stream.copy_to_device(target, host, copy_size(size, [target, host as u64])?)
-    })
+/// Defines a copy's blocking entry point, and the one that takes an async info as well.
+macro_rules! copy_entry_points {
+    ($blocking:ident, $asynchronous:ident, ($number:ident: i32, $($name:ident: $type:ty),*), |$stream:ident| $copy:expr) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $blocking($number: i32, $($name: $type),*) -> i32 {
+            // SAFETY: libomptarget passes valid ranges, and this call waits.
+            on_stream($number, None, |$stream| unsafe { $copy })
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $asynchronous($number: i32, $($name: $type),*, info: Option<&mut AsyncInfo>) -> i32 {
+            // SAFETY: libomptarget keeps both ranges until it has synchronised.
+            on_stream($number, info, |$stream| unsafe { $copy })
+        }
+    };
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_data_submit(
-    number: i32,
-    target: u64,
-    host: *const u8,
-    size: i64,
-) -> i32 {
-    // SAFETY: the contract is the same.
-    unsafe { __tgt_rtl_data_submit_async(number, target, host, size, None) }
-}
+copy_entry_points!(
+    __tgt_rtl_data_submit,
+    __tgt_rtl_data_submit_async,
+    (number: i32, target: u64, host: *const u8, size: i64),
+    |stream| stream.copy_to_device(target, host, copy_size(size, [target, host as u64])?)
+);
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_data_retrieve_async(
-    number: i32,
-    host: *mut u8,
-    target: u64,
-    size: i64,
-    info: Option<&mut AsyncInfo>,
-) -> i32 {
-    // SAFETY: libomptarget keeps both ranges until it has synchronised.
-    on_stream(number, info, |stream| unsafe {
-        stream.copy_to_host(host, target, copy_size(size, [target, host as u64])?)
-    })
-}
+copy_entry_points!(
+    __tgt_rtl_data_retrieve,
+    __tgt_rtl_data_retrieve_async,
+    (number: i32, host: *mut u8, target: u64, size: i64),
+    |stream| stream.copy_to_host(host, target, copy_size(size, [target, host as u64])?)
+);
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_data_retrieve(
-    number: i32,
-    host: *mut u8,
-    target: u64,
-    size: i64,
-) -> i32 {
-    // SAFETY: the contract is the same.
-    unsafe { __tgt_rtl_data_retrieve_async(number, host, target, size, None) }
-}
+copy_entry_points!(
+    __tgt_rtl_data_exchange,
+    __tgt_rtl_data_exchange_async,
+    (from: i32, source: u64, to: i32, destination: u64, size: i64),
+    |stream| stream.copy_between(destination, device(to)?, source, copy_size(size, [source, destination])?)
+);
 
 /// Any two of our devices will do: GPUs that are not peers copy through the host.
 #[unsafe(no_mangle)]
@@ -138,36 +126,4 @@ extern "C" fn __tgt_rtl_is_data_exchangable(from: i32, to: i32) -> i32 {
         0,
         || Ok((device(from).is_ok() && device(to).is_ok()).into()),
     )
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_data_exchange_async(
-    from: i32,
-    source: u64,
-    to: i32,
-    destination: u64,
-    size: i64,
-    info: Option<&mut AsyncInfo>,
-) -> i32 {
-    // SAFETY: libomptarget keeps both ranges until it has synchronised.
-    on_stream(from, info, |stream| unsafe {
-        stream.copy_between(
-            destination,
-            device(to)?,
-            source,
-            copy_size(size, [source, destination])?,
-        )
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_data_exchange(
-    from: i32,
-    source: u64,
-    to: i32,
-    destination: u64,
-    size: i64,
-) -> i32 {
-    // SAFETY: the contract is the same.
-    unsafe { __tgt_rtl_data_exchange_async(from, source, to, destination, size, None) }
 }

@@ -2,6 +2,9 @@
 //!
 //! Their safety contract is libomptarget's: pointers are valid for what the call does with them.
 //! Null, where a pointer is needed, and a wrong device number are reported as failures.
+//!
+//! No entry point calls another: plugins are loaded globally, so the name would bind to that of
+//! the first one loaded.
 
 mod abi;
 mod devices;

@@ -160,11 +160,13 @@ pub unsafe fn image_for(image: &Image, device: &Device) -> Result<&'static [u8]>
 }
 
 /// Not 0 if the image fits a GPU.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_is_valid_binary(image: Option<&Image>) -> i32 {
+///
+/// # Safety
+/// `image` is live.
+unsafe fn is_valid(image: Option<&Image>) -> i32 {
     let Some(image) = image else { return 0 };
     guard(0, || {
-        // SAFETY: libomptarget passes a live image.
+        // SAFETY: the caller vouches for the image.
         let (bytes, images) = unsafe { (image.bytes(), family(image)) };
         let verdict = Runtime::peek(|devices| {
             let usable = devices
@@ -183,14 +185,20 @@ unsafe extern "C" fn __tgt_rtl_is_valid_binary(image: Option<&Image>) -> i32 {
     })
 }
 
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_is_valid_binary(image: Option<&Image>) -> i32 {
+    // SAFETY: libomptarget passes a live image.
+    unsafe { is_valid(image) }
+}
+
 /// The second argument names the image's target, which the image itself does more reliably.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_rtl_is_valid_binary_info(
     image: Option<&Image>,
     _: *const c_void,
 ) -> i32 {
-    // SAFETY: the contract is the same.
-    unsafe { __tgt_rtl_is_valid_binary(image) }
+    // SAFETY: libomptarget passes a live image.
+    unsafe { is_valid(image) }
 }
 
 #[unsafe(no_mangle)]

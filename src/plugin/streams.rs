@@ -95,8 +95,8 @@ unsafe extern "C" fn __tgt_rtl_launch_kernel(
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_synchronize(number: i32, info: Option<&mut AsyncInfo>) -> i32 {
+#[inline]
+fn synchronize(number: i32, info: Option<&mut AsyncInfo>) -> i32 {
     status(|| {
         device(number)?;
         let _span = trace::span(|| "wait".to_owned());
@@ -104,6 +104,11 @@ unsafe extern "C" fn __tgt_rtl_synchronize(number: i32, info: Option<&mut AsyncI
             .take_stream()
             .map_or(Ok(()), |mut stream| stream.synchronize())
     })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_synchronize(number: i32, info: Option<&mut AsyncInfo>) -> i32 {
+    synchronize(number, info)
 }
 
 /// Clears the queue word if the work is done.
@@ -148,8 +153,7 @@ unsafe extern "C" fn __tgt_rtl_release_async_info(
     number: i32,
     owned: Option<Box<OwnedAsyncInfo>>,
 ) -> i32 {
-    // SAFETY: the info is one that `init_async_info` made.
-    unsafe { __tgt_rtl_synchronize(number, owned.map(|owned| owned.info).as_mut()) }
+    synchronize(number, owned.map(|owned| owned.info).as_mut())
 }
 
 /// libomptarget makes an event for every mapping, so they are recycled.
