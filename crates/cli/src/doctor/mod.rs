@@ -116,7 +116,7 @@ impl Options {
             let product = device.info().product_name.unwrap_or_default();
             findings.add(
                 Level::Fine,
-                format_args!("GPU {}: {} ({product})", device.index(), device.target_id()),
+                format_args!("GPU {}: {}, {product}", device.index(), device.target_id()),
             );
         }
         check_settings(devices, &mut findings);
