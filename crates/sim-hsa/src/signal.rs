@@ -206,7 +206,7 @@ impl Signal {
     }
 
     /// Ends work that ran in the calling thread.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&self) {
         self.update(|value| value.fetch_sub(1, SeqCst));
     }

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use crate::api::FUNCTIONS;
 use crate::runtime::Runtime;
@@ -54,8 +54,41 @@ const FIRST_GPU: usize = FIRST_CALL + FUNCTIONS.len();
 const COUNT: usize = FIRST_GPU + MAX_GPUS * GPU_COUNTER_NAMES.len();
 
 /// Written by one thread at a time. Sums wrap, since one thread may free what another made.
-#[repr(align(128))]
-pub struct Tally([AtomicU64; COUNT]);
+#[repr(C, align(128))]
+pub struct Tally {
+    /// The [`thread_key`] of that thread, or 0.
+    owner: AtomicUsize,
+    counts: [AtomicU64; COUNT],
+}
+
+/// Tallies by a hash of their owner. In a shared library a thread-local variable costs a call,
+/// which would be a sixth of all that instant mode does.
+static SHORTCUTS: [AtomicPtr<Tally>; 1 << SHORTCUT_BITS] =
+    [const { AtomicPtr::new(std::ptr::null_mut()) }; _];
+const SHORTCUT_BITS: u32 = 10;
+
+/// A number other than 0 that no other live thread has.
+#[inline(always)]
+fn thread_key() -> usize {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the ABI keeps the thread pointer at this place.
+    unsafe {
+        let key;
+        std::arch::asm!("mov {}, fs:0", out(reg) key, options(nostack, nomem, pure, preserves_flags));
+        key
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    // SAFETY: has no preconditions.
+    unsafe {
+        libc::pthread_self() as usize
+    }
+}
+
+#[inline(always)]
+fn shortcut(key: usize) -> &'static AtomicPtr<Tally> {
+    &SHORTCUTS
+        [((key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHORTCUT_BITS)) as usize]
+}
 
 struct Tallies {
     all: Vec<&'static Tally>,
@@ -72,7 +105,10 @@ struct ReturnOnExit;
 
 impl Drop for ReturnOnExit {
     fn drop(&mut self) {
-        lock(&TALLIES).spare.extend(MINE.take());
+        if let Some(tally) = MINE.take() {
+            tally.owner.store(0, Relaxed);
+            lock(&TALLIES).spare.push(tally);
+        }
     }
 }
 
@@ -82,8 +118,18 @@ thread_local! {
 }
 
 impl Tally {
-    #[inline]
+    #[inline(always)]
     pub fn mine() -> &'static Self {
+        let key = thread_key();
+        // SAFETY: tallies are never freed.
+        match unsafe { shortcut(key).load(Acquire).as_ref() } {
+            Some(tally) if tally.owner.load(Relaxed) == key => tally,
+            _ => Self::look_up(),
+        }
+    }
+
+    #[cold]
+    fn look_up() -> &'static Self {
         MINE.get().unwrap_or_else(Self::adopt)
     }
 
@@ -93,17 +139,22 @@ impl Tally {
         let _ = RETURN.try_with(|_| ());
         let mut tallies = lock(&TALLIES);
         let tally = tallies.spare.pop().unwrap_or_else(|| {
-            let tally = Box::leak(Box::new(Self([const { AtomicU64::new(0) }; COUNT])));
+            let tally = Box::leak(Box::new(Self {
+                owner: AtomicUsize::new(0),
+                counts: [const { AtomicU64::new(0) }; COUNT],
+            }));
             tallies.all.push(tally);
             tally
         });
         MINE.set(Some(tally));
+        tally.owner.store(thread_key(), Relaxed);
+        shortcut(thread_key()).store(std::ptr::from_ref(tally).cast_mut(), Release);
         tally
     }
 
     #[inline]
     fn bump(&self, index: usize, amount: u64) {
-        let cell = &self.0[index];
+        let cell = &self.counts[index];
         cell.store(cell.load(Relaxed).wrapping_add(amount), Relaxed);
     }
 
@@ -143,7 +194,7 @@ pub fn total(counter: Counter) -> u64 {
 fn sum(index: usize) -> u64 {
     let tallies = lock(&TALLIES);
     tallies.all.iter().fold(0, |sum, tally| {
-        tally.0[index].load(Relaxed).wrapping_add(sum)
+        tally.counts[index].load(Relaxed).wrapping_add(sum)
     })
 }
 

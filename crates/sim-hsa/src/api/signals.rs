@@ -1,7 +1,7 @@
-//! Signals. Every memory order is served by the strongest.
+//! Signals. A weak memory order is served by a stronger one.
 
 use std::sync::atomic::AtomicI64;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use super::arguments::{List, Out};
 use crate::events::Watch;
@@ -114,15 +114,25 @@ fn no_such_signal(function: &str, handle: u64) -> ! {
 }
 
 #[inline]
-fn store(function: &'static str, handle: u64, value: i64) {
-    if let Some(queue) = Signal::doorbell_queue(handle)
-        && let Some(runtime) = Runtime::existing()
-    {
-        // SAFETY: a doorbell is destroyed before its queue is.
-        unsafe { &*(queue as *const Queue) }.ring_doorbell(runtime, value as u64);
-    } else {
-        existing(function, handle).update(|cell| cell.swap(value, SeqCst));
+fn store(
+    function: &'static str,
+    handle: u64,
+    value: i64,
+    exchange: impl FnOnce(&AtomicI64) -> i64,
+) {
+    match Signal::find(handle) {
+        Ok(signal) => _ = signal.update(exchange),
+        Err(_) => ring_doorbell(function, handle, value as u64),
     }
+}
+
+#[inline(never)]
+fn ring_doorbell(function: &'static str, handle: u64, index: u64) {
+    let Some((queue, runtime)) = Signal::doorbell_queue(handle).zip(Runtime::existing()) else {
+        no_such_signal(function, handle)
+    };
+    // SAFETY: a doorbell is destroyed before its queue is.
+    unsafe { &*(queue as *const Queue) }.ring_doorbell(runtime, index);
 }
 
 /// Exports one body under several names. In it, the first identifier is the function's name.
@@ -146,9 +156,18 @@ macro_rules! updates {
 family!(function (signal: u64) -> i64 { existing(function, signal).load() }:
     hsa_signal_load_relaxed hsa_signal_load_scacquire hsa_signal_load_acquire);
 
-family!(function (signal: u64, value: i64) -> () { store(function, signal, value) }:
-    hsa_signal_store_relaxed hsa_signal_store_screlease hsa_signal_store_release
-    hsa_signal_silent_store_relaxed hsa_signal_silent_store_screlease);
+family!(function (signal: u64, value: i64) -> () {
+    store(function, signal, value, |cell| cell.swap(value, SeqCst))
+}: hsa_signal_store_relaxed hsa_signal_store_screlease hsa_signal_store_release);
+
+// Without a full fence a thread that is just going to sleep may be missed, as HSA allows here.
+family!(function (signal: u64, value: i64) -> () {
+    store(function, signal, value, |cell| {
+        let old = cell.load(Relaxed);
+        cell.store(value, Release);
+        old
+    })
+}: hsa_signal_silent_store_relaxed hsa_signal_silent_store_screlease);
 
 family!(function (signal: u64, comparison: u32, operand: i64, timeout: u64, _hint: u32) -> i64 {
     let Some(condition) = Condition::new(comparison, operand) else {

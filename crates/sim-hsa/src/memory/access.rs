@@ -21,7 +21,7 @@ unsafe impl Send for Span {}
 
 impl Span {
     /// What `agent` sees at `address`, or `None` if it may not access all `size` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn new(agent: &Agent, address: u64, size: u64) -> Option<Self> {
         match Slot::at(address) {
             Some(slot) => Self::within(slot, address, size).filter(|_| slot.admits(agent)),
@@ -32,7 +32,7 @@ impl Span {
     }
 
     /// A part of `slot`, whoever may access it.
-    #[inline]
+    #[inline(always)]
     pub fn within(slot: &'static Slot, address: u64, size: u64) -> Option<Self> {
         let offset = address
             .checked_sub(slot.start())
@@ -109,19 +109,20 @@ impl Slot {
         Lease(self)
     }
 
-    /// What the slot holds or held, after "a".
-    pub fn describe_contents(&self, topology: &Topology) -> String {
+    /// Where `address` lies in what the slot holds or held.
+    pub fn locate(&self, topology: &Topology, address: u64) -> String {
         let pool = self.pool(topology);
         let what = if self.backing == super::Backing::Borrowed {
-            "range of locked host memory".to_owned()
+            "of locked host memory".to_owned()
         } else if self.state() == State::Image {
-            "loaded image".to_owned()
+            "of a loaded image".to_owned()
         } else if pool.is_on_host() {
-            "host pool allocation".to_owned()
+            "from a host pool".to_owned()
         } else {
-            format!("allocation on GPU {}", pool.owner - 1)
+            format!("allocated on GPU {}", pool.owner - 1)
         };
-        format!("{}-byte {what}", self.size())
+        let offset = address.wrapping_sub(self.start()) as i64;
+        format!("at offset {offset} of {} bytes {what}", self.size())
     }
 }
 
@@ -175,20 +176,14 @@ impl Denial {
 
     /// Completes "the address is ...".
     pub fn explain(&self, runtime: &Runtime, agent: &Agent, address: u64) -> String {
-        let place = |slot: &Slot| {
-            let offset = address.wrapping_sub(slot.start()) as i64;
-            format!(
-                "at offset {offset} of a {}",
-                slot.describe_contents(&runtime.topology)
-            )
-        };
+        let place = |slot: &Slot| slot.locate(&runtime.topology, address);
         match self {
             Self::Null => format!("{address} bytes from null; OpenMP passes null for a pointer whose data is not mapped"),
             Self::Unmapped => "in no allocation of the host or of a GPU".to_owned(),
             Self::Pageable => format!("in host memory that was neither mapped to {agent} nor pinned, and xnack is off"),
             Self::LockedElsewhere => "in locked host memory, which a GPU sees only at the address that hsa_amd_memory_lock returned".to_owned(),
             Self::ReadOnly => "in read-only host memory, or at the very end of a host mapping".to_owned(),
-            Self::Freed(slot) => format!("{} that was freed", place(slot)),
+            Self::Freed(slot) => format!("{} and since freed", place(slot)),
             Self::NoAccess(slot) => format!("{}, to which {agent} was not given access", place(slot)),
             Self::OutOfBounds(slot) => place(slot),
         }

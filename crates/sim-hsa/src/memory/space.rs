@@ -62,6 +62,9 @@ pub struct Slot {
 }
 
 struct Chunk {
+    base: u64,
+    /// Of each slot's size.
+    bits: u32,
     slots: Box<[Slot]>,
 }
 
@@ -71,7 +74,7 @@ static CHUNKS: Level<Level<Chunk>> = [const { AtomicPtr::new(std::ptr::null_mut(
 
 impl Slot {
     /// The slot that covers `address`. Safe in a signal handler.
-    #[inline]
+    #[inline(always)]
     pub fn at(address: u64) -> Option<&'static Self> {
         let number = address as usize >> CHUNK_BITS;
         let level = CHUNKS.get(number >> LEVEL_BITS)?.load(Acquire);
@@ -81,10 +84,9 @@ impl Slot {
                 .load(Acquire)
                 .as_ref()?
         };
-        let first = chunk.slots.first()?;
         chunk
             .slots
-            .get(((address - first.base) >> first.bits) as usize)
+            .get(((address - chunk.base) >> chunk.bits) as usize)
     }
 
     #[inline]
@@ -104,7 +106,7 @@ impl Slot {
 
     #[inline]
     pub fn is_live(&self) -> bool {
-        !matches!(self.state(), State::Unused | State::Freed)
+        (State::Allocation as u8..=State::Lock as u8).contains(&self.state.load(Acquire))
     }
 
     #[inline]
@@ -256,6 +258,8 @@ fn new_chunk(backing: Backing, bits: u32, shadowed: bool) -> Option<&'static [Sl
         fences: Fences::default(),
     });
     let chunk: &Chunk = Box::leak(Box::new(Chunk {
+        base: base as u64,
+        bits,
         slots: slots.collect(),
     }));
     for number in base >> CHUNK_BITS..(base + bytes) >> CHUNK_BITS {

@@ -23,7 +23,7 @@ impl Copy {
     /// # Safety
     ///
     /// An end that is in ordinary host memory must stay valid until the copy has run.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(
         runtime: &Runtime,
         engine: &'static Agent,
@@ -31,14 +31,15 @@ impl Copy {
         source: u64,
         size: u64,
     ) -> Result<Self> {
-        let span = |role, address| {
-            Span::new(engine, address, size)
-                .ok_or_else(|| refuse(runtime, engine, role, address, size))
-        };
+        let (to, from) = (
+            Span::new(engine, destination, size),
+            Span::new(engine, source, size),
+        );
         let copy = Self {
             engine,
-            destination: span("destination", destination)?,
-            source: span("source", source)?,
+            destination: to
+                .ok_or_else(|| refuse(runtime, engine, "destination", destination, size))?,
+            source: from.ok_or_else(|| refuse(runtime, engine, "source", source, size))?,
             size: size as usize,
         };
         if (copy.destination.host as u64).abs_diff(copy.source.host as u64) < size {
@@ -49,7 +50,7 @@ impl Copy {
     }
 
     /// The handles in `dependencies` must have been checked.
-    #[inline]
+    #[inline(always)]
     pub fn submit(
         self,
         runtime: &'static Runtime,
@@ -100,7 +101,7 @@ impl Copy {
             .submit_copy(runtime, engine, inbound, task);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn run(&self) {
         // SAFETY: the spans are this long. Slots are never unmapped, and `new` covers the rest.
         unsafe { self.destination.copy_from(self.source, self.size) };
@@ -114,7 +115,7 @@ impl Copy {
 fn refuse(runtime: &Runtime, engine: &Agent, role: &str, address: u64, size: u64) -> Status {
     let denial = Denial::find(runtime, engine, address);
     let message = format!(
-        "hsa_amd_memory_async_copy: {}: the {role} of a {size}-byte copy by {engine} is {}",
+        "hsa_amd_memory_async_copy: {}: the {role} of a copy of {size} bytes by {engine} is {}",
         denial.title(),
         denial.explain(runtime, engine, address)
     );

@@ -184,14 +184,11 @@ impl Diagnosis<'_> {
     /// An access to memory that the kernel may use.
     fn global(&self, access: &Access) -> String {
         match Slot::at(access.address) {
-            Some(slot) => {
-                let offset = access.address.wrapping_sub(slot.start());
-                format!(
-                    "{} at offset {offset} of a {}",
-                    verb(access),
-                    slot.describe_contents(&self.runtime.topology)
-                )
-            }
+            Some(slot) => format!(
+                "{} {}",
+                verb(access),
+                slot.locate(&self.runtime.topology, access.address)
+            ),
             None => format!("{} at {:#x}", verb(access), access.address),
         }
     }

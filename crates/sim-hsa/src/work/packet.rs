@@ -8,7 +8,7 @@ use crate::signal::Signal;
 use crate::stats::{Counter, GpuCounter, Tally};
 
 #[derive(Clone, Copy)]
-#[repr(C, align(64))]
+#[repr(C)]
 pub struct Packet(pub [u64; 8]);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
