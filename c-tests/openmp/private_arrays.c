@@ -8,6 +8,7 @@ int main(void) {
 #pragma omp target teams distribute parallel for map(from : picked, ran_on_device)
   for (int i = 0; i < N; i++) {
     short values[LENGTH];
+#pragma nounroll
     for (int count = 0; count < LENGTH; count++) {
       int value = count * (1 + i % (LENGTH - 1)) % LENGTH + i, at = count;
       for (; at > 0 && values[at - 1] > value; at--)
