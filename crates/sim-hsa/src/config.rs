@@ -13,6 +13,8 @@ pub struct Config {
     pub visible: Option<String>,
     /// `HSA_XNACK`.
     pub xnack: bool,
+    /// `HSA_ENABLE_SDMA`. Without them there are no rectangular copies.
+    pub copy_engines: bool,
     /// Packets retire and copies happen in the calling thread, and kernels are not executed.
     pub instant: bool,
     pub check: bool,
@@ -31,11 +33,8 @@ impl Config {
             devices: setting("OMPRTL_SIM_DEVICES", "a list of target IDs", list)?
                 .unwrap_or_else(|| vec![DEFAULT_PROCESSOR.to_owned()]),
             visible: std::env::var("ROCR_VISIBLE_DEVICES").ok(),
-            xnack: setting("HSA_XNACK", "0 or 1", |text| {
-                // ROCr knows no other spelling.
-                ["0", "1"].contains(&text).then(|| text == "1")
-            })?
-            .unwrap_or(false),
+            xnack: rocr_switch("HSA_XNACK")?.unwrap_or(false),
+            copy_engines: rocr_switch("HSA_ENABLE_SDMA")?.unwrap_or(true),
             instant: setting("OMPRTL_SIM_MODE", "execute or instant", |text| {
                 ["execute", "instant"]
                     .contains(&text)
@@ -71,6 +70,13 @@ fn setting<T>(
             .map(Some)
             .ok_or_else(|| format!("{name} is {value:?}, but should be {expected}")),
     }
+}
+
+/// ROCr knows no other spelling than these.
+fn rocr_switch(name: &str) -> Result<Option<bool>, String> {
+    setting(name, "0 or 1", |text| {
+        ["0", "1"].contains(&text).then(|| text == "1")
+    })
 }
 
 fn path(name: &str) -> Option<PathBuf> {

@@ -10,7 +10,72 @@ use crate::runtime::Runtime;
 use crate::signal::Signal;
 use crate::stats::{self, Counter};
 use crate::status::{Result, Status, require};
-use crate::work::Copy;
+use crate::work::{Rectangle, Strides, Transfer};
+
+/// `hsa_pitched_ptr_t`.
+#[repr(C)]
+struct Pitched {
+    base: u64,
+    pitch: u64,
+    slice: u64,
+}
+
+impl Pitched {
+    /// The address and strides of a rectangle, if a copy engine can reach it.
+    fn locate(&self, offset: &[u32; 3], range: &[u32; 3]) -> Result<(u64, Strides)> {
+        // What an engine's packet can hold, in elements of up to 16 bytes.
+        const MAX_PITCH: u64 = 1 << 19;
+        const MAX_SLICE: u64 = 1 << 28;
+        let ([x, y, z], [width, rows, layers]) = (offset.map(u64::from), range.map(u64::from));
+        let aligned = (self.base | self.pitch | self.slice).is_multiple_of(4);
+        let height_fits = if self.slice == 0 {
+            layers == 1
+        } else {
+            (y + rows).saturating_mul(self.pitch) <= self.slice
+        };
+        let element_bits = (self.pitch | width | (x % 4) | 16).trailing_zeros();
+        let (pitch, slice) = (self.pitch >> element_bits, self.slice >> element_bits);
+        // ROCr turns the rows of a single layer into layers if they are far apart.
+        let encodable = if layers == 1 {
+            pitch <= MAX_SLICE
+        } else {
+            pitch <= MAX_PITCH && slice <= MAX_SLICE
+        };
+        let valid =
+            self.base != 0 && aligned && x + width <= self.pitch && height_fits && encodable;
+        require(valid, Status::INVALID_ARGUMENT)?;
+        let strides = Strides {
+            row: self.pitch,
+            layer: self.slice,
+        };
+        Ok((
+            self.base
+                .saturating_add(x)
+                .saturating_add(strides.offset(y, z)),
+            strides,
+        ))
+    }
+}
+
+#[inline(always)]
+fn checked_dependencies<'a>(list: &List<u64>, count: u32) -> Result<&'a [u64]> {
+    let handles = list.get(count as usize).map_err(|status| {
+        report::refuse(
+            status,
+            "cannot copy: the dependency list must be null exactly when it is empty",
+        )
+    })?;
+    handles
+        .iter()
+        .try_for_each(|&handle| Signal::find(handle).map(drop))?;
+    Ok(handles)
+}
+
+#[cold]
+fn copy_nothing() -> Result {
+    report::error("a copy of 0 bytes succeeds, but never completes its signal");
+    Ok(())
+}
 
 /// For the blocking calls, in which the runtime itself picks an agent that has access.
 fn any_agents_span(runtime: &Runtime, function: &str, address: u64, size: u64) -> Result<Span> {
@@ -41,26 +106,66 @@ fallible!(
         completion: u64,
     ) -> Result {
         require(destination != 0 && source != 0, Status::INVALID_ARGUMENT)?;
-        let dependencies = dependencies.get(count as usize).map_err(|status| {
-            report::refuse(status, "hsa_amd_memory_async_copy: the dependency list must be null exactly when it is empty")
-        })?;
+        let dependencies = checked_dependencies(&dependencies, count)?;
         let (to, from) = (
             runtime.topology.agent(destination_agent)?,
             runtime.topology.agent(source_agent)?,
         );
-        dependencies
-            .iter()
-            .try_for_each(|&handle| Signal::find(handle).map(drop))?;
+
         let completion = Signal::find(completion)?;
         if size == 0 {
-            report::error(
-                "hsa_amd_memory_async_copy: a copy of 0 bytes succeeds, but never completes its signal",
-            );
-            return Ok(());
+            return copy_nothing();
         }
         let engine = if from.gpu.is_some() { from } else { to };
         // SAFETY: the caller keeps both buffers until the completion signal says that it may not.
-        let copy = unsafe { Copy::new(runtime, engine, destination, source, size) }?;
+        let copy = unsafe { Transfer::linear(runtime, engine, destination, source, size) }?;
+        copy.submit(runtime, dependencies, completion);
+        Ok(())
+    }
+
+    fn hsa_amd_memory_async_copy_rect(
+        runtime: &'static Runtime,
+        destination: Option<&Pitched>,
+        destination_offset: Option<&[u32; 3]>,
+        source: Option<&Pitched>,
+        source_offset: Option<&[u32; 3]>,
+        range: Option<&[u32; 3]>,
+        agent: u64,
+        direction: u32,
+        count: u32,
+        dependencies: List<u64>,
+        completion: u64,
+    ) -> Result {
+        const HOST_TO_HOST: u32 = 0;
+        let (Some((to, to_offset)), Some((from, from_offset)), Some(range)) = (
+            destination.zip(destination_offset),
+            source.zip(source_offset),
+            range,
+        ) else {
+            return Err(Status::INVALID_ARGUMENT);
+        };
+        require(direction != HOST_TO_HOST, Status::INVALID_ARGUMENT)?;
+        let dependencies = checked_dependencies(&dependencies, count)?;
+        let (engine, completion) = (runtime.topology.agent(agent)?, Signal::find(completion)?);
+        require(engine.gpu.is_some(), Status::INVALID_AGENT)?;
+        if range.contains(&0) {
+            return copy_nothing();
+        }
+        require(runtime.config.copy_engines, Status::OUT_OF_RESOURCES)?;
+        let ((to, destination), (from, source)) = (
+            to.locate(to_offset, range)?,
+            from.locate(from_offset, range)?,
+        );
+        let [width, rows, layers] = range.map(u64::from);
+        let shape = Rectangle {
+            width,
+            rows,
+            layers,
+            destination,
+            source,
+        };
+        // SAFETY: as for a linear copy.
+        let copy = unsafe { Transfer::rectangular(runtime, engine, to, from, shape) }?;
         copy.submit(runtime, dependencies, completion);
         Ok(())
     }

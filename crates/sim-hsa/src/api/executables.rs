@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::arguments::{Answer, List, Out, Text};
 use crate::loader::{Executable, Reader};
+use crate::report;
 use crate::runtime::Runtime;
 use crate::stats::{self, Counter};
 use crate::status::{Result, Status, require};
@@ -112,6 +113,10 @@ fallible!(
         _options: Text,
         executable: Out<u64>,
     ) -> Result {
+        if rounding_mode == ROUNDING_DEFAULT {
+            let message = "hsa_executable_create_alt: the header allows only the rounding modes near and zero";
+            return Err(report::refuse(Status::INVALID_ARGUMENT, message));
+        }
         executable.fill(|| create(runtime, profile, rounding_mode, 0))
     }
 

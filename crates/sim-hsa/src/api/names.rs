@@ -8,6 +8,7 @@ pub const FUNCTIONS: &[&str] = &[
     "hsa_amd_agents_allow_access",
     "hsa_amd_async_function",
     "hsa_amd_memory_async_copy",
+    "hsa_amd_memory_async_copy_rect",
     "hsa_amd_memory_fill",
     "hsa_amd_memory_lock",
     "hsa_amd_memory_lock_to_pool",

@@ -37,16 +37,21 @@ impl Span {
         let offset = address
             .checked_sub(slot.start())
             .filter(|_| slot.is_live())?;
-        let written = slot.written();
-        (size <= slot.size().checked_sub(offset)?).then(|| Self {
-            host: (slot.host.load(Relaxed) + offset as usize) as *mut u8,
-            written: if written.is_null() {
-                written
-            } else {
-                written.wrapping_add(offset as usize)
-            },
+        let whole = Self {
+            host: slot.host.load(Relaxed) as *mut u8,
+            written: slot.written(),
             slot: Some(slot),
-        })
+        };
+        (size <= slot.size().checked_sub(offset)?).then(|| whole.advance(offset))
+    }
+
+    #[inline(always)]
+    pub fn advance(mut self, offset: u64) -> Self {
+        self.host = self.host.wrapping_add(offset as usize);
+        if !self.written.is_null() {
+            self.written = self.written.wrapping_add(offset as usize);
+        }
+        self
     }
 
     pub fn pageable(address: u64) -> Self {

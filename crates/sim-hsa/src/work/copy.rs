@@ -11,42 +11,99 @@ use crate::stats::{Counter, Tally};
 use crate::status::{Result, Status};
 use crate::topology::Agent;
 
-pub struct Copy {
+pub struct Transfer {
     /// The agent whose engine does the work.
-    pub engine: &'static Agent,
+    engine: &'static Agent,
     pub destination: Span,
     pub source: Span,
+    /// Of the whole, or of each row of `rectangle`.
     size: usize,
+    rectangle: Option<Box<Rectangle>>,
 }
 
-impl Copy {
+/// Rows in layers. No count is 0.
+pub struct Rectangle {
+    pub width: u64,
+    pub rows: u64,
+    pub layers: u64,
+    pub destination: Strides,
+    pub source: Strides,
+}
+
+/// In bytes.
+#[derive(Clone, Copy)]
+pub struct Strides {
+    pub row: u64,
+    pub layer: u64,
+}
+
+impl Strides {
+    pub fn offset(self, row: u64, layer: u64) -> u64 {
+        row.saturating_mul(self.row)
+            .saturating_add(layer.saturating_mul(self.layer))
+    }
+}
+
+#[inline(always)]
+fn span(runtime: &Runtime, engine: &Agent, role: &str, address: u64, size: u64) -> Result<Span> {
+    Span::new(engine, address, size).ok_or_else(|| refuse(runtime, engine, role, address, size))
+}
+
+impl Transfer {
     /// # Safety
     ///
     /// An end that is in ordinary host memory must stay valid until the copy has run.
     #[inline(always)]
-    pub unsafe fn new(
+    pub unsafe fn linear(
         runtime: &Runtime,
         engine: &'static Agent,
         destination: u64,
         source: u64,
         size: u64,
     ) -> Result<Self> {
-        let (to, from) = (
-            Span::new(engine, destination, size),
-            Span::new(engine, source, size),
-        );
-        let copy = Self {
-            engine,
-            destination: to
-                .ok_or_else(|| refuse(runtime, engine, "destination", destination, size))?,
-            source: from.ok_or_else(|| refuse(runtime, engine, "source", source, size))?,
-            size: size as usize,
-        };
-        if (copy.destination.host as u64).abs_diff(copy.source.host as u64) < size {
-            let message = "hsa_amd_memory_async_copy: the source and the destination overlap";
+        let destination = span(runtime, engine, "destination", destination, size)?;
+        let source = span(runtime, engine, "source", source, size)?;
+        if (destination.host as u64).abs_diff(source.host as u64) < size {
+            let message = "cannot copy: the source and the destination overlap";
             return Err(report::refuse(Status::INVALID_ARGUMENT, message));
         }
-        Ok(copy)
+        Ok(Self {
+            engine,
+            destination,
+            source,
+            size: size as usize,
+            rectangle: None,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Transfer::linear`].
+    pub unsafe fn rectangular(
+        runtime: &Runtime,
+        engine: &'static Agent,
+        destination: u64,
+        source: u64,
+        shape: Rectangle,
+    ) -> Result<Self> {
+        let extent = |strides: Strides| {
+            strides
+                .offset(shape.rows - 1, shape.layers - 1)
+                .saturating_add(shape.width)
+        };
+        Ok(Self {
+            engine,
+            destination: span(
+                runtime,
+                engine,
+                "destination",
+                destination,
+                extent(shape.destination),
+            )?,
+            source: span(runtime, engine, "source", source, extent(shape.source))?,
+            size: shape.width as usize,
+            rectangle: Some(Box::new(shape)),
+        })
     }
 
     /// The handles in `dependencies` must have been checked.
@@ -103,19 +160,47 @@ impl Copy {
 
     #[inline(always)]
     pub fn run(&self) {
-        // SAFETY: the spans are this long. Slots are never unmapped, and `new` covers the rest.
-        unsafe { self.destination.copy_from(self.source, self.size) };
+        let rows = match &self.rectangle {
+            Some(shape) => copy_rows(self.destination, self.source, shape),
+            None => {
+                // SAFETY: the spans are this long. Slots are never unmapped, and whoever made the
+                // copy vouched for other memory.
+                unsafe { self.destination.copy_from(self.source, self.size) };
+                1
+            }
+        };
         let tally = Tally::mine();
         tally.add(Counter::Copies, 1);
-        tally.add(Counter::CopiedBytes, self.size as u64);
+        tally.add(Counter::CopiedBytes, rows * self.size as u64);
     }
+}
+
+/// Returns how many rows there were.
+#[inline(never)]
+fn copy_rows(destination: Span, source: Span, shape: &Rectangle) -> u64 {
+    for layer in 0..shape.layers {
+        for row in 0..shape.rows {
+            let to = destination.advance(shape.destination.offset(row, layer));
+            let from = source.advance(shape.source.offset(row, layer));
+            // SAFETY: as for a linear copy, since the spans reach to the end of the last row.
+            unsafe {
+                // Single words are the commonest rows, and a constant size spares each a call.
+                match shape.width {
+                    4 => to.copy_from(from, 4),
+                    8 => to.copy_from(from, 8),
+                    width => to.copy_from(from, width as usize),
+                }
+            }
+        }
+    }
+    shape.layers * shape.rows
 }
 
 #[cold]
 fn refuse(runtime: &Runtime, engine: &Agent, role: &str, address: u64, size: u64) -> Status {
     let denial = Denial::find(runtime, engine, address);
     let message = format!(
-        "hsa_amd_memory_async_copy: {}: the {role} of a copy of {size} bytes by {engine} is {}",
+        "{}: {engine} cannot copy {size} bytes whose {role} is {}",
         denial.title(),
         denial.explain(runtime, engine, address)
     );

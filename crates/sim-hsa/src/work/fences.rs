@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::packet::SCOPE_SYSTEM;
-use super::{Copy, Packet};
+use super::{Packet, Transfer};
 use crate::memory::{Backing, Slot, Span, State};
 use crate::report;
 use crate::runtime::Runtime;
@@ -44,7 +44,7 @@ fn caching_gpu<'a>(runtime: &'a Runtime, slot: &Slot) -> Option<&'a Agent> {
     cached.then(|| &runtime.topology.agents[slot.pool(&runtime.topology).owner])
 }
 
-pub fn before_copy(runtime: &Runtime, copy: &Copy) {
+pub fn before_copy(runtime: &Runtime, copy: &Transfer) {
     let cached = |span: Span| {
         span.slot
             .and_then(|slot| Some((slot, caching_gpu(runtime, slot)?)))

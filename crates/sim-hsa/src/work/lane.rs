@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Copy;
+use super::Transfer;
 use super::packet::{Kind, Packet};
 use crate::memory::{Lease, Slot};
 use crate::queue::Queue;
@@ -21,7 +21,7 @@ pub struct Task {
 }
 
 pub enum Work {
-    Copy(Copy),
+    Copy(Transfer),
     Packet {
         index: u64,
         packet: Packet,

@@ -10,7 +10,7 @@ mod packet;
 mod packet_log;
 mod scheduler;
 
-pub use copy::Copy;
+pub use copy::{Rectangle, Strides, Transfer};
 pub use fences::Fences;
 pub use packet::Packet;
 pub use packet_log::PacketLog;
