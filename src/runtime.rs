@@ -51,6 +51,13 @@ impl Runtime {
         IN_USE.get_or_init(|| tentative.take().unwrap_or_else(Self::start))
     }
 
+    /// Opens the HSA library without starting it. Its destructors then run after the exit
+    /// handlers that are registered later, which may still offload.
+    pub fn preload() {
+        // `get` gives the error to whoever needs a device.
+        let _ = Hsa::open();
+    }
+
     /// Looks at the devices without using them, so that a later `fork` gives two working processes.
     pub fn peek<T>(look: impl FnOnce(&[Device]) -> T) -> Result<T> {
         watch_forks();

@@ -800,6 +800,48 @@ impl hsa_amd_memory_pool_info_t {
 #[repr(transparent)]
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct hsa_amd_memory_pool_info_t(pub ::std::os::raw::c_uint);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_pitched_ptr_s {
+    pub base: *mut ::std::os::raw::c_void,
+    pub pitch: usize,
+    pub slice: usize,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    ["Size of hsa_pitched_ptr_s"][::std::mem::size_of::<hsa_pitched_ptr_s>() - 24usize];
+    [
+        "Alignment of hsa_pitched_ptr_s",
+    ][::std::mem::align_of::<hsa_pitched_ptr_s>() - 8usize];
+    [
+        "Offset of field: hsa_pitched_ptr_s::base",
+    ][::std::mem::offset_of!(hsa_pitched_ptr_s, base) - 0usize];
+    [
+        "Offset of field: hsa_pitched_ptr_s::pitch",
+    ][::std::mem::offset_of!(hsa_pitched_ptr_s, pitch) - 8usize];
+    [
+        "Offset of field: hsa_pitched_ptr_s::slice",
+    ][::std::mem::offset_of!(hsa_pitched_ptr_s, slice) - 16usize];
+};
+impl Default for hsa_pitched_ptr_s {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type hsa_pitched_ptr_t = hsa_pitched_ptr_s;
+impl hsa_amd_copy_direction_t {
+    pub const hsaHostToHost: hsa_amd_copy_direction_t = hsa_amd_copy_direction_t(0);
+    pub const hsaHostToDevice: hsa_amd_copy_direction_t = hsa_amd_copy_direction_t(1);
+    pub const hsaDeviceToHost: hsa_amd_copy_direction_t = hsa_amd_copy_direction_t(2);
+    pub const hsaDeviceToDevice: hsa_amd_copy_direction_t = hsa_amd_copy_direction_t(3);
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct hsa_amd_copy_direction_t(pub ::std::os::raw::c_uint);
 impl hsa_amd_memory_pool_access_t {
     pub const HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED: hsa_amd_memory_pool_access_t = hsa_amd_memory_pool_access_t(
         0,
@@ -1203,6 +1245,18 @@ pub struct Functions {
         dep_signals: *const hsa_signal_t,
         completion_signal: hsa_signal_t,
     ) -> hsa_status_t,
+    pub hsa_amd_memory_async_copy_rect: unsafe extern "C" fn(
+        dst: *const hsa_pitched_ptr_t,
+        dst_offset: *const hsa_dim3_t,
+        src: *const hsa_pitched_ptr_t,
+        src_offset: *const hsa_dim3_t,
+        range: *const hsa_dim3_t,
+        copy_agent: hsa_agent_t,
+        dir: hsa_amd_copy_direction_t,
+        num_dep_signals: u32,
+        dep_signals: *const hsa_signal_t,
+        completion_signal: hsa_signal_t,
+    ) -> hsa_status_t,
     pub hsa_amd_agent_memory_pool_get_info: unsafe extern "C" fn(
         agent: hsa_agent_t,
         memory_pool: hsa_amd_memory_pool_t,
@@ -1368,6 +1422,10 @@ impl Functions {
             __library.get(b"hsa_amd_memory_async_copy\0")
         }
             .map(|sym| *sym)?;
+        let hsa_amd_memory_async_copy_rect = unsafe {
+            __library.get(b"hsa_amd_memory_async_copy_rect\0")
+        }
+            .map(|sym| *sym)?;
         let hsa_amd_agent_memory_pool_get_info = unsafe {
             __library.get(b"hsa_amd_agent_memory_pool_get_info\0")
         }
@@ -1423,6 +1481,7 @@ impl Functions {
             hsa_amd_memory_pool_allocate,
             hsa_amd_memory_pool_free,
             hsa_amd_memory_async_copy,
+            hsa_amd_memory_async_copy_rect,
             hsa_amd_agent_memory_pool_get_info,
             hsa_amd_agents_allow_access,
             hsa_amd_memory_lock,
@@ -1772,6 +1831,35 @@ impl Functions {
                 src,
                 src_agent,
                 size,
+                num_dep_signals,
+                dep_signals,
+                completion_signal,
+            )
+        }
+    }
+    pub unsafe fn hsa_amd_memory_async_copy_rect(
+        &self,
+        dst: *const hsa_pitched_ptr_t,
+        dst_offset: *const hsa_dim3_t,
+        src: *const hsa_pitched_ptr_t,
+        src_offset: *const hsa_dim3_t,
+        range: *const hsa_dim3_t,
+        copy_agent: hsa_agent_t,
+        dir: hsa_amd_copy_direction_t,
+        num_dep_signals: u32,
+        dep_signals: *const hsa_signal_t,
+        completion_signal: hsa_signal_t,
+    ) -> hsa_status_t {
+        unsafe {
+            (self
+                .hsa_amd_memory_async_copy_rect)(
+                dst,
+                dst_offset,
+                src,
+                src_offset,
+                range,
+                copy_agent,
+                dir,
                 num_dep_signals,
                 dep_signals,
                 completion_signal,

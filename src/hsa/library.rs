@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use super::{Hsa, bindings::Functions};
 use crate::{Result, error};
@@ -13,6 +14,11 @@ const NAMES: [&str; 2] = ["libhsa-runtime64.so.1", "libhsa-runtime64.so"];
 impl Hsa {
     /// Opens the first library that has every function, and tells which one that was.
     pub fn open() -> Result<(Self, PathBuf)> {
+        static OPENED: LazyLock<Result<(Hsa, PathBuf)>> = LazyLock::new(Hsa::search);
+        OPENED.clone()
+    }
+
+    fn search() -> Result<(Self, PathBuf)> {
         let chosen = std::env::var_os("OMPRTL_HSA_LIBRARY").filter(|path| !path.is_empty());
         let (candidates, remedy) = match chosen {
             Some(path) => (vec![path.into()], "Correct or unset OMPRTL_HSA_LIBRARY"),

@@ -149,7 +149,8 @@ impl Signal {
         size: usize,
         after: Option<&Signal>,
     ) -> Result<()> {
-        // SAFETY: the caller vouches for the ranges. ROCr demands a null list when it is empty.
+        let (count, list) = dependency_list(after);
+        // SAFETY: the caller vouches for the ranges.
         unsafe {
             call!(
                 self.hsa,
@@ -159,11 +160,65 @@ impl Signal {
                     source as *const _,
                     source_agent.handle,
                     size,
-                    after.is_some().into(),
-                    after.map_or(ptr::null(), |signal| &signal.handle),
+                    count,
+                    list,
                     self.handle,
                 )
             )
         }
     }
+
+    /// As [`Signal::start_copy`], for `rows` that lie packed on the host and `pitch` apart on
+    /// `gpu`. It fails where the GPU's copy engines are switched off.
+    ///
+    /// # Safety
+    /// As for [`Signal::start_copy`]. Addresses, width and pitch are multiples of 4.
+    pub unsafe fn start_scatter(
+        &self,
+        (destination, gpu): (u64, Agent),
+        pitch: usize,
+        source: u64,
+        (width, rows): (u32, u32),
+        after: Option<&Signal>,
+    ) -> Result<()> {
+        let pitched = |base: u64, pitch| hsa_pitched_ptr_t {
+            base: base as *mut _,
+            pitch,
+            slice: 0,
+        };
+        let (origin, range) = (
+            hsa_dim3_t::default(),
+            hsa_dim3_t {
+                x: width,
+                y: rows,
+                z: 1,
+            },
+        );
+        let (count, list) = dependency_list(after);
+        let direction = hsa_amd_copy_direction_t::hsaHostToDevice;
+        // SAFETY: the caller vouches for the ranges.
+        unsafe {
+            call!(
+                self.hsa,
+                hsa_amd_memory_async_copy_rect(
+                    &pitched(destination, pitch),
+                    &origin,
+                    &pitched(source, width as usize),
+                    &origin,
+                    &range,
+                    gpu.handle,
+                    direction,
+                    count,
+                    list,
+                    self.handle,
+                )
+            )
+        }
+    }
+}
+
+/// ROCr demands that an empty list be null.
+#[inline]
+fn dependency_list(after: Option<&Signal>) -> (u32, *const hsa_signal_t) {
+    after.map_or((0, ptr::null()), |signal| (1, &signal.handle))
 }

@@ -75,6 +75,75 @@ impl Stream {
         unsafe { self.stage_to_device(destination, bytes.as_ptr(), bytes.len()) }
     }
 
+    /// Writes each `width` bytes of `rows` at `pitch` bytes after the last, and leaves the gaps
+    /// alone. Where HSA can, that is one copy for all. `rows` have been read when it returns.
+    ///
+    /// # Safety
+    /// The destination is valid until the stream has been waited for.
+    pub unsafe fn write_rows(
+        &mut self,
+        mut destination: u64,
+        pitch: usize,
+        rows: &[u8],
+        width: usize,
+    ) -> Result<()> {
+        if rows.len().checked_rem(width) != Some(0) {
+            return Err(error!(
+                InvalidArgument,
+                "{} bytes are not rows of {width}",
+                rows.len()
+            ));
+        }
+        let scatters = (destination as usize | pitch | width).is_multiple_of(4) && width <= pitch;
+        for batch in rows.chunks((STAGING_CHUNK / width).max(1) * width) {
+            // SAFETY: the caller vouches for the destination.
+            unsafe {
+                if !(scatters
+                    && batch.len() > width
+                    && self.scatter(destination, pitch, batch, width)?)
+                {
+                    for (index, row) in batch.chunks(width).enumerate() {
+                        self.write(destination + (index * pitch) as u64, row)?;
+                    }
+                }
+            }
+            destination += (batch.len() / width * pitch) as u64;
+        }
+        Ok(())
+    }
+
+    /// Tells whether HSA took the rows as one copy.
+    ///
+    /// # Safety
+    /// As for [`Stream::write_rows`], with everything a multiple of 4 and at most a chunk of rows.
+    unsafe fn scatter(
+        &mut self,
+        destination: u64,
+        pitch: usize,
+        rows: &[u8],
+        width: usize,
+    ) -> Result<bool> {
+        let staging = self.take_staging(rows.len())?;
+        let slot = self.armed_slot()?;
+        let shape = (width as u32, (rows.len() / width) as u32);
+        // SAFETY: the staging piece is ours, and the caller vouches for the destination.
+        let started = unsafe {
+            ptr::copy_nonoverlapping(rows.as_ptr(), staging as *mut u8, rows.len());
+            slot.signal.start_scatter(
+                (destination, self.device.agent),
+                pitch,
+                staging,
+                shape,
+                self.latest_signal(),
+            )
+        };
+        match started {
+            Ok(()) => self.sent(slot, Activity::Copy(Direction::ToDevice, rows.len())),
+            Err(_) => self.spare_slots.push(slot),
+        }
+        Ok(started.is_ok())
+    }
+
     /// The bytes are in place once [`Stream::synchronize`] or [`Stream::poll`] has seen the copy end.
     ///
     /// # Safety
