@@ -69,7 +69,7 @@ static void set_up(const char *path) {
   hsa_executable_t executable;
   hsa_executable_symbol_t symbol;
   TRY(hsa_code_object_reader_create_from_memory(image, length, &reader));
-  TRY(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL, &executable));
+  TRY(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR, NULL, &executable));
   TRY(hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, NULL));
   TRY(hsa_executable_freeze(executable, NULL));
   TRY(hsa_executable_get_symbol_by_name(executable, "nothing.kd", &gpu, &symbol));
