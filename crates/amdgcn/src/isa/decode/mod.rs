@@ -145,7 +145,7 @@ impl Decoder<'_> {
             match self.mnemonic.split('_').take(2).collect::<Vec<_>>()[..] {
                 ["v", "mfma" | "smfmac" | "wmma"] => "matrix instructions are not modelled",
                 ["image", _] => "image instructions are not modelled",
-                ["s", "code"] => "it pads the end of the code and must never run",
+                ["s", "code"] | ["v", "illegal"] => "it is padding, and must never run",
                 _ => "it is not modelled",
             },
         )

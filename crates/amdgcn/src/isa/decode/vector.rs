@@ -176,14 +176,15 @@ impl Decoder<'_> {
     }
 
     fn has_op_sel(&self, fields: &Fields) -> bool {
-        self.generation > Generation::Gfx9
+        self.generation == Generation::Gfx11
             || (fields.layout == Layout::Long && !self.mnemonic.contains("legacy"))
     }
 
     /// Whether a 16-bit result leaves the register's other half alone, as LLVM assumes in
     /// `zeroesHigh16BitsOfDest`.
     fn keeps_other_half(&self, fields: &Fields) -> bool {
-        self.has_op_sel(fields)
+        self.generation > Generation::Gfx9
+            || self.has_op_sel(fields)
             || matches!(self.mnemonic, "v_mac_f16" | "v_madmk_f16" | "v_madak_f16")
     }
 

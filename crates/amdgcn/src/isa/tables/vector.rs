@@ -71,7 +71,7 @@ pub const VOP2: Table = Table(&[
     (GFX9, 59, "v_fmac_f32"),
     (CDNA | GFX10 | GFX11, 60, "v_pk_fmac_f16"),
     (GFX9, 61, "v_xnor_b32"),
-    (GFX10 | GFX11, 1, "v_cndmask_b32"),
+    (GFX10 | GFX11, 0, "v_illegal v_cndmask_b32"),
     (GFX10, 2, "v_dot2c_f32_f16"),
     (GFX10 | GFX11, 3, "v_add_f32 v_sub_f32 v_subrev_f32"),
     (GFX10, 6, "v_fmac_legacy_f32 v_mul_legacy_f32"),

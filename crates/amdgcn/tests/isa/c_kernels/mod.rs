@@ -1,0 +1,134 @@
+//! Random C kernels give the same bits on the simulated GPU as on the host.
+
+mod generator;
+mod types;
+
+use std::ops::Range;
+use std::path::Path;
+use std::process::Command;
+
+use crate::device::{Image, Launch, words_of};
+use crate::tools::{llvm, output_of, setting};
+use crate::{Machine, assert_none};
+use generator::{FIRST_TRACE, Kernel, ROWS};
+
+const GROUPS: usize = 2;
+/// More than a wave, and not a whole number of them.
+const GROUP_SIZE: usize = 80;
+const THREADS: usize = GROUPS * GROUP_SIZE;
+const KERNELS_PER_COMPILATION: u64 = 8;
+const FLAGS: [&str; 5] = [
+    "-w",
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+];
+
+fn source_of(kernels: &[Kernel]) -> String {
+    let definitions: String = kernels.iter().map(|kernel| &*kernel.source).collect();
+    let calls: String = kernels
+        .iter()
+        .map(|kernel| format!("{}(&in); ", kernel.name))
+        .collect();
+    format!(
+        "#define GROUPS {GROUPS}\n#define GROUP_SIZE {GROUP_SIZE}\n#define ROWS {ROWS}\n{}{definitions}\
+         #ifndef __AMDGCN__\n\
+         int main(void) {{ Input in; fread(&in, sizeof in, 1, stdin); {calls}}}\n\
+         #endif\n",
+        include_str!("prelude.h")
+    )
+}
+
+fn run_on_host(source: &str, input: &[u8]) -> Vec<u64> {
+    let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let program = directory.path().join("host");
+    let mut clang = llvm("clang");
+    output_of(
+        clang
+            .args(FLAGS)
+            .args(["-xc", "-", "-lm", "-o"])
+            .arg(&program),
+        source.as_bytes(),
+    );
+    words_of(&output_of(&mut Command::new(program), input))
+}
+
+/// Later statements use the results of earlier ones, so the first trace that differs is the cause.
+fn first_difference(kernel: &Kernel, device: &[u64], host: &[u64]) -> Option<String> {
+    let start = FIRST_TRACE * THREADS;
+    let index = (start..host.len())
+        .chain(0..start)
+        .find(|&index| device[index] != host[index])?;
+    let (row, thread) = (index / THREADS, index % THREADS);
+    let statement = row
+        .checked_sub(FIRST_TRACE)
+        .map_or("atomics", |trace| &kernel.traces[trace]);
+    let (device, host) = (device[index], host[index]);
+    Some(format!(
+        "row {row}, thread {thread}: {device:#x}, not {host:#x}, from {statement}"
+    ))
+}
+
+fn check_batch(machine: Machine, optimisation: &str, seeds: Range<u64>) -> Vec<String> {
+    let input = types::random_input(&mut fastrand::Rng::with_seed(seeds.start));
+    let kernels: Vec<_> = seeds.map(generator::generate).collect();
+    let source = source_of(&kernels);
+    let expected = run_on_host(&source, &input);
+    assert_eq!(expected.len(), kernels.len() * ROWS * THREADS);
+    let image = Image::compile(machine, &source, &[&FLAGS[..], &[optimisation]].concat());
+    let check = |(kernel, expected): (&Kernel, &[u64])| {
+        let mut rows = vec![0; ROWS * THREADS];
+        let launch = Launch::new(GROUPS as u32, GROUP_SIZE as u16);
+        let problem = match image.run(
+            &kernel.name,
+            launch,
+            &mut [&mut words_of(&input), &mut rows],
+        ) {
+            Ok(()) => first_difference(kernel, &rows, expected)?,
+            Err(fault) => fault.to_string(),
+        };
+        let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}.c", kernel.name));
+        std::fs::write(&kept, source_of(std::slice::from_ref(kernel))).unwrap();
+        std::fs::write(kept.with_extension("input"), &input).unwrap();
+        Some(format!(
+            "{machine} {optimisation} {}: {problem}",
+            kept.display()
+        ))
+    };
+    kernels
+        .iter()
+        .zip(expected.chunks(ROWS * THREADS))
+        .filter_map(check)
+        .collect()
+}
+
+/// Gives each machine and optimisation level kernels of its own.
+fn check(optimisation: &str, first_seed: u64, count: u64) {
+    let mut failures = Vec::new();
+    for (index, machine) in (0..).zip(Machine::ALL) {
+        let first = setting("AMDGCN_TEST_SEED", 0) * 1_000_000 + index * 100_000 + first_seed;
+        for start in (first..first + count).step_by(KERNELS_PER_COMPILATION as usize) {
+            let seeds = start..(start + KERNELS_PER_COMPILATION).min(first + count);
+            let found = check_batch(machine, optimisation, seeds);
+            found.iter().for_each(|failure| println!("{failure}"));
+            failures.extend(found);
+        }
+        println!("{machine} {optimisation}: ran {count} kernels");
+    }
+    assert_none(&failures);
+}
+
+fn kernels_per_machine() -> u64 {
+    setting("AMDGCN_TEST_KERNELS", 4)
+}
+
+#[test]
+fn optimised() {
+    check("-O2", 0, kernels_per_machine() - kernels_per_machine() / 4);
+}
+
+#[test]
+fn unoptimised() {
+    check("-O0", 50_000, kernels_per_machine() / 4);
+}

@@ -1,0 +1,206 @@
+//! Builds code objects, and runs their kernels through the crate's public interface.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use goblin::elf::{Elf, program_header::PT_LOAD};
+use omprtl_amdgcn::{DeviceMemory, Dispatch, Executor, Fault, Options, Program, Region};
+
+use crate::Machine;
+use crate::tools::{llvm, output_of};
+
+const LOAD_ADDRESS: u64 = 0x7000_0000_0000;
+/// Each buffer lies just under a multiple of this, so that address sums carry into the high dword.
+const BUFFER_SPACING: u64 = 1 << 32;
+/// From the start of the kernel arguments.
+const PACKET_OFFSET: u64 = 512;
+const R_AMDGPU_ABS64: u32 = 3;
+const R_AMDGPU_RELATIVE64: u32 = 13;
+/// Room for what a kernel's descriptor cannot count: recursion and indirect calls.
+const DYNAMIC_STACK: u32 = 2048;
+
+/// A loaded code object.
+pub struct Image {
+    bytes: Vec<u8>,
+    symbols: HashMap<String, u64>,
+    program: Arc<Program>,
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    pub groups: u32,
+    pub group_size: u16,
+    pub options: Options,
+}
+
+impl Launch {
+    pub fn new(groups: u32, group_size: u16) -> Self {
+        Self {
+            groups,
+            group_size,
+            options: Options::default(),
+        }
+    }
+}
+
+struct Regions(Vec<Region>);
+
+// SAFETY: the regions point into buffers that `Image::run` keeps, and leaves alone, until the
+// dispatch has ended.
+unsafe impl Send for Regions {}
+// SAFETY: as above.
+unsafe impl Sync for Regions {}
+// SAFETY: as above.
+unsafe impl DeviceMemory for Regions {
+    fn resolve(&self, address: u64) -> Option<Region> {
+        self.0
+            .iter()
+            .find(|region| address.wrapping_sub(region.start) < region.len)
+            .cloned()
+    }
+}
+
+fn region(start: u64, words: &mut [u64]) -> Region {
+    Region {
+        start,
+        len: size_of_val(words) as u64,
+        host: words.as_mut_ptr().cast(),
+        writable: true,
+        written: std::ptr::null_mut(),
+        owner: None,
+    }
+}
+
+pub fn words_of(bytes: &[u8]) -> Vec<u64> {
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u64::from_le_bytes(*word))
+        .collect()
+}
+
+impl Image {
+    /// Compiles freestanding C.
+    pub fn compile(machine: Machine, source: &str, flags: &[&str]) -> Self {
+        let mut clang = llvm("clang");
+        clang.args([
+            "--target=amdgcn-amd-amdhsa",
+            &format!("-mcpu={}", machine.target),
+        ]);
+        clang.args((machine.lanes() == 64).then_some("-mwavefrontsize64"));
+        clang
+            .args([
+                "-nogpulib",
+                "-fvisibility=hidden",
+                "-xc",
+                "-",
+                "-c",
+                "-o",
+                "-",
+            ])
+            .args(flags);
+        Self::link(machine, &output_of(&mut clang, source.as_bytes()))
+    }
+
+    pub fn link(machine: Machine, object: &[u8]) -> Self {
+        let linked = output_of(
+            llvm("ld.lld")
+                .args(["-shared", "--threads=1", "-o", "-"])
+                .arg("/dev/stdin"),
+            object,
+        );
+        let elf = Elf::parse(&linked).unwrap();
+        let mut bytes = Vec::new();
+        for segment in elf
+            .program_headers
+            .iter()
+            .filter(|header| header.p_type == PT_LOAD)
+        {
+            bytes.resize(segment.vm_range().end.next_multiple_of(8), 0);
+            let contents = &linked[segment.file_range()];
+            bytes[segment.vm_range()][..contents.len()].copy_from_slice(contents);
+        }
+        for relocation in &elf.dynrelas {
+            assert!(matches!(
+                relocation.r_type,
+                R_AMDGPU_ABS64 | R_AMDGPU_RELATIVE64
+            ));
+            let symbol = elf
+                .dynsyms
+                .get(relocation.r_sym)
+                .map_or(0, |symbol| symbol.st_value);
+            let address = (LOAD_ADDRESS + symbol).wrapping_add_signed(relocation.r_addend.unwrap());
+            bytes[relocation.r_offset as usize..][..8].copy_from_slice(&address.to_le_bytes());
+        }
+        let symbols = (elf.syms.iter())
+            .map(|symbol| (elf.strtab[symbol.st_name].to_owned(), symbol.st_value))
+            .collect();
+        let program = Arc::new(Program::new(machine.target.name(), LOAD_ADDRESS, &bytes).unwrap());
+        Self {
+            bytes,
+            symbols,
+            program,
+        }
+    }
+
+    /// Runs a kernel whose arguments are pointers to `buffers`.
+    pub fn run(
+        &self,
+        kernel: &str,
+        launch: Launch,
+        buffers: &mut [&mut [u64]],
+    ) -> Result<(), Fault> {
+        let descriptor = self.symbols[&format!("{kernel}.kd")];
+        let mut image = words_of(&self.bytes);
+        let segment_sizes = image[descriptor as usize / 8];
+        let address = |index: usize| (index as u64 + 1) * BUFFER_SPACING - 256;
+        let mut arguments: Vec<_> = (1..=buffers.len()).map(address).collect();
+        arguments.resize(128, 0);
+        // Of the hidden arguments and the packet, these kernels read only the group's size, which
+        // starts at byte 12 of the one and byte 4 of the other.
+        let group_size = u64::from(launch.group_size) | 1 << 16 | 1 << 32;
+        for start in [buffers.len() + 1, PACKET_OFFSET as usize / 8] {
+            arguments[start..][..2].copy_from_slice(&[group_size << 32, group_size >> 32]);
+        }
+        let mut regions = vec![
+            region(LOAD_ADDRESS, &mut image),
+            region(address(0), &mut arguments),
+        ];
+        regions.extend(
+            (1..)
+                .zip(buffers)
+                .map(|(index, buffer)| region(address(index), buffer)),
+        );
+        let cancel = Arc::new(AtomicBool::new(false));
+        let dispatch = Dispatch {
+            program: self.program.clone(),
+            memory: Arc::new(Regions(regions)),
+            kernel_object: LOAD_ADDRESS + descriptor,
+            grid_size: [launch.groups * u32::from(launch.group_size), 1, 1],
+            workgroup_size: [launch.group_size, 1, 1],
+            group_segment_size: segment_sizes as u32,
+            private_segment_size: (segment_sizes >> 32) as u32 + DYNAMIC_STACK,
+            kernarg_address: address(0),
+            packet_address: address(0) + PACKET_OFFSET,
+            queue_address: address(0) + PACKET_OFFSET + 64,
+            dispatch_id: 0,
+            options: Options {
+                cancel: Some(cancel.clone()),
+                ..launch.options
+            },
+        };
+        // A kernel that never ends fails its test, in place of hanging the run.
+        let (_running, ended) = mpsc::channel::<()>();
+        std::thread::spawn(move || {
+            let _ = ended.recv_timeout(Duration::from_secs(120));
+            cancel.store(true, Ordering::Relaxed);
+        });
+        Executor::new(NonZeroUsize::new(2).unwrap())
+            .run(&dispatch)
+            .map(drop)
+    }
+}

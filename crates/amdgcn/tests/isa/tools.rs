@@ -1,0 +1,51 @@
+//! Running LLVM's programs, and the settings that scale the tests.
+
+use std::io::{Seek, Write};
+use std::process::Command;
+
+use crate::Machine;
+
+/// A number from the environment.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| {
+        text.trim()
+            .parse()
+            .unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}"))
+    })
+}
+
+/// An LLVM program, by Debian's name for it.
+pub fn llvm(program: &str) -> Command {
+    Command::new(format!("{program}-{}", setting("AMDGCN_TEST_LLVM", 19)))
+}
+
+pub fn llvm_mc(machine: Machine) -> Command {
+    let mut command = llvm("llvm-mc");
+    command.args([
+        "-triple=amdgcn-amd-amdhsa",
+        &format!("-mcpu={}", machine.target),
+        &format!("-mattr=+wavefrontsize{}", machine.lanes()),
+    ]);
+    command
+}
+
+/// The standard output of a command that must succeed.
+#[track_caller]
+pub fn output_of(command: &mut Command, input: &[u8]) -> Vec<u8> {
+    let output = run(command, input);
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{errors}",
+        output.status
+    );
+    output.stdout
+}
+
+pub fn run(command: &mut Command, input: &[u8]) -> std::process::Output {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input).unwrap();
+    file.rewind().unwrap();
+    let output = command.stdin(file).output();
+    output.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"))
+}
