@@ -1,4 +1,4 @@
-// A process that runs one region. With MANY_KERNELS it holds 2,000, of which it runs the first.
+// A process that runs one region. With MANY_KERNELS it holds 2,000, and runs the middle one.
 #include "measure.h"
 
 // A kernel is named after its function and line, so each gets a function of its own.
@@ -21,10 +21,10 @@
 THOUSAND(0)
 THOUSAND(1)
 #else
-KERNEL(0000)
+KERNEL(1000)
 #endif
 
 int main(void) {
-  kernel_0000(0);
+  kernel_1000(0);
   return counter("dispatches") == 0;
 }

@@ -1,6 +1,11 @@
 // One region for each execution mode and each way of choosing the geometry.
 #include <omp.h>
 
+// The optimiser cannot see into a weak function, so its caller stays in generic mode.
+#pragma omp declare target
+__attribute__((weak)) void opaque(void) {}
+#pragma omp end declare target
+
 int main(void) {
   double a[1024] = {0}, sum = 0;
   int on_host = 1;
@@ -14,10 +19,7 @@ int main(void) {
     sum += a[i];
 #pragma omp target teams num_teams(2) thread_limit(64)
   {
-    double own = omp_get_wtime();
-    void (*volatile opaque)(double *) = 0;
-    if (opaque)
-      opaque(&own);
+    opaque();
 #pragma omp parallel
     a[omp_get_team_num()] = 7;
   }
