@@ -1,15 +1,21 @@
 //! The one thread that runs the program's callbacks, as in ROCr.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Condvar, Mutex};
+use std::time::Duration;
 
-use crate::signal::{Condition, Held};
+use crate::signal::{Condition, Held, spin_while};
 use crate::status::Status;
 use crate::{lock, report};
 
 #[derive(Default)]
 pub struct Events {
     state: Mutex<State>,
+    /// Counts what the thread must look at: new work, and changes of watched signals.
+    changes: AtomicU64,
+    sleeping: AtomicBool,
     changed: Condvar,
     fault_handlers: Mutex<Vec<FaultHandler>>,
 }
@@ -25,8 +31,9 @@ struct State {
 pub struct Watch {
     pub signal: Held,
     pub condition: Condition,
-    /// Gets the signal's value, and returns whether to go on watching.
-    pub handler: Box<dyn Fn(i64) -> bool + Send>,
+    /// Gets the signal's value and `data`, and returns whether to go on watching.
+    pub handler: extern "C" fn(i64, usize) -> bool,
+    pub data: usize,
 }
 
 /// `hsa_amd_event_t`, holding a memory fault.
@@ -55,8 +62,13 @@ impl Events {
     }
 
     /// A watched signal has changed.
-    pub fn wake(&'static self) {
-        self.change(|_| ());
+    pub fn wake(&self) {
+        self.changes.fetch_add(1, SeqCst);
+        if self.sleeping.load(SeqCst) {
+            // The thread holds the lock until it really sleeps.
+            drop(lock(&self.state));
+            self.changed.notify_one();
+        }
     }
 
     fn change(&'static self, change: impl FnOnce(&mut State)) {
@@ -66,12 +78,13 @@ impl Events {
             report::spawn("sim-events", || self.serve());
         }
         drop(state);
-        self.changed.notify_one();
+        self.wake();
     }
 
     fn serve(&self) {
         let mut state = lock(&self.state);
         loop {
+            let seen = self.changes.load(SeqCst);
             let due = state.watches.iter().enumerate().find_map(|(index, watch)| {
                 let value = watch.signal.load();
                 watch.condition.holds(value).then_some((index, value))
@@ -83,15 +96,24 @@ impl Events {
             } else if let Some((index, value)) = due {
                 let watch = state.watches.remove(index);
                 drop(state);
-                let kept = watch.filter(|watch| (watch.handler)(value));
+                let kept = watch.filter(|watch| (watch.handler)(value, watch.data));
                 state = lock(&self.state);
                 state.watches.extend(kept);
             } else {
-                state = self
-                    .changed
-                    .wait(state)
-                    .unwrap_or_else(PoisonError::into_inner);
+                drop(state);
+                self.await_change(seen);
+                state = lock(&self.state);
             }
+        }
+    }
+
+    fn await_change(&self, seen: u64) {
+        let unchanged = || self.changes.load(SeqCst) == seen;
+        if spin_while(Duration::MAX, unchanged) {
+            let state = lock(&self.state);
+            self.sleeping.store(true, SeqCst);
+            drop(self.changed.wait_while(state, |_| unchanged()));
+            self.sleeping.store(false, SeqCst);
         }
     }
 

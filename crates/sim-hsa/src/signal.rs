@@ -245,13 +245,19 @@ impl Signal {
         }
     }
 
-    /// Even an active wait sleeps: the "GPU" needs the processor.
     #[cold]
     fn sleep(&'static self, condition: Condition, timeout_ns: u64) -> i64 {
         if runtime::refuse_if_forked("hsa_signal_wait").is_err() {
             std::process::abort();
         }
+        let mut value = self.load();
         let (start, timeout) = (Instant::now(), Duration::from_nanos(timeout_ns));
+        if !spin_while(timeout, || {
+            value = self.load();
+            !condition.holds(value)
+        }) {
+            return value;
+        }
         let _sleeper = self.hold(Use::Sleeper);
         loop {
             let changes = self.changes.load(SeqCst);
@@ -297,6 +303,21 @@ impl Signal {
             purpose,
         }
     }
+}
+
+/// Returns whether `pending` still holds after spinning as long as ROCr does before it sleeps.
+/// Outside instant mode nothing spins, not even an active wait: the "GPU" needs the processor.
+pub fn spin_while(timeout: Duration, mut pending: impl FnMut() -> bool) -> bool {
+    const LONGEST: Duration = Duration::from_micros(200);
+    if Runtime::existing().is_some_and(|runtime| runtime.config.instant) {
+        let start = Instant::now();
+        while start.elapsed() < timeout.min(LONGEST) {
+            if !(0..64).all(|_| pending()) {
+                return false;
+            }
+        }
+    }
+    true
 }
 
 #[cold]

@@ -84,15 +84,12 @@ fallible!(
             .ok_or(Status::INVALID_ARGUMENT)?;
         let signal = Signal::find(signal)?;
         require(!signal.is_gpu_only(), Status::INVALID_SIGNAL)?;
-        let value = signal.load();
-        if runtime.config.instant && condition.holds(value) && !handler(value, data) {
-            return Ok(());
-        }
-        let handler = Box::new(move |value| handler(value, data));
+
         runtime.events.watch(Watch {
             signal: signal.hold(Use::Handler),
             condition,
             handler,
+            data,
         });
         Ok(())
     }

@@ -46,8 +46,12 @@ impl Source {
         })?;
         let context = Context::from_dwarf(dwarf)?;
         let mut frames = context.find_frames(offset).skip_all_loads()?;
-        let mut lines = Vec::new();
-        while let Some(frame) = frames.next()? {
+        let mut lines: Vec<Line> = Vec::new();
+        // Past an outlined region come only clang's wrappers, all at the line of the directive.
+        while let Some(frame) = frames
+            .next()?
+            .filter(|_| !lines.last().is_some_and(Line::is_in_outlined_region))
+        {
             let Some(location) = frame.location else {
                 continue;
             };
@@ -63,6 +67,14 @@ impl Source {
     }
 }
 
+impl Line {
+    fn is_in_outlined_region(&self) -> bool {
+        self.function
+            .as_ref()
+            .is_some_and(|name| name.starts_with("__omp_"))
+    }
+}
+
 impl fmt::Display for Line {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.file)?;
@@ -74,7 +86,7 @@ impl fmt::Display for Line {
         match self
             .function
             .as_ref()
-            .filter(|name| !name.starts_with("__omp_"))
+            .filter(|_| !self.is_in_outlined_region())
         {
             Some(name) => write!(f, " in {name}"),
             None => Ok(()),
