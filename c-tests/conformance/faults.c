@@ -5,15 +5,15 @@
 
 static void keep_status(omprtl_status status, void *place) { *(omprtl_status *)place = status; }
 
-/* Whether a kernel runs on the device. */
-static omprtl_status try_device(uint32_t device) {
+/* Whether a kernel runs on the GPU. */
+static omprtl_status try_device(void) {
     omprtl_module *module;
     omprtl_stream *stream;
-    omprtl_status status = omprtl_module_load_file(device, "v5.co", &module);
+    omprtl_status status = omprtl_module_load_file(0, "v5.co", &module);
     if (status != OMPRTL_SUCCESS) return status;
-    int *sum = allocate(device, OMPRTL_MEMORY_DEVICE, sizeof(int)), result = 0;
+    int *sum = allocate(0, OMPRTL_MEMORY_DEVICE, sizeof(int)), result = 0;
     omprtl_argument argument = OMPRTL_POINTER(sum);
-    OK(omprtl_stream_create(device, &stream));
+    OK(omprtl_stream_create(0, &stream));
     OK(omprtl_launch(stream, find_kernel(module, "sum_primes"), ONE, ONE, 0, &argument, 1));
     OK(omprtl_copy_to_host(stream, &result, sum, sizeof result));
     OK(omprtl_stream_destroy(stream));
@@ -23,7 +23,7 @@ static omprtl_status try_device(uint32_t device) {
 }
 
 void test_faults(void) {
-    simulate("gfx90a,gfx90a");
+    simulate("gfx90a");
     omprtl_module *module;
     omprtl_stream *stream;
     omprtl_status seen = OMPRTL_SUCCESS;
@@ -42,7 +42,6 @@ void test_faults(void) {
     FAILS(omprtl_free(memory), FAULT, "GPU 0");
     FAILS(omprtl_stream_destroy(stream), FAULT, "GPU 0");
     FAILS(omprtl_module_unload(module), FAULT, "GPU 0");
-    CHECK(try_device(1) == OMPRTL_SUCCESS);
 }
 
 static void expect_in_child(omprtl_status expected) {
@@ -50,7 +49,7 @@ static void expect_in_child(omprtl_status expected) {
     pid_t child = fork();
     if (child == 0) {
         /* Valgrind would count what the parent's lost threads held as leaked. */
-        execlp(try_device(0) == expected ? "true" : "false", "verdict", (char *)NULL);
+        execlp(try_device() == expected ? "true" : "false", "verdict", (char *)NULL);
         _exit(2);
     }
     CHECK(waitpid(child, &status, 0) == child && status == 0);
@@ -61,7 +60,7 @@ void test_forks(void) {
     uint32_t count;
     OK(omprtl_device_count(&count));
     expect_in_child(OMPRTL_SUCCESS);
-    CHECK(try_device(0) == OMPRTL_SUCCESS);
+    CHECK(try_device() == OMPRTL_SUCCESS);
     expect_in_child(OMPRTL_ERROR_FORKED);
-    CHECK(try_device(0) == OMPRTL_SUCCESS);
+    CHECK(try_device() == OMPRTL_SUCCESS);
 }

@@ -22,15 +22,30 @@ pub(super) struct State {
     pub stream: PooledStream,
     /// Such a copy is finished only by waiting for the stream, not for an event.
     pub has_pageable_copy_back: bool,
-    /// Waits for all earlier work, then calls the host function. Nothing is sent meanwhile.
-    host_call: Option<JoinHandle<Result>>,
+    /// Has the real stream, and gives it back after the host function. `stream` is idle meanwhile.
+    host_call: Option<JoinHandle<PooledStream>>,
 }
 
 impl State {
+    fn new(stream: PooledStream) -> Self {
+        Self {
+            stream,
+            has_pageable_copy_back: false,
+            host_call: None,
+        }
+    }
+
     #[inline]
     pub fn synchronize(&mut self) -> Result {
         self.has_pageable_copy_back = false;
         Ok(self.stream.synchronize()?)
+    }
+
+    #[cold]
+    fn finish_host_call(&mut self) {
+        if let Some(Ok(stream)) = self.host_call.take().map(JoinHandle::join) {
+            self.stream = stream;
+        }
     }
 }
 
@@ -46,20 +61,9 @@ fn locked(stream: Option<&omprtl_stream>) -> Result<MutexGuard<'_, State>> {
 pub(super) fn ready(stream: Option<&omprtl_stream>) -> Result<MutexGuard<'_, State>> {
     let mut state = locked(stream)?;
     if state.host_call.is_some() {
-        finish(state.host_call.take())?;
+        state.finish_host_call();
     }
     Ok(state)
-}
-
-#[cold]
-fn finish(host_call: Option<JoinHandle<Result>>) -> Result {
-    let panicked = |_| {
-        Err(failure!(
-            OMPRTL_ERROR_INTERNAL,
-            "the thread of a host function panicked"
-        ))
-    };
-    host_call.map_or(Ok(()), |thread| thread.join().unwrap_or_else(panicked))
 }
 
 #[unsafe(no_mangle)]
@@ -69,11 +73,7 @@ pub extern "C" fn omprtl_stream_create(
 ) -> omprtl_status {
     guard(|| {
         let output = Output::new(stream, "stream")?;
-        let state = State {
-            stream: device::find(device)?.stream()?,
-            has_pageable_copy_back: false,
-            host_call: None,
-        };
+        let state = State::new(device::find(device)?.stream()?);
         output.set(Box::new(omprtl_stream(Mutex::new(state))))
     })
 }
@@ -98,7 +98,13 @@ pub extern "C" fn omprtl_stream_query(
 ) -> omprtl_status {
     guard(|| {
         let (done, mut state) = (Output::new(done, "done")?, locked(stream)?);
-        finish(state.host_call.take_if(|thread| thread.is_finished()))?;
+        if state
+            .host_call
+            .as_ref()
+            .is_some_and(JoinHandle::is_finished)
+        {
+            state.finish_host_call();
+        }
         let is_done = state.host_call.is_none() && state.stream.poll()?;
         state.has_pageable_copy_back &= !is_done;
         done.set(is_done)
@@ -115,23 +121,15 @@ pub unsafe extern "C" fn omprtl_stream_call_host(
 ) -> omprtl_status {
     guard(|| {
         let (function, mut state) = (required(function, "function")?, locked(stream)?);
-        let fresh = state.stream.device().stream()?;
-        let (mut earlier_work, earlier_call) = (
-            mem::replace(&mut state.stream, fresh),
-            state.host_call.take(),
-        );
+        let stand_in = State::new(state.stream.device().stream()?);
+        let mut earlier = mem::replace(&mut *state, stand_in);
         let context = context.expose_provenance();
         let call = move || {
-            let outcome = finish(earlier_call).and_then(|()| Ok(earlier_work.synchronize()?));
-            drop(earlier_work);
+            earlier.finish_host_call();
+            let status = guard(|| earlier.synchronize());
             // SAFETY: the user gave this function and its context.
-            unsafe {
-                function(
-                    guard(|| outcome.clone()),
-                    std::ptr::with_exposed_provenance_mut(context),
-                )
-            };
-            outcome
+            unsafe { function(status, std::ptr::with_exposed_provenance_mut(context)) };
+            earlier.stream
         };
         let thread = thread::Builder::new()
             .name("omprtl-host-call".into())
