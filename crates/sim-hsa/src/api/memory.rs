@@ -58,13 +58,22 @@ fn lock(runtime: &Runtime, pool: &Pool, host: u64, size: u64, agents: &[u64]) ->
 }
 
 fn is_mapped(runtime: &Runtime, host: u64, size: u64) -> bool {
-    let Some(end) = host.checked_add(size).filter(|&end| end < 1 << 56) else {
+    if size > runtime.topology.cpu().memory_bytes {
         return false;
-    };
-    let page = host / PAGE * PAGE;
-    // SAFETY: an asynchronous msync only looks the range up. Instant mode spares the system call.
-    runtime.config.instant
-        || unsafe { libc::msync(page as *mut _, (end - page) as usize, libc::MS_ASYNC) } == 0
+    }
+    // Instant mode spares the system call.
+    runtime.config.instant || {
+        let length = host % PAGE + size;
+        let mut residency = vec![0; length.div_ceil(PAGE) as usize];
+        // SAFETY: mincore only looks the range up, and writes a byte for each page.
+        unsafe {
+            libc::mincore(
+                (host - host % PAGE) as *mut _,
+                length as usize,
+                residency.as_mut_ptr(),
+            ) == 0
+        }
+    }
 }
 
 fn free(runtime: &Runtime, address: u64) -> Result {

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use amdgcn::Program;
 use object::LittleEndian as LE;
-use object::elf::{self, FileHeader64, ProgramHeader64};
+use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, SectionTable};
 
 use super::source::Source;
@@ -29,6 +29,8 @@ pub struct Image {
     pub symbols: Symbols,
     pub source: Source,
     pub frozen: AtomicBool,
+    /// The code object version.
+    pub version: u32,
     /// Offsets of the machine code.
     code: Range<u64>,
     /// Made at the first dispatch.
@@ -87,15 +89,19 @@ impl Image {
             symbols,
             source: Source::keep(&sections, file),
             frozen: AtomicBool::new(false),
+            version: version_of(header),
             code: code.map_or(0..0, extent),
             program: OnceLock::new(),
         };
         image.slot.clear();
-        for segment in segments {
-            let bytes = segment
-                .data(LE, file)
-                .map_err(|()| malformed("it is truncated"))?;
-            image.write(segment.p_vaddr(LE), bytes)?;
+        for section in sections
+            .iter()
+            .filter(|section| device_reads(section, runtime.config.instant))
+        {
+            image.write(
+                section.sh_addr(LE),
+                section.data(LE, file).map_err(malformed)?,
+            )?;
         }
         image.relocate(&sections, file)?;
         Ok(image)
@@ -159,7 +165,7 @@ impl Image {
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result {
         let span = Span::within(self.slot, self.address(offset), bytes.len() as u64);
-        let span = span.ok_or_else(|| malformed("a segment or relocation lies outside it"))?;
+        let span = span.ok_or_else(|| malformed("a section or relocation lies outside it"))?;
         // SAFETY: the span is this long, and only this thread knows of the image yet.
         unsafe { span.host.copy_from(bytes.as_ptr(), bytes.len()) };
         Ok(())
@@ -230,16 +236,30 @@ impl Drop for Image {
     }
 }
 
+/// Metadata and the loader's tables are most of a large image, and no kernel reads them.
+fn device_reads(section: &SectionHeader64<LE>, instant: bool) -> bool {
+    let has = |flag: u32| section.sh_flags(LE) & u64::from(flag) != 0;
+    let for_the_host = matches!(
+        section.sh_type(LE),
+        elf::SHT_NOTE | elf::SHT_DYNSYM | elf::SHT_STRTAB | elf::SHT_HASH | elf::SHT_GNU_HASH
+    );
+    has(elf::SHF_ALLOC) && !for_the_host && !(instant && has(elf::SHF_EXECINSTR))
+}
+
+fn version_of(header: &Header) -> u32 {
+    u32::from(header.e_ident().abi_version) + 2
+}
+
 fn check_target(header: &Header, gpu: &Gpu) -> Result {
     const OS_ABI_HSA: u8 = 64;
-    let identity = header.e_ident();
-    if header.e_machine(LE) != elf::EM_AMDGPU || identity.os_abi != OS_ABI_HSA {
+
+    if header.e_machine(LE) != elf::EM_AMDGPU || header.e_ident().os_abi != OS_ABI_HSA {
         return Err(malformed("it is not for amdgcn-amd-amdhsa"));
     }
     if header.e_type(LE) != elf::ET_DYN {
         return Err(malformed("it has not been linked"));
     }
-    let version = u32::from(identity.abi_version) + 2;
+    let version = version_of(header);
     if !(4..=6).contains(&version) {
         return Err(malformed(format_args!(
             "its version is {version}, and only 4 to 6 are known"

@@ -75,6 +75,9 @@ impl Memory {
             return Err(Status::OUT_OF_RESOURCES);
         };
         slot.place(size);
+        if backing == Backing::Hidden && state == State::Allocation {
+            slot.use_huge_pages();
+        }
         slot.pool.store(pool.index as u32, Relaxed);
         slot.access.store(owner.bit(), Relaxed);
         slot.set_state(state);

@@ -47,6 +47,8 @@ pub struct Slot {
     storage: usize,
     /// The host address of the map of written bytes, or 0.
     shadow: usize,
+    /// How much of `storage` has been marked for huge pages.
+    huge_bytes: AtomicUsize,
     state: AtomicU8,
     pub start: AtomicU64,
     pub size: AtomicU64,
@@ -135,6 +137,15 @@ impl Slot {
             0
         };
         self.describe(self.base, size, self.storage + offset as usize);
+    }
+
+    /// Spares a large array most page faults. A runtime's slab of 2 MiB may stay mostly unused.
+    pub fn use_huge_pages(&self) {
+        let whole_pages = self.size() as usize / CHUNK * CHUNK;
+        if whole_pages > CHUNK && self.huge_bytes.fetch_max(whole_pages, Relaxed) < whole_pages {
+            // SAFETY: advice about the slot's own memory.
+            unsafe { libc::madvise(self.storage as *mut _, whole_pages, libc::MADV_HUGEPAGE) };
+        }
     }
 
     /// Places a view of `size` bytes of the program's memory.
@@ -237,16 +248,14 @@ fn new_chunk(backing: Backing, bits: u32, shadowed: bool) -> Option<&'static [Sl
     } else {
         None
     };
-    if backing == Backing::Hidden && bytes > 2 * CHUNK {
-        // SAFETY: advice about a mapping made above.
-        unsafe { libc::madvise(storage as *mut _, bytes, libc::MADV_HUGEPAGE) };
-    }
+
     let slots = (0..bytes).step_by(1 << bits).map(|offset| Slot {
         base: (base + offset) as u64,
         bits,
         backing,
         storage: storage + offset,
         shadow: shadow.map_or(0, |shadow| shadow + offset),
+        huge_bytes: AtomicUsize::default(),
         state: AtomicU8::default(),
         start: AtomicU64::default(),
         size: AtomicU64::default(),

@@ -174,9 +174,11 @@ fn check_segments(
 
     let (address, size) = (packet.kernarg_address(), kernel.kernarg_size);
     let in_kernarg_pool = |slot: &Slot| slot.pool(&runtime.topology).kind == PoolKind::Kernarg;
+    // HSA asks for 16, but LLVM 16's older plugin, which knows only version 4, gives 8.
+    let alignment = if image.version == 4 { 8 } else { 16 };
     let problem = if size == 0 {
         return Ok(());
-    } else if !address.is_multiple_of(16) {
+    } else if !address.is_multiple_of(alignment) {
         "are not aligned to 16 bytes"
     } else if !Slot::at(address).is_some_and(|slot| slot.is_live() && in_kernarg_pool(slot)) {
         "are not in a live allocation from the kernarg pool"
