@@ -121,10 +121,15 @@ impl Slot {
         self.size.load(Relaxed)
     }
 
-    /// The map of written bytes from `start` on, or null if none is kept.
+    /// The map of written bytes from `start` on, or null if none is kept. An image counts as written.
     #[inline]
     pub fn written(&self) -> *mut u8 {
-        self.shadow as *mut u8
+        let kept = self.shadow != 0 && self.state() == State::Allocation;
+        if kept {
+            self.shadow as *mut u8
+        } else {
+            std::ptr::null_mut()
+        }
     }
 
     /// Places an allocation of `size` bytes in the slot's own memory.
