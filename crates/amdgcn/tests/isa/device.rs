@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use goblin::elf::{Elf, program_header::PT_LOAD};
 use omprtl_amdgcn::{DeviceMemory, Dispatch, Executor, Fault, Options, Program, Region};
 
 use crate::Machine;
-use crate::tools::{llvm, output_of};
+use crate::tools::{clang, output_of, run};
 
 const LOAD_ADDRESS: u64 = 0x7000_0000_0000;
 /// Each buffer lies just under a multiple of this, so that address sums carry into the high dword.
@@ -84,9 +85,9 @@ pub fn words_of(bytes: &[u8]) -> Vec<u64> {
 }
 
 impl Image {
-    /// Compiles freestanding C.
-    pub fn compile(machine: Machine, source: &str, flags: &[&str]) -> Self {
-        let mut clang = llvm("clang");
+    /// Compiles freestanding C, or gives clang's first error.
+    pub fn compile(machine: Machine, source: &str, flags: &[&str]) -> Result<Self, String> {
+        let mut clang = clang();
         clang.args([
             "--target=amdgcn-amd-amdhsa",
             &format!("-mcpu={}", machine.target),
@@ -103,12 +104,21 @@ impl Image {
                 "-",
             ])
             .args(flags);
-        Self::link(machine, &output_of(&mut clang, source.as_bytes()))
+        let output = run(&mut clang, source.as_bytes());
+        let errors = String::from_utf8_lossy(&output.stderr);
+        match output.status.success() {
+            true => Ok(Self::link(machine, &output.stdout)),
+            false => Err(errors
+                .lines()
+                .find(|line| line.contains("error"))
+                .unwrap_or(&errors)
+                .into()),
+        }
     }
 
     pub fn link(machine: Machine, object: &[u8]) -> Self {
         let linked = output_of(
-            llvm("ld.lld")
+            Command::new("ld.lld-19")
                 .args(["-shared", "--threads=1", "-o", "-"])
                 .arg("/dev/stdin"),
             object,

@@ -83,7 +83,7 @@ fn correctly_rounded() {
     let groups = setting("AMDGCN_TEST_DIVISIONS", 8192).div_ceil(64);
     let mut failures = Vec::new();
     for machine in Machine::ALL {
-        let image = Image::compile(machine, SOURCE, &["-O2", "-fno-math-errno"]);
+        let image = Image::compile(machine, SOURCE, &["-O2", "-fno-math-errno"]).unwrap();
         for format in &FORMATS {
             let operands: Vec<_> = (0..128 * groups).map(|_| format.random(&mut rng)).collect();
             let mut results = operands.clone();

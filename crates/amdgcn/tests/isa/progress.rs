@@ -14,7 +14,7 @@ fn waiting_kernels_finish_in_any_schedule() {
         ("groups_start_in_order", GROUPS),
     ];
     for machine in [Machine::GFX90A, Machine::GFX1030, Machine::GFX1100] {
-        let image = Image::compile(machine, include_str!("progress.c"), &["-O2"]);
+        let image = Image::compile(machine, include_str!("progress.c"), &["-O2"]).unwrap();
         for (kernel, answer) in answers {
             for seed in [None, Some(1), Some(2)] {
                 let mut launch = Launch::new(GROUPS as u32, 256);

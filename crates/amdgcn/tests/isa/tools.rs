@@ -14,13 +14,12 @@ pub fn setting(name: &str, default: u64) -> u64 {
     })
 }
 
-/// An LLVM program, by Debian's name for it.
-pub fn llvm(program: &str) -> Command {
-    Command::new(format!("{program}-{}", setting("AMDGCN_TEST_LLVM", 19)))
+pub fn clang() -> Command {
+    Command::new(format!("clang-{}", setting("AMDGCN_TEST_CLANG", 19)))
 }
 
 pub fn llvm_mc(machine: Machine) -> Command {
-    let mut command = llvm("llvm-mc");
+    let mut command = Command::new("llvm-mc-19");
     command.args([
         "-triple=amdgcn-amd-amdhsa",
         &format!("-mcpu={}", machine.target),

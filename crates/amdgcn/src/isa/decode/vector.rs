@@ -120,8 +120,10 @@ impl Decoder<'_> {
         };
         let holds_halves =
             extension == Extension::Half || (index < 2 && matches!(op, VectorOp::DotHalves { .. }));
-        let moves_bits = matches!(op, VectorOp::Select(_) | VectorOp::Unary(Unary::Move, _));
-        if (abs || neg) && !ty.is_float() && !moves_bits {
+        // LLVM folds a float's negation into these even though their operands are integers.
+        let takes_sign = matches!(op, VectorOp::Select(_) | VectorOp::Unary(Unary::Move, _))
+            || self.mnemonic.starts_with("v_pk_");
+        if (abs || neg) && !ty.is_float() && !takes_sign {
             return Err(self.unsupported("neg and abs are not modelled on this operand"));
         }
         let operand = self.source(code, if holds_halves { Type::F16 } else { ty })?;

@@ -11,6 +11,7 @@ use super::types::{TYPES, Type};
 
 /// The rows before this one hold the results of atomics.
 pub const FIRST_TRACE: usize = 3;
+const RELAXED: &str = "__ATOMIC_RELAXED";
 const TRACES_PER_PHASE: usize = 10;
 pub const ROWS: usize = FIRST_TRACE + 2 * TRACES_PER_PHASE;
 
@@ -283,14 +284,17 @@ impl Generator {
     /// Any atomic, on a cell that no other thread touches.
     fn private_atomic(&mut self) {
         let cell = self.pick(&["CELL(@, 2)", "(@ *)&lds->cells[tid]"]);
-        let order = self.pick(&["__ATOMIC_RELAXED", "__ATOMIC_SEQ_CST"]);
+        let order = self.pick(&[RELAXED, "__ATOMIC_SEQ_CST"]);
         let operations = [
             "add", "sub", "and", "or", "xor", "nand", "min", "max", "swap", "swap_if",
         ];
         let template = match self.pick(&operations) {
             "swap" => format!("__atomic_exchange_n({cell}, $T, {order})"),
             "swap_if" => format!("swap_if_@({cell}, $C ? *{cell} : $T, $T)"),
-            operation => format!("__atomic_fetch_{operation}({cell}, $T, {order})"),
+            // clang 19 crashes on a narrow atomic whose operand is a constant that changes nothing.
+            operation => {
+                format!("__atomic_fetch_{operation}({cell}, $T ^ UNIFORM(@, $N), {order})")
+            }
         };
         let ty = Type::any_integer(&mut self.rng);
         self.traced(&template, ty, 1);
@@ -306,8 +310,9 @@ impl Generator {
         let index = self.rng.usize(..CELLS.len());
         let (operation, ty) = CELLS[index];
         let sums = self.pick(&["out[0]", "lds->sums"]);
-        let template =
-            format!("__atomic_fetch_{operation}((@ *)&{sums}[{index}], $T, __ATOMIC_RELAXED);");
+        let template = format!(
+            "__atomic_fetch_{operation}((@ *)&{sums}[{index}], $T ^ UNIFORM(@, $N), {RELAXED});"
+        );
         self.emit(&template, TYPES[ty], 1);
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::device::{Image, Launch, words_of};
-use crate::tools::{llvm, output_of, setting};
+use crate::tools::{clang, output_of, setting};
 use crate::{Machine, assert_none};
 use generator::{FIRST_TRACE, Kernel, ROWS};
 
@@ -43,7 +43,7 @@ fn source_of(kernels: &[Kernel]) -> String {
 fn run_on_host(source: &str, input: &[u8]) -> Vec<u64> {
     let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let program = directory.path().join("host");
-    let mut clang = llvm("clang");
+    let mut clang = clang();
     output_of(
         clang
             .args(FLAGS)
@@ -70,13 +70,18 @@ fn first_difference(kernel: &Kernel, device: &[u64], host: &[u64]) -> Option<Str
     ))
 }
 
-fn check_batch(machine: Machine, optimisation: &str, seeds: Range<u64>) -> Vec<String> {
+/// The kernels that went wrong, or the compiler's error.
+fn check_batch(
+    machine: Machine,
+    optimisation: &str,
+    seeds: Range<u64>,
+) -> Result<Vec<String>, String> {
     let input = types::random_input(&mut fastrand::Rng::with_seed(seeds.start));
     let kernels: Vec<_> = seeds.map(generator::generate).collect();
     let source = source_of(&kernels);
     let expected = run_on_host(&source, &input);
     assert_eq!(expected.len(), kernels.len() * ROWS * THREADS);
-    let image = Image::compile(machine, &source, &[&FLAGS[..], &[optimisation]].concat());
+    let image = Image::compile(machine, &source, &[&FLAGS[..], &[optimisation]].concat())?;
     let check = |(kernel, expected): (&Kernel, &[u64])| {
         let mut rows = vec![0; ROWS * THREADS];
         let launch = Launch::new(GROUPS as u32, GROUP_SIZE as u16);
@@ -91,16 +96,15 @@ fn check_batch(machine: Machine, optimisation: &str, seeds: Range<u64>) -> Vec<S
         let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}.c", kernel.name));
         std::fs::write(&kept, source_of(std::slice::from_ref(kernel))).unwrap();
         std::fs::write(kept.with_extension("input"), &input).unwrap();
-        Some(format!(
-            "{machine} {optimisation} {}: {problem}",
-            kept.display()
-        ))
+        let failure = format!("{machine} {optimisation} {}: {problem}", kept.display());
+        println!("{failure}");
+        Some(failure)
     };
-    kernels
+    Ok(kernels
         .iter()
         .zip(expected.chunks(ROWS * THREADS))
         .filter_map(check)
-        .collect()
+        .collect())
 }
 
 /// Gives each machine and optimisation level kernels of its own.
@@ -108,13 +112,24 @@ fn check(optimisation: &str, first_seed: u64, count: u64) {
     let mut failures = Vec::new();
     for (index, machine) in (0..).zip(Machine::ALL) {
         let first = setting("AMDGCN_TEST_SEED", 0) * 1_000_000 + index * 100_000 + first_seed;
+        let mut ran = 0;
         for start in (first..first + count).step_by(KERNELS_PER_COMPILATION as usize) {
-            let seeds = start..(start + KERNELS_PER_COMPILATION).min(first + count);
-            let found = check_batch(machine, optimisation, seeds);
-            found.iter().for_each(|failure| println!("{failure}"));
-            failures.extend(found);
+            let end = (start + KERNELS_PER_COMPILATION).min(first + count);
+            match check_batch(machine, optimisation, start..end) {
+                Ok(found) => {
+                    ran += end - start;
+                    failures.extend(found);
+                }
+                // Among thousands of random kernels, a few crash clang's back end.
+                Err(error) => println!("{machine} {optimisation}: {start}..{end} skipped: {error}"),
+            }
         }
-        println!("{machine} {optimisation}: ran {count} kernels");
+        println!("{machine} {optimisation}: ran {ran} of {count} kernels");
+        if 4 * ran < 3 * count {
+            failures.push(format!(
+                "{machine} {optimisation}: too few kernels compiled"
+            ));
+        }
     }
     assert_none(&failures);
 }

@@ -53,9 +53,10 @@ TYPES(PAIR)
   }
 INTEGERS(INTEGER_HELPERS)
 
-// C leaves open the bits of a NaN, and the sign of the zero that fmin and fmax return.
-#define FLOAT_HELPERS(T, BITS, NAN_BITS, SUFFIX)                                            \
-  INLINE BITS bits_##T(T a) { return a != a ? NAN_BITS : ((union { T f; BITS u; }){a}).u; } \
+// C leaves open the bits of a NaN, so a marker number stands for it. So too the sign of the zero
+// that fmin and fmax return, which adding zero removes.
+#define FLOAT_HELPERS(T, BITS, FOR_NAN, SUFFIX)                                             \
+  INLINE BITS bits_##T(T a) { return a != a ? FOR_NAN : ((union { T f; BITS u; }){a}).u; }  \
   INLINE T canonical_##T(T a) { return ((union { BITS u; T f; }){bits_##T(a)}).f; }         \
   INLINE T min_##T(T a, T b) { return (T)__builtin_fmin##SUFFIX(a, b) + (T)0; }             \
   INLINE T max_##T(T a, T b) { return (T)__builtin_fmax##SUFFIX(a, b) + (T)0; }             \
@@ -75,17 +76,17 @@ INTEGERS(INTEGER_HELPERS)
     T mantissa = __builtin_frexp##SUFFIX(a, &exponent);                                     \
     return __builtin_isfinite(a) ? (T)(mantissa * (T)exponent) : a;                         \
   }
-FLOAT_HELPERS(f32, u32, 0x7fc00000, f)
-FLOAT_HELPERS(f64, u64, 0x7ff8000000000000, )
+FLOAT_HELPERS(f32, u32, 0x4badf00d, f)
+FLOAT_HELPERS(f64, u64, 0x400badf00d000000, )
 INLINE f32 fma_f32(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 INLINE f64 fma_f64(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 
 #ifdef __AMDGCN__
-FLOAT_HELPERS(f16, u16, 0x7e00, f16)
+FLOAT_HELPERS(f16, u16, 0x4bad, f16)
 INLINE f16 fma_f16(f16 a, f16 b, f16 c) { return __builtin_fmaf16(a, b, c); }
 #else
 // These wider types hold enough bits that rounding twice does no harm.
-FLOAT_HELPERS(f16, u16, 0x7e00, f)
+FLOAT_HELPERS(f16, u16, 0x4bad, f)
 INLINE f16 fma_f16(f16 a, f16 b, f16 c) { return __builtin_fma(a, b, c); }
 #endif
 
