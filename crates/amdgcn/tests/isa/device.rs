@@ -11,7 +11,7 @@ use goblin::elf::{Elf, program_header::PT_LOAD};
 use omprtl_amdgcn::{DeviceMemory, Dispatch, Executor, Fault, Options, Program, Region};
 
 use crate::Machine;
-use crate::tools::{clang, output_of, run};
+use crate::tools::{bytes_of, clang, output_of, run, words_of};
 
 const LOAD_ADDRESS: u64 = 0x7000_0000_0000;
 /// Each buffer lies just under a multiple of this, so that address sums carry into the high dword.
@@ -73,15 +73,6 @@ fn region(start: u64, words: &mut [u64]) -> Region {
         written: std::ptr::null_mut(),
         owner: None,
     }
-}
-
-pub fn words_of(bytes: &[u8]) -> Vec<u64> {
-    bytes
-        .as_chunks()
-        .0
-        .iter()
-        .map(|word| u64::from_le_bytes(*word))
-        .collect()
 }
 
 impl Image {
@@ -149,6 +140,20 @@ impl Image {
         let symbols = (elf.syms.iter())
             .map(|symbol| (elf.strtab[symbol.st_name].to_owned(), symbol.st_value))
             .collect();
+        Self::load(machine, bytes, symbols)
+    }
+
+    /// Machine code as a kernel named `raw`, with some LDS and its argument pointer in `s[0:1]`.
+    pub fn raw(machine: Machine, code: &[u32]) -> Self {
+        let mut descriptor = [0; 64];
+        descriptor[0] = 1024;
+        descriptor[4] = size_of_val(&descriptor) as u32;
+        descriptor[14] = 1 << 3 | u32::from(machine.lanes() == 32) << 10;
+        let bytes = bytes_of(&[&descriptor, code].concat());
+        Self::load(machine, bytes, [("raw.kd".into(), 0)].into())
+    }
+
+    fn load(machine: Machine, bytes: Vec<u8>, symbols: HashMap<String, u64>) -> Self {
         let program = Arc::new(Program::new(machine.target.name(), LOAD_ADDRESS, &bytes).unwrap());
         Self {
             bytes,

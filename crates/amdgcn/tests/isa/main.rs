@@ -3,6 +3,8 @@
 mod c_kernels;
 mod device;
 mod division;
+mod encodings;
+mod every_opcode;
 mod instructions;
 mod llvm_mc;
 mod progress;

@@ -5,11 +5,7 @@ use omprtl_amdgcn::isa::{
 };
 
 use crate::Machine;
-use crate::tools::setting;
-
-fn bytes(words: &[u32]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_le_bytes()).collect()
-}
+use crate::tools::{bytes_of, setting};
 
 fn fits(operand: Operand, dwords: u32) -> bool {
     match operand {
@@ -56,7 +52,7 @@ fn random_bytes_decode_or_fail_cleanly() {
         let mut accepted = 0;
         for _ in 0..rounds {
             // The top bits choose the encoding, and most encodings start with a 1.
-            let code = bytes(&[rng.u32(..) | rng.u32(..) << 30, rng.u32(..), rng.u32(..)]);
+            let code = bytes_of(&[rng.u32(..) | rng.u32(..) << 30, rng.u32(..), rng.u32(..)]);
             let Ok(instruction) = decode(&code) else {
                 continue;
             };
@@ -78,7 +74,7 @@ fn random_bytes_decode_or_fail_cleanly() {
 
 #[test]
 fn errors_name_the_instruction_or_hold_its_words() {
-    let error = |words| decode(Target::Gfx90a, WaveSize::Wave64, &bytes(words)).unwrap_err();
+    let error = |words| decode(Target::Gfx90a, WaveSize::Wave64, &bytes_of(words)).unwrap_err();
     assert_eq!(
         error(&[0xd3c4_0000, 0x0402_0300]).to_string(),
         "unsupported instruction v_mfma_f32_32x32x2f32: matrix instructions are not modelled"

@@ -1,4 +1,4 @@
-//! Running LLVM's programs, and the settings that scale the tests.
+//! Running LLVM's programs, passing them bytes, and the settings that scale the tests.
 
 use std::io::{Seek, Write};
 use std::process::Command;
@@ -47,4 +47,17 @@ pub fn run(command: &mut Command, input: &[u8]) -> std::process::Output {
     file.rewind().unwrap();
     let output = command.stdin(file).output();
     output.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"))
+}
+
+pub fn words_of(bytes: &[u8]) -> Vec<u64> {
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u64::from_le_bytes(*word))
+        .collect()
+}
+
+pub fn bytes_of(words: &[u32]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 
-use crate::device::{Image, Launch, words_of};
-use crate::tools::{clang, output_of, setting};
+use crate::device::{Image, Launch};
+use crate::tools::{clang, output_of, setting, words_of};
 use crate::{Machine, assert_none};
 use generator::{FIRST_TRACE, Kernel, ROWS};
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use omprtl_amdgcn::isa::{Aperture, Operand, register};
 
 use crate::Machine;
-use crate::tools::{llvm_mc, run};
+use crate::tools::{bytes_of, llvm_mc, run};
 
 /// Follows each instruction. Unless taken as a literal it reads as `s_nop`, showing the length.
 pub const LITERAL: u32 = 0xbf80_0abc;
@@ -50,7 +50,7 @@ pub fn disassemble(machine: Machine, instructions: &[Vec<u32>]) -> Vec<Option<Li
         // Brackets make llvm-mc drop the rest of a group after an invalid instruction.
         for group in [&[words, &[LITERAL][..]].concat()[..], &[SEPARATOR]] {
             input.push('[');
-            for byte in group.iter().flat_map(|word| word.to_le_bytes()) {
+            for byte in bytes_of(group) {
                 write!(input, "{byte} ").unwrap();
             }
             input.push_str("]\n");

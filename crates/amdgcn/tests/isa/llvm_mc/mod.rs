@@ -4,25 +4,20 @@
 //! the same names. Each that we accept is then tried with random operands and modifiers.
 
 mod compare;
-mod encodings;
 mod listing;
 
 use omprtl_amdgcn::isa::{DecodeError, Instruction, decode};
 
-use crate::tools::setting;
+use crate::encodings::{Encoding, encodings};
+use crate::tools::{bytes_of, setting};
 use crate::{Machine, assert_none};
-use encodings::{Encoding, encodings};
 use listing::{LITERAL, Listing, disassemble};
 
 /// True16 forms that LLVM 19 cannot disassemble by default, and later releases emit.
 const AFTER_LLVM_19: [&str; 2] = ["v_mov_b16", "v_swap_b16"];
 
 fn decode_words(machine: Machine, words: &[u32]) -> Result<Instruction, DecodeError> {
-    let code: Vec<u8> = words
-        .iter()
-        .chain([&LITERAL])
-        .flat_map(|w| w.to_le_bytes())
-        .collect();
+    let code = bytes_of(&[words, &[LITERAL]].concat());
     decode(machine.target, machine.wave_size, &code)
 }
 
