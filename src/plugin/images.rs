@@ -15,6 +15,8 @@ use crate::sync::lock;
 use crate::{ErrorKind, Kernel, Module, OpenMpEnvironment, Result, error};
 
 static LOADED: Mutex<Vec<Arc<Binary>>> = Mutex::new(Vec::new());
+/// Images whose destructors have run, but which libomptarget may still point into.
+static KEPT: Mutex<Vec<Arc<Binary>>> = Mutex::new(Vec::new());
 
 /// An image on one device.
 pub struct Binary {
@@ -212,7 +214,7 @@ fn unload(gone: impl Fn(&Binary) -> bool) -> Result<()> {
         }
         // libomptarget never forgets a variable's device address, so that has to stay valid.
         if binary.has_variables {
-            std::mem::forget(binary);
+            lock(&KEPT).push(binary);
         }
     }
     outcome
@@ -223,7 +225,7 @@ fn unload(gone: impl Fn(&Binary) -> bool) -> Result<()> {
 fn finish_at_exit() {
     extern "C" fn finish() {
         status(|| {
-            std::mem::forget(lock(&LOADED).clone());
+            lock(&KEPT).extend_from_slice(&lock(&LOADED));
             unload(|_| true)
         });
     }

@@ -135,9 +135,9 @@ impl Drop for PooledStream {
     fn drop(&mut self) {
         // SAFETY: the loan is exclusive, and ends here.
         let stream = unsafe { &mut *self.0.as_ptr() };
-        // A failed stream is never lent again. Its device reports the failure to later callers.
-        if !stream.is_idle() && stream.synchronize_early().is_err() {
-            return;
+        // After a failure the device is broken, so the stream refuses all further work.
+        if !stream.is_idle() {
+            let _ = stream.synchronize_early();
         }
         stream.label_copies(|| None);
         let mut left_over = Some(stream);
