@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::abi::{Entry, EntryKind};
 use crate::backend::{Backend, Kernel, Module};
-use crate::failure::{Error, Result, fail, report};
+use crate::failure::{Result, fail, report};
 use crate::info::Info;
 use crate::library::Library;
 use crate::mapping::{Mappings, Plan, Storage, Visit};
@@ -94,13 +94,18 @@ impl Device {
                 globals: Vec::new(),
                 is_finished: false,
             };
-            self.start(&mut loaded, device_count).map_err(|error| {
-                Error::new(format_args!(
+            match self.start(&mut loaded, device_count) {
+                Ok(()) => {}
+                Err(error) if error.is_incompatible() => {
+                    loaded.library.announce_fallback(&error);
+                    loaded.module = None;
+                }
+                Err(error) => fail!(
                     "cannot start {} on device {}: {error}",
                     loaded.library.name(),
                     self.number
-                ))
-            })?;
+                ),
+            }
             code.libraries.push(loaded);
         }
         let has_failed =
@@ -126,33 +131,33 @@ impl Device {
             return Ok(());
         };
         let mut queue = self.backend.queue();
-        let mut constructors = Vec::new();
+        let (mut constructors, mut variables) = (Vec::new(), Vec::new());
         for entry in library.entries() {
             match entry.kind {
                 EntryKind::Constructor => constructors.push(entry),
-                EntryKind::Global => {
-                    let address = module.global(entry.name())?;
-                    // SAFETY: `unload` forgets the name before the library goes.
-                    let name = unsafe { Name::new(entry.name().as_ptr()) };
-                    let host = entry.address..entry.address + entry.size;
-                    // Several libraries may share one variable. The first one's copy is the mapped one.
-                    if self
-                        .mappings
-                        .add_permanent(host, address, name, Storage::Global)
-                        .is_ok()
-                    {
-                        globals.push(entry.address);
-                    }
-                    if registry::is_unified() {
-                        // SAFETY: both sides are the variable, which here points at the host's data.
-                        unsafe { queue.upload(address, entry.address, entry.size, name) }?;
-                    }
-                }
+                EntryKind::Global => variables.push((entry, module.global(entry.name())?)),
                 _ => {}
             }
         }
+        for (entry, address) in variables.iter().filter(|_| registry::is_unified()) {
+            // SAFETY: both sides are the variable, which here points at the host's data.
+            unsafe { queue.upload(*address, entry.address, entry.size, Name::NONE) }?;
+        }
         queue.synchronize()?;
         module.start(library, self.number, device_count)?;
+        for (entry, address) in variables {
+            // SAFETY: `unload` forgets the name before the library goes.
+            let name = unsafe { Name::new(entry.name().as_ptr()) };
+            let host = entry.address..entry.address + entry.size;
+            // Several libraries may share one variable. The first one's copy is the mapped one.
+            if self
+                .mappings
+                .add_permanent(host, address, name, Storage::Global)
+                .is_ok()
+            {
+                globals.push(entry.address);
+            }
+        }
         constructors
             .into_iter()
             .try_for_each(|entry| self.run_once(module, entry))

@@ -37,6 +37,11 @@ impl Error {
         }
     }
 
+    /// Whether an image was refused before any of it ran.
+    pub fn is_incompatible(&self) -> bool {
+        self.0.kind == Some(ErrorKind::Incompatible)
+    }
+
     pub fn is_out_of_memory(&self) -> bool {
         self.0.kind == Some(ErrorKind::OutOfMemory)
     }

@@ -68,6 +68,9 @@ pub fn connect() {
     };
     if let Some(functions) = functions() {
         FUNCTIONS.get_or_init(|| functions);
+        // libomp takes the loader's lock as it starts. Left to a thread's first construct, that
+        // could deadlock with a library whose constructor offloads.
+        default_device();
     }
 }
 

@@ -86,6 +86,11 @@ impl Library {
         })
     }
 
+    pub fn has_gpu_code(&self) -> bool {
+        self.images()
+            .any(|image| image.kind == FileKind::CodeObject)
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         // SAFETY: this is the compiler's table.
         unsafe { abi::entries(self.entry_table()) }

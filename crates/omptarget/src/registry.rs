@@ -6,7 +6,6 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
-use omprtl_amdgpu::code_object::container::FileKind;
 use omprtl_amdgpu::sync::lock;
 use omprtl_amdgpu::{ErrorKind, Runtime, log};
 
@@ -98,6 +97,12 @@ pub unsafe fn register(descriptor: *const BinaryDescriptor) {
             require(clauses);
         }
     }
+    if policy() != Policy::Disabled && library.has_gpu_code() {
+        static PRELOADED: AtomicBool = AtomicBool::new(false);
+        if !PRELOADED.swap(true, Ordering::Relaxed) {
+            Runtime::preload();
+        }
+    }
     let mut registry = lock(&REGISTRY);
     registry.libraries.push(Arc::clone(&library));
     registry.unexamined.push(library);
@@ -164,13 +169,13 @@ pub fn device_count() -> usize {
 
 #[cold]
 fn examine_new_libraries() {
-    let has_gpu_code = |library: &Arc<Library>| {
-        library
-            .images()
-            .any(|image| image.kind == FileKind::CodeObject)
-    };
     let enabled = policy() != Policy::Disabled;
-    if enabled && lock(&REGISTRY).unexamined.iter().any(has_gpu_code) {
+    if enabled
+        && lock(&REGISTRY)
+            .unexamined
+            .iter()
+            .any(|library| library.has_gpu_code())
+    {
         // This opens a library, so it must not hold the lock that a `dlopen` on another thread needs.
         let _ = Runtime::peek(|_| ());
     }
@@ -181,7 +186,8 @@ fn examine_new_libraries() {
         .filter(|_| enabled)
     {
         let mut usable = Vec::new();
-        let refusal = has_gpu_code(library)
+        let refusal = library
+            .has_gpu_code()
             .then(|| registry.find_gpus(library, &mut usable))
             .flatten();
         if backend::choose_host_image(library).is_some() {

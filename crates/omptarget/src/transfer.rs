@@ -100,6 +100,27 @@ fn next_group(pieces: &[Piece], bridges: impl Fn(&Piece, u64) -> bool) -> (usize
     (count, (end - first.device) as usize)
 }
 
+/// How many of the sorted pieces at the front are of one size and evenly spaced, and how far apart.
+fn next_rows(pieces: &[Piece]) -> Option<(usize, usize)> {
+    let [first, second, ..] = pieces else {
+        return None;
+    };
+    let pitch = second.device - first.device;
+    if first.size > LARGEST_MERGED_PIECE || pitch <= first.size as u64 {
+        return None;
+    }
+    let is_row = |(index, piece): &(u64, &Piece)| {
+        (piece.allocation, piece.size, piece.device)
+            == (first.allocation, first.size, first.device + index * pitch)
+    };
+    let count = (0..)
+        .zip(pieces)
+        .take(LARGEST_MERGED_COPY / first.size)
+        .take_while(is_row)
+        .count();
+    (count > 1).then_some((count, pitch as usize))
+}
+
 /// A piece that has been read into the landing area, and is still to reach its place.
 struct Delivery {
     offset: usize,
@@ -154,6 +175,20 @@ impl Mover {
             let (count, span) = next_group(pieces, |piece, gap| {
                 many && gap <= piece.unused_before as u64
             });
+            if count == 1
+                && let Some((count, pitch)) = next_rows(pieces)
+            {
+                self.gathered.clear();
+                pieces[..count]
+                    .iter()
+                    .for_each(|piece| self.gathered.extend_from_slice(piece.bytes()));
+                // SAFETY: the rows are the pieces.
+                unsafe {
+                    queue.write_rows(first.device, pitch, &self.gathered, first.size, first.name)
+                }?;
+                pieces = &pieces[count..];
+                continue;
+            }
             match (count, first.source) {
                 // SAFETY: the piece's promise, which holds until the construct ends.
                 (1, Source::Host(host)) => unsafe {

@@ -227,6 +227,30 @@ impl Queue {
         Ok(())
     }
 
+    /// Writes each `width` bytes of `rows` at `pitch` bytes after the last.
+    ///
+    /// # Safety
+    /// As for [`Queue::write`].
+    pub unsafe fn write_rows(
+        &mut self,
+        device: u64,
+        pitch: usize,
+        rows: &[u8],
+        width: usize,
+        name: Name,
+    ) -> Result {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.stream_for(name)? {
+                Some(stream) => Ok(stream.write_rows(device, pitch, rows, width)?),
+                None => (device..)
+                    .step_by(pitch)
+                    .zip(rows.chunks(width))
+                    .try_for_each(|(place, row)| self.write(place, row, name)),
+            }
+        }
+    }
+
     /// # Safety
     /// Both ranges are valid until the queue has been waited for.
     #[inline]

@@ -202,8 +202,7 @@ pub extern "C" fn omp_get_num_interop_properties(_interop: *const Interop) -> c_
     0
 }
 
-#[unsafe(no_mangle)]
-pub extern "C" fn omp_get_interop_rc_desc(_interop: *const Interop, code: c_int) -> *const c_char {
+fn describe_code(code: c_int) -> *const c_char {
     let text = match code {
         NO_VALUE => c"the property has no value",
         SUCCESS => c"success",
@@ -217,8 +216,13 @@ pub extern "C" fn omp_get_interop_rc_desc(_interop: *const Interop, code: c_int)
     text.as_ptr()
 }
 
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_get_interop_rc_desc(_interop: *const Interop, code: c_int) -> *const c_char {
+    describe_code(code)
+}
+
 /// The name under which libomp looks for the routine above.
 #[unsafe(no_mangle)]
-pub extern "C" fn omp_get_interop_rec_desc(interop: *const Interop, code: c_int) -> *const c_char {
-    omp_get_interop_rc_desc(interop, code)
+pub extern "C" fn omp_get_interop_rec_desc(_interop: *const Interop, code: c_int) -> *const c_char {
+    describe_code(code)
 }

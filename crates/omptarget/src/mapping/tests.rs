@@ -1,1 +1,163 @@
+//! Seeded comparisons of the table and the copy merging with naive models.
 
+use fastrand::Rng;
+
+use super::*;
+use crate::transfer::Mover;
+
+#[derive(Debug, PartialEq)]
+enum Answer {
+    Inside(usize),
+    Overlaps(usize),
+    Absent,
+}
+
+/// The base and range of each mapping, in no order.
+type Model = Vec<(usize, Range<usize>)>;
+
+fn naive_lookup(model: &Model, begin: usize, size: usize) -> Answer {
+    let touching = model
+        .iter()
+        .filter(|(_, range)| range.start < begin + size.max(1) && begin < range.end);
+    if let Some((_, range)) = touching.min_by_key(|(_, range)| range.start) {
+        let inside = range.start <= begin && begin + size <= range.end;
+        return if inside {
+            Answer::Inside(range.start)
+        } else {
+            Answer::Overlaps(range.start)
+        };
+    }
+    let next = model
+        .iter()
+        .filter(|(_, range)| range.start > begin)
+        .min_by_key(|(_, range)| range.start);
+    match next {
+        Some((base, range)) if size == 0 && *base <= begin => Answer::Inside(range.start),
+        _ => Answer::Absent,
+    }
+}
+
+#[test]
+fn the_table_agrees_with_a_list() {
+    for seed in 0..4 {
+        let (mut random, mut table, mut model) =
+            (Rng::with_seed(seed), Table::default(), Model::new());
+        let mut most = 0;
+        for step in 0..6000 {
+            let (begin, size) = (random.usize(100..20_000), random.usize(0..24));
+            let lookup = table.lookup(begin, size);
+            let answer = match lookup {
+                Lookup::Inside(slot) => Answer::Inside(table[slot].begin),
+                Lookup::Overlaps(slot) => Answer::Overlaps(table[slot].begin),
+                Lookup::Absent(_) => Answer::Absent,
+            };
+            assert_eq!(
+                answer,
+                naive_lookup(&model, begin, size),
+                "seed {seed}, step {step}"
+            );
+            // The table fills and empties in turn, so that the index's runs split and vanish.
+            let is_filling = step / 1000 % 2 == 0;
+            match lookup {
+                Lookup::Absent(place) if size != 0 && (is_filling || random.u8(..8) == 0) => {
+                    let base = begin - random.usize(..16);
+                    table.insert(
+                        place,
+                        Mapping {
+                            base,
+                            begin,
+                            end: begin + size,
+                            ..Mapping::default()
+                        },
+                    );
+                    model.push((base, begin..begin + size));
+                }
+                _ if !model.is_empty() && (!is_filling || random.u8(..4) == 0) => {
+                    let (_, range) = model.swap_remove(random.usize(..model.len()));
+                    let slot = table.find(range.start, range.len()).unwrap();
+                    table.remove(slot);
+                }
+                _ => {}
+            }
+            most = most.max(model.len());
+        }
+        model.sort_by_key(|(_, range)| range.start);
+        assert!(
+            table
+                .mappings()
+                .map(|mapping| mapping.begin)
+                .eq(model.iter().map(|(_, range)| range.start))
+        );
+        assert!(most > 300, "only {most} mappings");
+    }
+}
+
+/// Copies random ranges of one mapping with attached pointers, and checks every byte of both sides.
+fn check_merged_copies(seed: u64, direction: Direction) {
+    let mut random = Rng::with_seed(seed);
+    let size = [64, 5000, 200_000][seed as usize % 3];
+    let (mut host, mut device) = (vec![0u8; size], vec![0u8; size]);
+    random.fill(&mut host);
+    random.fill(&mut device);
+    let (mut expected_host, mut expected_device) = (host.clone(), device.clone());
+    let begin = host.as_mut_ptr() as usize;
+    let mut mapping = Mapping {
+        begin,
+        end: begin + size,
+        device: device.as_mut_ptr() as u64,
+        ..Mapping::default()
+    };
+    for _ in 0..random.usize(..6) {
+        mapping.attach(Attachment {
+            pointer: begin + random.usize(..size / 8) * 8,
+            device_value: random.u64(..),
+        });
+    }
+
+    let mut pieces = Vec::new();
+    for _ in 0..random.usize(1..40) {
+        let start = random.usize(..size);
+        let longest = if random.u8(..10) == 0 { size } else { 40 };
+        let range = start..size.min(start + random.usize(1..=longest));
+        cut_into_pieces(
+            &mapping,
+            begin + range.start..begin + range.end,
+            direction,
+            false,
+            &mut pieces,
+        );
+        for offset in range {
+            let word = offset / 8 * 8;
+            match (
+                direction,
+                mapping
+                    .attachments
+                    .iter()
+                    .find(|attached| attached.pointer == begin + word),
+            ) {
+                (Direction::ToDevice, None) => expected_device[offset] = expected_host[offset],
+                (Direction::ToDevice, Some(attached)) => {
+                    expected_device[word..word + 8]
+                        .copy_from_slice(&attached.device_value.to_ne_bytes());
+                }
+                (Direction::ToHost, None) => expected_host[offset] = expected_device[offset],
+                (Direction::ToHost, Some(_)) => {}
+            }
+        }
+    }
+    let (mut mover, mut queue) = (Mover::default(), Backend::Host.queue());
+    mover.start(&mut queue, direction, &mut pieces).unwrap();
+    mover.settle(&mut queue).unwrap();
+    assert!(
+        host == expected_host && device == expected_device,
+        "seed {seed}, {direction:?}"
+    );
+}
+
+#[test]
+fn merged_copies_move_exactly_the_bytes_asked_for() {
+    for seed in 0..60 {
+        check_merged_copies(seed, Direction::ToDevice);
+        check_merged_copies(seed, Direction::ToHost);
+    }
+}

@@ -1,0 +1,190 @@
+# The drop-in libomptarget: its agreement with LLVM's, and what breaks offload runtimes in the field.
+
+set(here "${CMAKE_CURRENT_SOURCE_DIR}")
+set(built "${CMAKE_CURRENT_BINARY_DIR}")
+set(ours "${omprtl_amdgpu_PREFIX}/lib/omprtl")
+set(llvm19 "${OMPRTL_TOOLCHAIN}/llvm-19/lib")
+set(optional OMP_TARGET_OFFLOAD=default)
+
+# plain_program(<name> <source> <release> <flag>...): clang with no flags of ours.
+function(plain_program name source release)
+  set(llvm "${OMPRTL_TOOLCHAIN}/llvm-${release}")
+  add_custom_command(OUTPUT "${built}/${name}"
+    COMMAND clang-${release} -fopenmp -fopenmp-version=51 -idirafter "${llvm}/include" "-L${llvm}/lib"
+            "${here}/${source}" ${ARGN} -o "${built}/${name}"
+    DEPENDS "${source}" COMMENT "Building ${name}" VERBATIM)
+  add_custom_target(build_runtime_${name} ALL DEPENDS "${built}/${name}")
+endfunction()
+set(for_host -fopenmp-targets=x86_64-pc-linux-gnu)
+
+# scenario(<program> <name> [OPERAND <argument>] <offload_test argument>...)
+function(scenario program name)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "OPERAND;VARIANT" "")
+  offload_test(runtime.${program}.${name}${arg_VARIANT} COMMAND ${program} ${name} ${arg_OPERAND} ${arg_UNPARSED_ARGUMENTS})
+endfunction()
+
+# The library's interface
+
+add_test(NAME runtime.exports
+  COMMAND "${here}/check-library" "${ours}/runtime" "${OMPRTL_SOURCE_DIR}/crates/omptarget/exports.map")
+
+offload_program(old_entry_points SOURCES old_entry_points.c)
+offload_test(runtime.old_entry_points COMMAND old_entry_points EXPECTS "Device Name:? +gfx90a")
+plain_program(old_entry_points_host old_entry_points.c 16 ${for_host})
+offload_test(runtime.host_device.clang16 COMMAND old_entry_points_host RUNTIME omprtl-16 NO_KERNELS
+  EXPECTS "^    This is a generic-elf-64bit device$")
+
+# LLVM's library lacks the two functions, so this links against ours.
+offload_program(hidden_latency SOURCES hidden_latency.c
+  OPTIONS -mllvm -openmp-hide-memory-transfer-latency "${ours}/runtime/libomptarget.so")
+offload_test(runtime.hidden_latency COMMAND hidden_latency ENV LD_DEBUG=bindings
+  EXPECTS "normal symbol .__tgt_target_data_begin_mapper_wait")
+
+# Agreement with LLVM 19
+
+offload_program(mapping_sequences SOURCES mapping_sequences.c OPTIONS -fopenmp-extensions)
+plain_program(mapping_sequences_host mapping_sequences.c 19 ${for_host})
+set(compare "${here}/same-as-llvm" "${llvm19}" "${built}/mapping_sequences_host")
+offload_test(runtime.mapping_sequences.host COMMAND ${compare} "${built}/mapping_sequences_host" 1 200 NO_KERNELS)
+offload_test(runtime.mapping_sequences.gpu COMMAND ${compare} "${built}/mapping_sequences" 201 40 ENV OMPRTL_SIM_SEED=1)
+
+offload_program(info SOURCES info.c OPTIONS -g)
+offload_test(runtime.info.snapshot
+  COMMAND "${here}/same-output" "${here}/info.txt" "${here}/print-info" "${built}/info" 1 2 4 8 16 32 64)
+# Bit 4 differs: LLVM also prints the empty tables of devices that the program never used.
+plain_program(info_host info.c 19 ${for_host} -g)
+offload_test(runtime.info.as_llvm NO_KERNELS
+  COMMAND "${here}/same-as-llvm" "${llvm19}" "${here}/print-info" "${here}/print-info" "${built}/info_host" 123)
+
+# Images and devices that do not fit
+
+offload_program(where SOURCES where.c)
+offload_program(where_fat SOURCES where.c GPUS gfx90a gfx1030)
+offload_program(where_xnack SOURCES where.c GPUS gfx90a:xnack+)
+offload_program(where_unified SOURCES where.c GPUS gfx90a gfx1030 OPTIONS -DUNIFIED)
+offload_program(where_rpc SOURCES where.c OPTIONS -DRPC)
+offload_program(where_jit SOURCES where.c OPTIONS -fopenmp-target-jit)
+plain_program(foreign_image foreign_image.c 19 "${ours}/runtime/libomptarget.so")
+
+# falls_back(<name> <program> <message> <offload_test argument>...): the message, and then the host
+# version by default or a stop if offload is mandatory.
+function(falls_back name program message)
+  offload_test(runtime.unfit.${name} COMMAND ${program} NO_KERNELS ${ARGN} ENV ${optional}
+    EXPECTS "^omptarget warning: the program runs its target regions on the host: .*${message}")
+  offload_test(runtime.unfit.${name}.mandatory COMMAND ${program} FAILS ${ARGN} EXPECTS "^omptarget error: .*${message}")
+endfunction()
+falls_back(other_target where "gfx90a.*gfx1030.*--offload-arch=gfx1030" DEVICES gfx1030)
+falls_back(none_of_several where_fat "gfx1030.*the device is gfx906.*--offload-arch=gfx906" DEVICES gfx906)
+falls_back(xnack where_xnack "gfx90a:xnack[+].*xnack off.*HSA_XNACK=1" DEVICES gfx90a:xnack-)
+falls_back(unified_xnack_off where_unified "unified shared memory.*xnack is off" DEVICES gfx90a:xnack-)
+falls_back(unified_no_xnack where_unified "unified shared memory.*has no xnack" DEVICES gfx1030)
+falls_back(rpc where_rpc "RPC server")
+falls_back(jit where_jit "bitcode.*-fopenmp-target-jit")
+offload_test(runtime.unfit.other_vendor COMMAND foreign_image NO_KERNELS EXPECTS "NVIDIA.*--offload-arch")
+
+offload_test(runtime.devices.one_of_two_fits COMMAND where DEVICES gfx1030 gfx90a EXPECTS "^1 devices, ran on 1$")
+offload_test(runtime.devices.passed_over_is_named COMMAND where DEVICES gfx1030 gfx90a EXPECTS "warning.*every GPU.*gfx1030")
+offload_test(runtime.devices.fat_binary COMMAND where_fat DEVICES gfx1030 gfx90a EXPECTS "^2 devices, ran on 2$")
+
+# Finding HSA
+
+file(MAKE_DIRECTORY "${built}/versioned")
+file(CREATE_LINK "${ours}/sim/libhsa-runtime64.so.1" "${built}/versioned/libhsa-runtime64.so.1" SYMBOLIC)
+add_library(incomplete_hsa MODULE incomplete_hsa.c)
+# Hides any unversioned library that the machine has.
+file(TOUCH "${built}/versioned/libhsa-runtime64.so")
+offload_test(runtime.hsa.only_versioned_name COMMAND where EXPECTS "ran on 1"
+  ENV "LD_LIBRARY_PATH=${built}/versioned:${ours}/runtime:${llvm19}")
+offload_test(runtime.hsa.missing COMMAND where FAILS ENV OMPRTL_HSA_LIBRARY=/no/such/libhsa.so EXPECTS "/no/such/libhsa.so")
+offload_test(runtime.hsa.missing.optional COMMAND where NO_KERNELS ENV OMPRTL_HSA_LIBRARY=/no/such/libhsa.so ${optional}
+  EXPECTS "^0 devices, ran on 0$")
+offload_test(runtime.hsa.incomplete COMMAND where FAILS ENV "OMPRTL_HSA_LIBRARY=$<TARGET_FILE:incomplete_hsa>"
+  EXPECTS "undefined symbol: hsa_")
+
+# Settings
+
+offload_test(runtime.settings.disabled COMMAND where NO_KERNELS ENV "OMP_TARGET_OFFLOAD= Disabled " OMP_DEFAULT_DEVICE=3
+  EXPECTS "^0 devices, ran on 0$")
+offload_test(runtime.settings.mandatory COMMAND where FAILS DEVICES gfx1030 ENV "OMP_TARGET_OFFLOAD= MANDATORY "
+  EXPECTS "while offloading is mandatory")
+offload_test(runtime.settings.junk_policy COMMAND where ENV OMP_TARGET_OFFLOAD=perhaps EXPECTS "ignoring OMP_TARGET_OFFLOAD=.perhaps")
+offload_test(runtime.settings.junk_info COMMAND where ENV LIBOMPTARGET_INFO=lots EXPECTS "ignoring LIBOMPTARGET_INFO=.lots")
+offload_test(runtime.settings.spaced_info COMMAND where ENV "LIBOMPTARGET_INFO= 0X10 " EXPECTS "Launching kernel")
+
+# Libraries, forks and exits
+
+set(opened -shared -fPIC -DENTRY=opened_count -DINCREMENT=opened_increment)
+offload_program(liblinked.so SOURCES library.c COMPILER clang-16
+  OPTIONS -shared -fPIC -DENTRY=linked_count -DINCREMENT=linked_increment)
+offload_program(libopened.so SOURCES library.c OPTIONS ${opened} -DBUSY)
+offload_program(libunfit.so SOURCES library.c GPUS gfx1030 OPTIONS ${opened} -g)
+offload_program(lifetime SOURCES lifetime.c OPTIONS "${built}/liblinked.so" -Wl,--allow-shlib-undefined DEPENDS build_liblinked.so)
+scenario(lifetime reopen OPERAND "${built}/libopened.so")
+scenario(lifetime reopen_beside_threads OPERAND "${built}/libopened.so")
+scenario(lifetime unfit_library OPERAND "${built}/libunfit.so" ENV ${optional} EXPECTS "libunfit.so runs its target regions on the host")
+scenario(lifetime unfit_library_with_mapped_data OPERAND "${built}/libunfit.so" FAILS ENV ${optional}
+  EXPECTS "would not see the device's copy of 'value")
+add_executable(opener opener.c)
+target_link_libraries(opener ${CMAKE_DL_LIBS})
+offload_test(runtime.lifetime.first_use_in_a_constructor COMMAND opener "${built}/libopened.so")
+scenario(lifetime fork_before_use)
+scenario(lifetime fork_after_use EXPECTS "forked after its parent had used the GPU")
+scenario(lifetime exit_status OPERAND first_use_in_atexit VARIANT .atexit EXPECTS "late offload works")
+scenario(lifetime exit_status OPERAND use_in_destructor VARIANT .destructor EXPECTS "destructor ran on the device")
+scenario(lifetime exit_status OPERAND exit_with_threads_at_work VARIANT .threads)
+scenario(lifetime exit_status OPERAND exit_with_kernel_running VARIANT .kernel)
+
+# Threads. The seed delays and reorders what HSA leaves unordered, and small queues wrap and fill.
+
+offload_program(threads SOURCES threads.c)
+set(crowded OMPRTL_SIM_SEED=7 LIBOMPTARGET_AMDGPU_HSA_QUEUE_SIZE=64 LIBOMPTARGET_AMDGPU_NUM_HSA_QUEUES=2 KMP_BLOCKTIME=0)
+foreach(name shared_result shared_result_nowait shared_input task_ends_after_its_copies)
+  scenario(threads ${name} ENV ${crowded})
+endforeach()
+scenario(threads shared_result_nowait VARIANT .no_helpers ENV ${crowded} LIBOMP_USE_HIDDEN_HELPER_TASK=0)
+scenario(threads overlap ENV LIBOMP_NUM_HIDDEN_HELPER_THREADS=2)
+
+# Limits and bad requests
+
+offload_program(limits SOURCES limits.c OPTIONS -g)
+foreach(name zero_sizes trip_count_past_32_bits buffer_past_4_gib pinned_by_others)
+  scenario(limits ${name})
+endforeach()
+scenario(limits clamped_clauses ENV OMP_NUM_TEAMS=8)
+scenario(limits allocation_fails_and_recovers ENV OMPRTL_SIM_MEMORY=64M)
+scenario(limits routines_refuse_bad_arguments EXPECTS "omp_target_alloc: there is no device 5")
+scenario(limits too_much_team_memory FAILS EXPECTS "limits.c:[0-9]+.*LDS.*65536")
+scenario(limits map_too_large FAILS ENV OMPRTL_SIM_MEMORY=64M EXPECTS "cannot map 'field.0:n.' of 104857600 bytes.*67108864")
+scenario(limits negative_length FAILS EXPECTS "cannot map 'array.0:n.' with a size of -4 bytes")
+scenario(limits partial_overlap FAILS EXPECTS "explicit extension not allowed.*'array.2:4.' overlaps 'array.0:4.'")
+scenario(limits not_present FAILS EXPECTS "'present' motion modifier.*'array' is not mapped")
+scenario(limits no_such_device FAILS EXPECTS "there is no device 5: the program has 1")
+
+# Faults
+
+offload_program(faults SOURCES faults.c OPTIONS -g)
+set(checked ENV OMPRTL_SIM_CHECK=1 LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD=0)
+scenario(faults unmapped_pointer FAILS EXPECTS "host pointer in 'samples', which was never mapped. Add map.tofrom: samples.0:n")
+scenario(faults unattached_member FAILS EXPECTS "offset 8 in the host's copy of 'storage'")
+scenario(faults unmapped_member FAILS EXPECTS "near no mapped variable.*map.tofrom: s.p")
+scenario(faults null_pointer FAILS EXPECTS "used a null pointer")
+scenario(faults past_the_end FAILS ${checked} EXPECTS "offset 40 from 'grid', outside its 40 mapped bytes")
+scenario(faults never_written FAILS ${checked} EXPECTS "offset 12 in 'input' .40 bytes.*map it with 'to'")
+scenario(faults after_unmapping FAILS ${checked} EXPECTS "offset 4 in 'gone' .40 bytes., which is no longer mapped")
+scenario(faults trap FAILS EXPECTS "^omptarget error: faults.c:[0-9]+:[0-9]+: kernel __omp_offloading_.*_trap_l")
+scenario(faults trap_among_waiters FAILS EXPECTS "^omptarget error: .*kernel __omp_offloading_.*_trap_among_waiters_l")
+
+offload_program(sweep SOURCES sweep.c)
+foreach(name regions routines)
+  offload_test(runtime.fail_each_call.${name} COMMAND "${here}/fail-each-call" "${built}/sweep" ${name} NO_KERNELS
+    ENV LIBOMP_NUM_HIDDEN_HELPER_THREADS=2 KMP_BLOCKTIME=0)
+endforeach()
+
+# What constructs cost
+
+offload_program(economy SOURCES economy.c)
+scenario(economy warm_constructs_allocate_nothing ENV OMPRTL_SIM_MODE=instant)
+scenario(economy only_the_used_gpu_starts DEVICES gfx90a gfx90a)
+foreach(name mapper_over_many_elements mapper_counts strided_update)
+  scenario(economy ${name})
+endforeach()
