@@ -4,7 +4,7 @@ use std::fmt;
 
 pub const DEFAULT_PROCESSOR: &str = "gfx90a";
 
-/// A card. The gfx906 figures are a real card's; the others follow AMD's data sheets.
+/// A card. Only the gfx906 was read from a real one, and that without its memory clock and IDs.
 pub struct Model {
     pub processor: &'static str,
     /// The processor's number in an ELF header.

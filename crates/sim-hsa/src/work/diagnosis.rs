@@ -115,7 +115,7 @@ impl Diagnosis<'_> {
                 access,
                 earlier,
                 earlier_site,
-            } => Finding::exception("race in LDS", Status::EXCEPTION)
+            } => Finding::exception("race in LDS", Status::FATAL)
                 .with("access", format!("{} of LDS", at_offset(access)))
                 .with(
                     "earlier",
@@ -128,7 +128,7 @@ impl Diagnosis<'_> {
                 )
                 .with("hint", "put a barrier between the two, or make both atomic"),
             FaultKind::BarrierDeadlock { absent } => {
-                Finding::exception("barrier that can never be released", Status::EXCEPTION).with(
+                Finding::exception("barrier that can never be released", Status::FATAL).with(
                     "absent",
                     format!("{}\n{}", self.thread(absent), self.source(absent)),
                 )

@@ -1,0 +1,17 @@
+/* A barrier is missing between filling the team's tile and reading it backwards. */
+#include <omp.h>
+
+int main(void) {
+  int reversed[128];
+#pragma omp target teams num_teams(1) thread_limit(128) map(from : reversed)
+  {
+    [[clang::loader_uninitialized]] static int tile[128];
+#pragma omp allocate(tile) allocator(omp_pteam_mem_alloc)
+#pragma omp parallel num_threads(128)
+    {
+      int me = omp_get_thread_num();
+      tile[me] = me;
+      reversed[me] = tile[127 - me];
+    }
+  }
+}
