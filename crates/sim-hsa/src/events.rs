@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::signal::{Condition, Held, spin_while};
 use crate::status::Status;
-use crate::{lock, report};
+use crate::{lock, report, thread};
 
 #[derive(Default)]
 pub struct Events {
@@ -75,7 +75,7 @@ impl Events {
         let mut state = lock(&self.state);
         change(&mut state);
         if !std::mem::replace(&mut state.started, true) {
-            report::spawn("sim-events", || self.serve());
+            thread::spawn(c"sim-events", || self.serve());
         }
         drop(state);
         self.wake();

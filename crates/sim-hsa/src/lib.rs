@@ -15,6 +15,7 @@ mod runtime;
 mod signal;
 mod stats;
 mod status;
+mod thread;
 mod topology;
 mod work;
 

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::stats::{self, Counter};
 use crate::status::Status;
@@ -38,14 +37,4 @@ pub fn fatal(message: impl Display) -> ! {
 pub fn abort() -> ! {
     stats::write_file();
     std::process::abort()
-}
-
-/// Starts a thread whose panic ends the process, since waiters would otherwise hang.
-pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) {
-    let thread = std::thread::Builder::new()
-        .name(name.to_owned())
-        .spawn(|| catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| abort()));
-    if let Err(cause) = thread {
-        fatal(format_args!("cannot start a thread: {cause}"));
-    }
 }

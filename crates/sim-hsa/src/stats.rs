@@ -1,9 +1,10 @@
 //! Counters of calls and work. Each thread has its own, so counting shares no cache line.
 
 use std::cell::Cell;
-use std::sync::Mutex;
+use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::{LazyLock, Mutex};
 
 use crate::api::FUNCTIONS;
 use crate::runtime::Runtime;
@@ -101,20 +102,27 @@ static TALLIES: Mutex<Tallies> = Mutex::new(Tallies {
     spare: Vec::new(),
 });
 
-struct ReturnOnExit;
+thread_local! {
+static MINE: Cell<Option<&'static Tally>> = const { Cell::new(None) };
+}
 
-impl Drop for ReturnOnExit {
-    fn drop(&mut self) {
+/// Has this thread's tally given back when it ends. See [`crate::thread`] for why not by `Drop`.
+fn give_back_at_exit() {
+    extern "C" fn give_back(_: *mut c_void) {
         if let Some(tally) = MINE.take() {
             tally.owner.store(0, Relaxed);
             lock(&TALLIES).spare.push(tally);
         }
     }
-}
-
-thread_local! {
-    static MINE: Cell<Option<&'static Tally>> = const { Cell::new(None) };
-    static RETURN: ReturnOnExit = const { ReturnOnExit };
+    static KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| {
+        let mut key = 0;
+        // SAFETY: the library, and so the destructor, is never unloaded.
+        (unsafe { libc::pthread_key_create(&mut key, Some(give_back)) } == 0).then_some(key)
+    });
+    if let Some(key) = *KEY {
+        // SAFETY: the key exists. Its value only has to differ from null.
+        unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+    }
 }
 
 impl Tally {
@@ -135,8 +143,7 @@ impl Tally {
 
     #[cold]
     fn adopt() -> &'static Self {
-        // This fails in a thread that is ending, which then keeps its tally.
-        let _ = RETURN.try_with(|_| ());
+        give_back_at_exit();
         let mut tallies = lock(&TALLIES);
         let tally = tallies.spare.pop().unwrap_or_else(|| {
             let tally = Box::leak(Box::new(Self {

@@ -19,7 +19,7 @@ use crate::runtime::{self, Runtime, timestamp};
 use crate::signal::Held;
 use crate::status::{Result, Status, require};
 use crate::topology::Agent;
-use crate::{lock, report};
+use crate::{lock, report, thread};
 
 pub struct Scheduler {
     state: Mutex<State>,
@@ -178,7 +178,7 @@ impl Scheduler {
             .saturating_sub(state.free_workers - state.sleeping_workers);
         drop(guard);
         for _ in 0..missing {
-            report::spawn("sim-worker", move || runtime.scheduler.work(runtime));
+            thread::spawn(c"sim-worker", move || runtime.scheduler.work(runtime));
         }
         for _ in 0..to_wake {
             self.work_arrived.notify_one();
