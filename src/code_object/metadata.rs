@@ -1,6 +1,8 @@
-//! The metadata note: one quick scan finds each kernel's record, which is decoded on demand.
+//! The metadata note: a quick scan finds a kernel's record, and only that is decoded.
 
 use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 
 use super::msgpack::Reader;
 use super::{Argument, DESCRIPTOR_SUFFIX, Error, KernelMetadata, MAX_KERNELS, ValueKind};
@@ -10,105 +12,144 @@ const NOTE_DEPTH: usize = 1;
 const KERNEL_DEPTH: usize = 3;
 const ARGUMENT_DEPTH: usize = 5;
 
-#[derive(Debug)]
-struct Entry {
-    name: Range<usize>,
-    record: Range<usize>,
+/// Where one kernel's metadata lies.
+pub(super) struct Record<'a> {
+    pub name: &'a [u8],
+    range: Range<usize>,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Index {
-    entries: Vec<Entry>,
-    /// Positions in `entries`, sorted by name.
-    by_name: Vec<u32>,
+impl Record<'_> {
+    pub fn decode(&self, image: &[u8]) -> Result<KernelMetadata, Error> {
+        decode_kernel(&mut Reader::new(image, self.range.clone()))
+    }
+}
+
+/// A pass over the kernels' records that can be left and taken up again.
+#[derive(Debug)]
+pub(super) struct Scan {
+    later_notes: std::vec::IntoIter<Range<usize>>,
+    rest_of_note: Range<usize>,
+    keys_left: u32,
+    kernels_left: u32,
+    kernels_announced: usize,
+    /// The value of `amdhsa.target`, once the scan has passed it.
     target: Option<Range<usize>>,
 }
 
-impl Index {
-    pub fn scan(image: &[u8], notes: Vec<Range<usize>>) -> Result<Self, Error> {
-        let mut index = Self::default();
-        for note in notes {
-            let mut reader = Reader::new(image, note);
-            for _ in 0..reader.map_len()? {
-                match reader.bytes()? {
-                    b"amdhsa.kernels" => index.scan_kernels(&mut reader)?,
-                    b"amdhsa.target" => {
-                        let len = reader.bytes()?.len();
-                        index.target = Some(reader.position() - len..reader.position());
-                    }
-                    _ => reader.skip(NOTE_DEPTH)?,
-                }
-            }
+impl Scan {
+    pub fn new(notes: Vec<Range<usize>>) -> Self {
+        Self {
+            later_notes: notes.into_iter(),
+            rest_of_note: 0..0,
+            keys_left: 0,
+            kernels_left: 0,
+            kernels_announced: 0,
+            target: None,
         }
-        let mut by_name: Vec<u32> = (0..index.entries.len() as u32).collect();
-        by_name.sort_by_key(|&position| index.name(image, position));
-        Ok(Self { by_name, ..index })
     }
 
-    fn scan_kernels(&mut self, reader: &mut Reader) -> Result<(), Error> {
-        let count = reader.array_len()? as usize;
-        if self.entries.len() + count > MAX_KERNELS {
-            return Err(Error::TooManyKernels);
+    /// After an error, the scan must not be used again.
+    pub fn next<'a>(&mut self, image: &'a [u8]) -> Result<Option<Record<'a>>, Error> {
+        let mut reader = Reader::new(image, self.rest_of_note.clone());
+        while self.kernels_left == 0 {
+            if self.keys_left > 0 {
+                self.keys_left -= 1;
+                self.read_top_level_key(&mut reader)?;
+            } else if let Some(note) = self.later_notes.next() {
+                self.rest_of_note = note.clone();
+                reader = Reader::new(image, note);
+                self.keys_left = reader.map_len()?;
+            } else {
+                return Ok(None);
+            }
         }
-        for _ in 0..count {
-            let start = reader.position();
-            let mut name = None;
-            for _ in 0..reader.map_len()? {
-                if reader.bytes()? == b".symbol" {
-                    let symbol = reader.bytes()?;
-                    let stem = symbol
-                        .strip_suffix(DESCRIPTOR_SUFFIX.as_bytes())
-                        .unwrap_or(symbol);
-                    let start = reader.position() - symbol.len();
-                    name = Some(start..start + stem.len());
-                } else {
-                    reader.skip(KERNEL_DEPTH)?;
+        let (start, mut symbol) = (reader.position(), None);
+        for _ in 0..reader.map_len()? {
+            match reader.bytes()? {
+                b".symbol" => symbol = Some(reader.bytes()?),
+                _ => reader.skip(KERNEL_DEPTH)?,
+            }
+        }
+        let symbol = symbol.ok_or_else(|| reader.error("a kernel has no .symbol"))?;
+        self.kernels_left -= 1;
+        self.rest_of_note.start = reader.position();
+        let name = symbol
+            .strip_suffix(DESCRIPTOR_SUFFIX.as_bytes())
+            .unwrap_or(symbol);
+        Ok(Some(Record {
+            name,
+            range: start..reader.position(),
+        }))
+    }
+
+    fn read_top_level_key(&mut self, reader: &mut Reader) -> Result<(), Error> {
+        match reader.bytes()? {
+            b"amdhsa.kernels" => {
+                self.kernels_left = reader.array_len()?;
+                self.kernels_announced += self.kernels_left as usize;
+                if self.kernels_announced > MAX_KERNELS {
+                    return Err(Error::TooManyKernels);
                 }
             }
-            let name = name.ok_or_else(|| reader.error("a kernel has no .symbol"))?;
-            self.entries.push(Entry {
-                name,
-                record: start..reader.position(),
-            });
+            b"amdhsa.target" => {
+                let len = reader.bytes()?.len();
+                self.target = Some(reader.position() - len..reader.position());
+            }
+            _ => reader.skip(NOTE_DEPTH)?,
         }
         Ok(())
     }
 
-    fn name<'a>(&self, image: &'a [u8], position: u32) -> &'a [u8] {
-        &image[self.entries[position as usize].name.clone()]
+    /// The ISA name that the metadata states.
+    pub fn target(mut self, image: &[u8]) -> Option<&str> {
+        while self.next(image).ok()?.is_some() {}
+        str::from_utf8(&image[self.target?]).ok()
     }
+}
 
-    pub fn target<'a>(&self, image: &'a [u8]) -> Option<&'a str> {
-        str::from_utf8(&image[self.target.clone()?]).ok()
+/// The records by name, as far as lookups have had to scan.
+#[derive(Debug)]
+pub(super) struct Index {
+    scan: Result<Scan, Error>,
+    passed: FxHashMap<Box<[u8]>, Range<usize>>,
+}
+
+impl Index {
+    pub fn new(scan: Result<Scan, Error>) -> Self {
+        Self {
+            scan,
+            passed: FxHashMap::default(),
+        }
     }
 
     /// The first record for `name`: of duplicates, the linker keeps the first kernel.
-    pub fn find(&self, image: &[u8], name: &str) -> Result<Option<KernelMetadata>, Error> {
-        let first = self
-            .by_name
-            .partition_point(|&position| self.name(image, position) < name.as_bytes());
-        self.by_name
-            .get(first)
-            .filter(|&&position| self.name(image, position) == name.as_bytes())
-            .map(|&position| {
-                decode_kernel(&mut Reader::new(
-                    image,
-                    self.entries[position as usize].record.clone(),
-                ))
-            })
-            .transpose()
-    }
-
-    pub fn decode_all<'a>(
-        &'a self,
+    pub fn find<'a>(
+        &mut self,
         image: &'a [u8],
-    ) -> impl Iterator<Item = Result<(&'a str, KernelMetadata), Error>> {
-        self.entries.iter().map(move |entry| {
-            let mut reader = Reader::new(image, entry.record.clone());
-            let name = str::from_utf8(&image[entry.name.clone()])
-                .map_err(|_| reader.error("a kernel's name is not UTF-8"))?;
-            Ok((name, decode_kernel(&mut reader)?))
-        })
+        name: &'a [u8],
+    ) -> Result<Option<Record<'a>>, Error> {
+        if let Some(range) = self.passed.get(name).cloned() {
+            return Ok(Some(Record { name, range }));
+        }
+        loop {
+            match self
+                .scan
+                .as_mut()
+                .map_err(|error| error.clone())?
+                .next(image)
+            {
+                Ok(Some(record)) => {
+                    self.passed
+                        .entry(record.name.into())
+                        .or_insert(record.range.clone());
+                    if record.name == name {
+                        return Ok(Some(record));
+                    }
+                }
+                Ok(None) => return Ok(None),
+                Err(error) => self.scan = Err(error),
+            }
+        }
     }
 }
 

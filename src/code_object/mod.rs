@@ -10,8 +10,9 @@ mod occupancy;
 mod target_id;
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::Mutex;
 
+use crate::sync::lock;
 pub use elf::Symbol;
 pub use error::Error;
 pub use kernel::{Argument, KernelInfo, KernelMetadata, ValueKind};
@@ -32,7 +33,7 @@ const DESCRIPTOR_SUFFIX: &str = ".kd";
 pub struct CodeObject<B> {
     bytes: B,
     layout: elf::Layout,
-    index: OnceLock<Result<metadata::Index, Error>>,
+    index: Mutex<Option<metadata::Index>>,
 }
 
 impl<B: AsRef<[u8]>> CodeObject<B> {
@@ -52,7 +53,7 @@ impl<B: AsRef<[u8]>> CodeObject<B> {
         Ok(Self {
             bytes,
             layout,
-            index: OnceLock::new(),
+            index: Mutex::default(),
         })
     }
 
@@ -75,7 +76,7 @@ impl<B: AsRef<[u8]>> CodeObject<B> {
     pub fn target_id(&self) -> TargetId {
         TargetId::from_elf_flags(self.layout.flags)
             // A processor newer than our table still has its name in the metadata.
-            .or_else(|| self.index().ok()?.target(self.bytes())?.parse().ok())
+            .or_else(|| self.scan().ok()?.target(self.bytes())?.parse().ok())
             .unwrap_or_else(|| TargetId::unknown(self.layout.flags))
     }
 
@@ -94,7 +95,12 @@ impl<B: AsRef<[u8]>> CodeObject<B> {
         let descriptor = self
             .symbol([name, DESCRIPTOR_SUFFIX].concat())
             .ok_or_else(|| Error::NoSuchKernel(name.to_owned()))?;
-        let metadata = self.index()?.find(self.bytes(), name)?;
+        let record = lock(&self.index)
+            .get_or_insert_with(|| metadata::Index::new(self.scan()))
+            .find(self.bytes(), name.as_bytes())?;
+        let metadata = record
+            .map(|record| record.decode(self.bytes()))
+            .transpose()?;
         KernelInfo::new(name, &descriptor, metadata)
     }
 
@@ -106,18 +112,22 @@ impl<B: AsRef<[u8]>> CodeObject<B> {
                 if descriptors.len() == MAX_KERNELS {
                     return Err(Error::TooManyKernels);
                 }
-                descriptors.insert(name, symbol);
+                descriptors.insert(name.as_bytes(), (name, symbol));
             }
         }
         let mut kernels = Vec::with_capacity(descriptors.len());
-        for entry in self.index()?.decode_all(self.bytes()) {
-            let (name, metadata) = entry?;
+        let mut scan = self.scan()?;
+        while let Some(record) = scan.next(self.bytes())? {
             // The linker keeps the metadata of kernels that it merged or dropped.
-            if let Some(descriptor) = descriptors.remove(name) {
-                kernels.push(KernelInfo::new(name, &descriptor, Some(metadata))?);
+            if let Some((name, descriptor)) = descriptors.remove(record.name) {
+                kernels.push(KernelInfo::new(
+                    name,
+                    &descriptor,
+                    Some(record.decode(self.bytes())?),
+                )?);
             }
         }
-        let mut rest: Vec<_> = descriptors.into_iter().collect();
+        let mut rest: Vec<_> = descriptors.into_values().collect();
         rest.sort_unstable_by_key(|(name, symbol)| (symbol.address, *name));
         for (name, descriptor) in rest {
             kernels.push(KernelInfo::new(name, &descriptor, None)?);
@@ -125,12 +135,9 @@ impl<B: AsRef<[u8]>> CodeObject<B> {
         Ok(kernels)
     }
 
-    fn index(&self) -> Result<&metadata::Index, Error> {
-        self.index
-            .get_or_init(|| {
-                metadata::Index::scan(self.bytes(), self.layout.metadata_notes(self.bytes())?)
-            })
-            .as_ref()
-            .map_err(Clone::clone)
+    fn scan(&self) -> Result<metadata::Scan, Error> {
+        self.layout
+            .metadata_notes(self.bytes())
+            .map(metadata::Scan::new)
     }
 }

@@ -63,6 +63,7 @@ impl<'a> Reader<'a> {
         self.read("an array", decode::read_array_len)
     }
 
+    #[inline]
     pub fn number(&mut self) -> Result<u32, Error> {
         self.read("an unsigned 32-bit number", decode::read_int)
     }
@@ -74,6 +75,17 @@ impl<'a> Reader<'a> {
     /// A string, not checked to be UTF-8.
     #[inline]
     pub fn bytes(&mut self) -> Result<&'a [u8], Error> {
+        if let [marker @ 0xa0..=0xbf, rest @ ..] = self.rest
+            && let Some((text, rest)) = rest.split_at_checked(usize::from(marker - 0xa0))
+        {
+            self.rest = rest;
+            return Ok(text);
+        }
+        self.long_bytes()
+    }
+
+    #[inline(never)]
+    fn long_bytes(&mut self) -> Result<&'a [u8], Error> {
         let len = self.read("a string", decode::read_str_len)?;
         self.take(len as usize)
     }
@@ -95,24 +107,26 @@ impl<'a> Reader<'a> {
     }
 
     /// Passes over one value that lies inside `depth` maps and arrays.
+    #[inline]
     pub fn skip(&mut self, depth: usize) -> Result<(), Error> {
         self.skip_values(1, depth)
     }
 
-    fn skip_values(&mut self, count: usize, depth: usize) -> Result<(), Error> {
+    fn skip_values(&mut self, mut count: usize, depth: usize) -> Result<(), Error> {
         if depth > MAX_METADATA_DEPTH {
             return Err(Error::TooDeep);
         }
-        for _ in 0..count {
-            let byte = self.take(1)?[0];
-            // Nearly every value is a short string or a small number.
-            if byte & 0xe0 == 0xa0 {
-                self.take(usize::from(byte & 0x1f))?;
-            } else if byte >= 0x80 {
-                self.skip_body(Marker::from_u8(byte), depth)?;
+        loop {
+            let (len, values) = flat_run(self.rest, count);
+            self.take(len)?;
+            count -= values;
+            if count == 0 {
+                return Ok(());
             }
+            let marker = Marker::from_u8(self.take(1)?[0]);
+            self.skip_body(marker, depth)?;
+            count -= 1;
         }
-        Ok(())
     }
 
     #[inline]
@@ -148,4 +162,20 @@ impl<'a> Reader<'a> {
             None => self.take(bytes).map(drop),
         }
     }
+}
+
+/// The bytes and the number of the short strings and small numbers, at most `limit`, that `bytes`
+/// start with. Nearly all values are such, and the time to open a large image is spent here.
+#[inline]
+fn flat_run(bytes: &[u8], limit: usize) -> (usize, usize) {
+    let mut len = 0;
+    for count in 0..limit {
+        len += match bytes.get(len) {
+            Some(&marker @ 0xa0..=0xbf) => usize::from(marker) - 0x9f,
+            Some(..=0x7f) => 1,
+            Some(0xcc) => 2,
+            _ => return (len, count),
+        };
+    }
+    (len, limit)
 }

@@ -197,3 +197,21 @@ fn limits_are_enforced() {
     let huge = vec![0; MAX_IMAGE_SIZE as usize + 1];
     assert_eq!(read_all(&huge), Err(Error::TooLarge(MAX_IMAGE_SIZE + 1)));
 }
+
+#[test]
+fn lookups_in_any_order_read_only_as_far_as_they_must() {
+    let kernels = CodeObject::parse(&*GFX90A).unwrap().kernels().unwrap();
+    let mut image = GFX90A.clone();
+    let last_key = image
+        .windows(8)
+        .rposition(|key| key == b"\xa7.symbol")
+        .unwrap();
+    image[last_key] = 0xc1;
+    let object = CodeObject::parse(image).unwrap();
+    for index in [3, 0, 7, 6, 7, 3] {
+        match object.kernel(&kernels[index].name) {
+            Err(Error::Metadata { offset, .. }) => assert_eq!((index, offset), (7, last_key)),
+            found => assert_eq!(found.as_ref(), Ok(&kernels[index])),
+        }
+    }
+}
