@@ -6,12 +6,17 @@ use std::process::Command;
 use crate::Machine;
 
 /// A number from the environment.
-pub fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| {
+pub fn optional_setting(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(
         text.trim()
             .parse()
-            .unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}"))
-    })
+            .unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")),
+    )
+}
+
+pub fn setting(name: &str, default: u64) -> u64 {
+    optional_setting(name).unwrap_or(default)
 }
 
 pub fn clang() -> Command {

@@ -6,7 +6,7 @@ use super::{Decoder, Result};
 use crate::isa::meaning::vector::{self as meaning, Form, Meaning};
 use crate::isa::{
     Control, CrossLane, Destination, DppPattern, Extension, Generation, Operand, Operation,
-    OutputScale, Part, Rest, Source, Ternary, Type, Unary, Vector, VectorOp, WaveSize, register,
+    OutputScale, Part, Rest, Source, Ternary, Type, Vector, VectorOp, WaveSize, register,
 };
 
 impl Decoder<'_> {
@@ -121,8 +121,7 @@ impl Decoder<'_> {
         let holds_halves =
             extension == Extension::Half || (index < 2 && matches!(op, VectorOp::DotHalves { .. }));
         // LLVM folds a float's negation into these even though their operands are integers.
-        let takes_sign = matches!(op, VectorOp::Select(_) | VectorOp::Unary(Unary::Move, _))
-            || self.mnemonic.starts_with("v_pk_");
+        let takes_sign = matches!(op, VectorOp::Select(_)) || self.mnemonic.starts_with("v_pk_");
         if (abs || neg) && !ty.is_float() && !takes_sign {
             return Err(self.unsupported("neg and abs are not modelled on this operand"));
         }
@@ -214,6 +213,7 @@ impl Decoder<'_> {
             "v_accvgpr_mov_b32" => [Some(dst), Some(src)],
             _ => return,
         };
+        vector.clamp = false;
         for operand in operands {
             if let Some(Operand::Vgpr(number)) = operand {
                 *number += register::AGPR0;
@@ -234,6 +234,9 @@ impl Decoder<'_> {
     }
 
     fn cross_lane(&mut self, fields: Fields) -> Result<Operation> {
+        if fields.dpp.is_some() || fields.dst_selection.is_some() {
+            return Err(self.unsupported("its DPP and SDWA forms are not modelled"));
+        }
         let [a, b, c] = fields.src.map(|source| source.code);
         let dst = self.vgprs(fields.dst, 1)?;
         let operation = match self.mnemonic {
@@ -281,9 +284,7 @@ impl Decoder<'_> {
             }
             _ => return self.without_operands(),
         };
-        if fields.dpp.is_some() || fields.dst_selection.is_some() {
-            return Err(self.unsupported("its DPP and SDWA forms are not modelled"));
-        }
+
         Ok(match (operation, self.wave_size) {
             (CrossLane::SwapHalves { .. }, WaveSize::Wave32) => Operation::Control(Control::Nop),
             _ => Operation::CrossLane(operation),

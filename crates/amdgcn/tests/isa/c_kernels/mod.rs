@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::device::{Image, Launch};
-use crate::tools::{clang, output_of, setting, words_of};
+use crate::tools::{clang, optional_setting, output_of, setting, words_of};
 use crate::{Machine, assert_none};
 use generator::{FIRST_TRACE, Kernel, ROWS};
 
@@ -109,23 +109,30 @@ fn check_batch(
 
 /// Gives each machine and optimisation level kernels of its own.
 fn check(optimisation: &str, first_seed: u64, count: u64) {
+    let only = optional_setting("AMDGCN_TEST_ONLY");
     let mut failures = Vec::new();
     for (index, machine) in (0..).zip(Machine::ALL) {
         let first = setting("AMDGCN_TEST_SEED", 0) * 1_000_000 + index * 100_000 + first_seed;
-        let mut ran = 0;
-        for start in (first..first + count).step_by(KERNELS_PER_COMPILATION as usize) {
-            let end = (start + KERNELS_PER_COMPILATION).min(first + count);
-            match check_batch(machine, optimisation, start..end) {
+        let batches = (first..first + count)
+            .step_by(KERNELS_PER_COMPILATION as usize)
+            .map(|start| start..(start + KERNELS_PER_COMPILATION).min(first + count))
+            .filter(|seeds| only.is_none_or(|seed| seeds.contains(&seed)));
+        let (mut ran, mut skipped) = (0, 0);
+        for seeds in batches {
+            match check_batch(machine, optimisation, seeds.clone()) {
                 Ok(found) => {
-                    ran += end - start;
+                    ran += seeds.count();
                     failures.extend(found);
                 }
                 // Among thousands of random kernels, a few crash clang's back end.
-                Err(error) => println!("{machine} {optimisation}: {start}..{end} skipped: {error}"),
+                Err(error) => {
+                    println!("{machine} {optimisation}: skipping {seeds:?}: {error}");
+                    skipped += seeds.count();
+                }
             }
         }
-        println!("{machine} {optimisation}: ran {ran} of {count} kernels");
-        if 4 * ran < 3 * count {
+        println!("{machine} {optimisation}: ran {ran} kernels, skipped {skipped}");
+        if 3 * skipped > ran {
             failures.push(format!(
                 "{machine} {optimisation}: too few kernels compiled"
             ));
