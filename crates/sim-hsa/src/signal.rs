@@ -103,11 +103,15 @@ impl Signal {
     pub fn create(value: i64, gpu_only: bool) -> Result<&'static Self> {
         const QUARANTINE: usize = 64;
         let mut unused = lock(&UNUSED);
-        let reusable = unused.destroyed.len() > QUARANTINE;
-        let idle = |signal: &mut &Self| {
-            reusable && signal.uses.iter().all(|count| count.load(SeqCst) == 0)
-        };
-        let signal = unused.destroyed.pop_front_if(idle).or_else(|| {
+        let mut oldest = None;
+        if unused.destroyed.len() > QUARANTINE {
+            oldest = unused.destroyed.pop_front();
+            // A handler or a waiter may outlive the signal.
+            unused
+                .destroyed
+                .extend(oldest.take_if(|signal| signal.is_used()));
+        }
+        let signal = oldest.or_else(|| {
             let address = TABLE.load(Acquire) + unused.never_used_from * size_of::<Self>();
             Self::entry(address as u64).inspect(|_| unused.never_used_from += 1)
         });
@@ -194,12 +198,7 @@ impl Signal {
         if depended_on && old == 0 && self.load() != 0 {
             reset_too_early();
         }
-        if self
-            .uses
-            .iter()
-            .fold(0, |any, count| any | count.load(SeqCst))
-            != 0
-        {
+        if self.is_used() {
             self.wake_all();
         }
         old
@@ -289,6 +288,14 @@ impl Signal {
                 timeout,
             )
         };
+    }
+
+    #[inline]
+    fn is_used(&self) -> bool {
+        self.uses
+            .iter()
+            .fold(0, |any, count| any | count.load(SeqCst))
+            != 0
     }
 
     #[inline]

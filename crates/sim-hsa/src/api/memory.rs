@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::arguments::{Answer, List, Out};
-use super::pools::Access;
+use super::pools::{Access, region};
 use crate::memory::{self, PAGE, Slot, Span, State};
 use crate::report;
 use crate::runtime::Runtime;
@@ -76,6 +76,15 @@ fn is_mapped(runtime: &Runtime, host: u64, size: u64) -> bool {
     }
 }
 
+fn allocate(runtime: &Runtime, pool: &Pool, size: u64) -> Result<&'static Slot> {
+    require(size != 0, Status::INVALID_ARGUMENT)?;
+    let slot = runtime
+        .memory
+        .allocate(&runtime.topology, pool, size, State::Allocation)?;
+    stats::add(Counter::LiveAllocations, 1);
+    Ok(slot)
+}
+
 fn free(runtime: &Runtime, address: u64) -> Result {
     if address != 0 {
         runtime.memory.free(&runtime.topology, address)?;
@@ -113,13 +122,17 @@ fallible!(
         _flags: u32,
         address: Out<u64>,
     ) -> Result {
-        require(size != 0, Status::INVALID_ARGUMENT)?;
+        address.fill(|| Ok(allocate(runtime, runtime.topology.pool(pool)?, size)?.start()))
+    }
+
+    fn hsa_memory_allocate(runtime: &Runtime, handle: u64, size: u64, address: Out<u64>) -> Result {
         address.fill(|| {
-            let pool = runtime.topology.pool(pool)?;
-            let slot = runtime
-                .memory
-                .allocate(&runtime.topology, pool, size, State::Allocation)?;
-            stats::add(Counter::LiveAllocations, 1);
+            let pool = region(runtime, handle)?;
+            let slot = allocate(runtime, pool, size)?;
+            // Unlike a pool's, a host region's memory is open to every GPU from the start.
+            if pool.is_on_host() {
+                slot.access.store(u64::MAX, Relaxed);
+            }
             Ok(slot.start())
         })
     }

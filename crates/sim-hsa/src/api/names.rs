@@ -3,6 +3,7 @@
 pub const FUNCTIONS: &[&str] = &[
     "hsa_agent_get_info",
     "hsa_agent_iterate_isas",
+    "hsa_agent_iterate_regions",
     "hsa_amd_agent_iterate_memory_pools",
     "hsa_amd_agent_memory_pool_get_info",
     "hsa_amd_agents_allow_access",
@@ -46,6 +47,7 @@ pub const FUNCTIONS: &[&str] = &[
     "hsa_init",
     "hsa_isa_get_info_alt",
     "hsa_iterate_agents",
+    "hsa_memory_allocate",
     "hsa_memory_copy",
     "hsa_memory_free",
     "hsa_queue_add_write_index_acq_rel",
@@ -77,6 +79,7 @@ pub const FUNCTIONS: &[&str] = &[
     "hsa_queue_store_write_index_relaxed",
     "hsa_queue_store_write_index_release",
     "hsa_queue_store_write_index_screlease",
+    "hsa_region_get_info",
     "hsa_shut_down",
     "hsa_signal_add_acq_rel",
     "hsa_signal_add_acquire",

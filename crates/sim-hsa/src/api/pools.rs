@@ -1,4 +1,4 @@
-//! Queries about memory pools.
+//! Queries about memory pools, and about regions, which are the same things by their standard name.
 
 use super::arguments::{Answer, Visitor, visit};
 use crate::memory::PAGE;
@@ -27,7 +27,82 @@ impl Access {
     }
 }
 
+/// `hsa_amd_memory_pool_info_t`. Up to 7 it agrees with `hsa_region_info_t`.
+mod info {
+    pub const SEGMENT: u32 = 0;
+    pub const GLOBAL_FLAGS: u32 = 1;
+    pub const SIZE: u32 = 2;
+    pub const ALLOC_ALLOWED: u32 = 5;
+    pub const ALLOC_GRANULE: u32 = 6;
+    pub const ALLOC_ALIGNMENT: u32 = 7;
+    pub const ACCESSIBLE_BY_ALL: u32 = 15;
+    pub const ALLOC_MAX_SIZE: u32 = 16;
+    pub const LOCATION: u32 = 17;
+    pub const RECOMMENDED_GRANULE: u32 = 18;
+}
+
+fn pool_info(runtime: &Runtime, pool: &Pool, attribute: u32, value: Answer) -> Result {
+    const SEGMENT_GROUP: u32 = 3;
+    let global = pool.kind != PoolKind::Group;
+    let bytes = runtime.topology.agents[pool.owner].memory_bytes;
+    match attribute {
+        info::SEGMENT => value.set(if global { 0 } else { SEGMENT_GROUP }),
+        info::GLOBAL_FLAGS => value.set(pool.flags()),
+        info::SIZE => value.set(if global { bytes } else { LDS_BYTES.into() }),
+        info::ALLOC_ALLOWED => value.set(global),
+        info::ALLOC_GRANULE | info::ALLOC_ALIGNMENT | info::RECOMMENDED_GRANULE => {
+            value.set(if global { PAGE } else { 0 })
+        }
+        info::ACCESSIBLE_BY_ALL => value.set(pool.is_on_host()),
+        info::ALLOC_MAX_SIZE => value.set(if global { bytes } else { 0 }),
+        info::LOCATION if global => value.set(u32::from(!pool.is_on_host())),
+        _ => Err(Status::INVALID_ARGUMENT),
+    }
+}
+
+pub fn region(runtime: &Runtime, handle: u64) -> Result<&Pool> {
+    runtime
+        .topology
+        .pool(handle)
+        .map_err(|_| Status::INVALID_REGION)
+}
+
 fallible!(
+    fn hsa_agent_iterate_regions(
+        runtime: &Runtime,
+        agent: u64,
+        visitor: Visitor,
+        data: usize,
+    ) -> Result {
+        let (topology, agent) = (&runtime.topology, runtime.topology.agent(agent)?);
+        // A GPU's regions are its own pools, and then the host's.
+        let on_host = topology
+            .pools_of(topology.cpu())
+            .filter(|_| agent.gpu.is_some());
+        visit(
+            topology.pools_of(agent).chain(on_host).map(Pool::handle),
+            visitor,
+            data,
+        )
+    }
+
+    fn hsa_region_get_info(
+        runtime: &Runtime,
+        handle: u64,
+        attribute: u32,
+        value: Answer,
+    ) -> Result {
+        const ALLOC_MAX_SIZE: u32 = 4;
+        const HOST_ACCESSIBLE: u32 = 0xA000;
+        let attribute = match attribute {
+            ALLOC_MAX_SIZE => info::ALLOC_MAX_SIZE,
+            HOST_ACCESSIBLE => info::ACCESSIBLE_BY_ALL,
+            ..=info::ALLOC_ALIGNMENT => attribute,
+            _ => return Err(Status::INVALID_ARGUMENT),
+        };
+        pool_info(runtime, region(runtime, handle)?, attribute, value)
+    }
+
     fn hsa_amd_agent_iterate_memory_pools(
         runtime: &Runtime,
         agent: u64,
@@ -44,33 +119,7 @@ fallible!(
         attribute: u32,
         value: Answer,
     ) -> Result {
-        const SEGMENT: u32 = 0;
-        const GLOBAL_FLAGS: u32 = 1;
-        const SIZE: u32 = 2;
-        const ALLOC_ALLOWED: u32 = 5;
-        const ALLOC_GRANULE: u32 = 6;
-        const ALLOC_ALIGNMENT: u32 = 7;
-        const ACCESSIBLE_BY_ALL: u32 = 15;
-        const ALLOC_MAX_SIZE: u32 = 16;
-        const LOCATION: u32 = 17;
-        const RECOMMENDED_GRANULE: u32 = 18;
-        const SEGMENT_GROUP: u32 = 3;
-        let pool = runtime.topology.pool(pool)?;
-        let global = pool.kind != PoolKind::Group;
-        let bytes = runtime.topology.agents[pool.owner].memory_bytes;
-        match attribute {
-            SEGMENT => value.set(if global { 0 } else { SEGMENT_GROUP }),
-            GLOBAL_FLAGS => value.set(pool.flags()),
-            SIZE => value.set(if global { bytes } else { LDS_BYTES.into() }),
-            ALLOC_ALLOWED => value.set(global),
-            ALLOC_GRANULE | ALLOC_ALIGNMENT | RECOMMENDED_GRANULE => {
-                value.set(if global { PAGE } else { 0 })
-            }
-            ACCESSIBLE_BY_ALL => value.set(pool.is_on_host()),
-            ALLOC_MAX_SIZE => value.set(if global { bytes } else { 0 }),
-            LOCATION if global => value.set(u32::from(!pool.is_on_host())),
-            _ => Err(Status::INVALID_ARGUMENT),
-        }
+        pool_info(runtime, runtime.topology.pool(pool)?, attribute, value)
     }
 
     fn hsa_amd_agent_memory_pool_get_info(

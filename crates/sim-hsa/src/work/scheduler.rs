@@ -197,12 +197,14 @@ impl Scheduler {
                 .get_mut(&id)
                 .expect("a busy lane is not removed");
             lane.busy = false;
-            lane.fetch(runtime);
             let agent = lane.agent;
             let mut completed = None;
             match outcome {
                 // Under the lock, so that this worker is the one to take what comes next.
-                Ok(completion) => completed = completion.map(Held::complete_quietly),
+                Ok(completion) => {
+                    completed = completion.map(Held::complete_quietly);
+                    lane.fetch(runtime);
+                }
                 Err(Failure::Queue(status)) => {
                     stop(lane);
                     queue

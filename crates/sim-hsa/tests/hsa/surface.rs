@@ -44,6 +44,7 @@ cases!(&[&[]] =>
     an_idle_simulator_sleeps,
     attributes_have_the_headers_sizes,
     bad_arguments_get_rocrs_statuses,
+    host_regions_are_open_to_gpus,
     init_is_counted,
     pointer_info_describes_allocations,
     signal_operations,

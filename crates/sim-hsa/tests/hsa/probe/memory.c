@@ -43,6 +43,26 @@ CASE(pointer_info_describes_allocations) {
   CHECK(info.sizeInBytes == 5 && count == 1 && agents[0].handle == gpus[0].handle);
 }
 
+static hsa_status_t find_kernarg_region(hsa_region_t region, void *found) {
+  uint32_t flags;
+  OK(hsa_region_get_info(region, HSA_REGION_INFO_GLOBAL_FLAGS, &flags));
+  *(hsa_region_t *)found = region;
+  return flags & HSA_REGION_GLOBAL_FLAG_KERNARG ? HSA_STATUS_INFO_BREAK : HSA_STATUS_SUCCESS;
+}
+
+CASE(host_regions_are_open_to_gpus) {
+  hsa_region_t region;
+  int **arguments, *result = host_memory(4);
+  FAILS(INFO_BREAK, hsa_agent_iterate_regions(gpus[0], find_kernarg_region, &region));
+  OK(hsa_memory_allocate(region, 16, (void **)&arguments));
+  arguments[0] = result, arguments[1] = (int *)8;
+  hsa_kernel_dispatch_packet_t packet = kernel("store", NULL, NULL);
+  packet.kernarg_address = arguments;
+  run(packet);
+  CHECK(*result == 8);
+  OK(hsa_memory_free(arguments));
+}
+
 CASE(locks_nest) {
   static int numbers[3000] = {[1] = 5, [2999] = 6};
   int *view, *inner, *device = device_memory(gpus[0], sizeof numbers);
