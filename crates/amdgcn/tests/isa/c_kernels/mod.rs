@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 
+use omprtl_amdgcn::Options;
+
 use crate::device::{Image, Launch};
 use crate::tools::{clang, optional_setting, output_of, setting, words_of};
 use crate::{Machine, assert_none};
@@ -70,6 +72,30 @@ fn first_difference(kernel: &Kernel, device: &[u64], host: &[u64]) -> Option<Str
     ))
 }
 
+/// Runs a kernel plainly, then checked and in a seeded order, when it must draw no report.
+fn check_kernel(image: &Image, kernel: &Kernel, input: &[u8], expected: &[u64]) -> Option<String> {
+    let checked = Options {
+        check: true,
+        schedule_seed: Some(1),
+        ..Options::default()
+    };
+    [(Options::default(), ""), (checked, "when checked, ")]
+        .into_iter()
+        .find_map(|(options, mode)| {
+            let mut rows = vec![0; ROWS * THREADS];
+            let launch = Launch {
+                options,
+                ..Launch::new(GROUPS as u32, GROUP_SIZE as u16)
+            };
+            let problem =
+                match image.run(&kernel.name, launch, &mut [&mut words_of(input), &mut rows]) {
+                    Ok(()) => first_difference(kernel, &rows, expected)?,
+                    Err(fault) => fault.to_string(),
+                };
+            Some(format!("{mode}{problem}"))
+        })
+}
+
 /// The kernels that went wrong, or the compiler's error.
 fn check_batch(
     machine: Machine,
@@ -83,16 +109,7 @@ fn check_batch(
     assert_eq!(expected.len(), kernels.len() * ROWS * THREADS);
     let image = Image::compile(machine, &source, &[&FLAGS[..], &[optimisation]].concat())?;
     let check = |(kernel, expected): (&Kernel, &[u64])| {
-        let mut rows = vec![0; ROWS * THREADS];
-        let launch = Launch::new(GROUPS as u32, GROUP_SIZE as u16);
-        let problem = match image.run(
-            &kernel.name,
-            launch,
-            &mut [&mut words_of(&input), &mut rows],
-        ) {
-            Ok(()) => first_difference(kernel, &rows, expected)?,
-            Err(fault) => fault.to_string(),
-        };
+        let problem = check_kernel(&image, kernel, &input, expected)?;
         let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}.c", kernel.name));
         std::fs::write(&kept, source_of(std::slice::from_ref(kernel))).unwrap();
         std::fs::write(kept.with_extension("input"), &input).unwrap();
