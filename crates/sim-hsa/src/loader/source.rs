@@ -31,6 +31,10 @@ impl Source {
         Self(debug_sections.collect())
     }
 
+    pub fn is_present(&self) -> bool {
+        self.0.contains_key(b".debug_line".as_slice())
+    }
+
     /// The line at this offset in the image, then the lines into which that was inlined.
     pub fn lines(&self, offset: u64) -> Vec<Line> {
         self.try_lines(offset).unwrap_or_default()
@@ -58,7 +62,7 @@ impl Source {
             lines.push(Line {
                 function: frame
                     .function
-                    .and_then(|name| Some(name.raw_name().ok()?.into_owned())),
+                    .and_then(|name| Some(name.demangle().ok()?.into_owned())),
                 file: location.file.unwrap_or("?").to_owned(),
                 number: location.line.unwrap_or(0),
             });

@@ -197,7 +197,12 @@ impl Diagnosis<'_> {
         let offset = site.pc.wrapping_sub(self.image.address(0));
         let lines = self.image.source.lines(offset);
         if lines.is_empty() {
-            return format!("offset {offset:#x} of the image; build with -g for the file and line");
+            let reason = if self.image.source.is_present() {
+                "in code built without -g, such as the device runtime"
+            } else {
+                "which needs -g to give the file and line"
+            };
+            return format!("offset {offset:#x} of the image, {reason}");
         }
         lines
             .iter()

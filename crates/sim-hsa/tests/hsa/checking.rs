@@ -47,7 +47,7 @@ static RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
 fn check(name: &str) -> String {
     let libraries = std::env::join_paths([&*SCRATCH, &*RUNTIME]).unwrap();
     let program = SCRATCH.join(name);
-    let build = r#"offload_cc clang-19 gfx90a -std=c23 -O2 -g "$1.c" -o "$2""#;
+    let build = r#"offload_cc clang-19 gfx90a -O2 -g "$1".c* -o "$2""#;
     output_of(
         with_toolchain(build)
             .current_dir(Path::new(SOURCES).join("faulty"))

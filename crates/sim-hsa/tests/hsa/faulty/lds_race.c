@@ -5,7 +5,7 @@ int main(void) {
   int reversed[128];
 #pragma omp target teams num_teams(1) thread_limit(128) map(from : reversed)
   {
-    [[clang::loader_uninitialized]] static int tile[128];
+    static int tile[128] __attribute__((loader_uninitialized));
 #pragma omp allocate(tile) allocator(omp_pteam_mem_alloc)
 #pragma omp parallel num_threads(128)
     {
