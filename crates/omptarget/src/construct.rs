@@ -18,67 +18,34 @@ use crate::mapping::Plan;
 use crate::printf::Ring;
 use crate::region::{Arguments, KernelCache};
 use crate::source::Location;
-use crate::transfer::Mover;
+use crate::transfer::{Mover, Strided};
 use crate::{fault, libomp, registry};
 
-/// The buffers that a construct works in. Each thread keeps one set.
-#[derive(Default)]
-pub struct Scratch {
-    pub plan: Plan,
-    pub mover: Mover,
-    pub arguments: Arguments,
-    pub kernels: KernelCache,
-}
-
-thread_local! {
-    static OWN_SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
-}
-
-/// For threads that have several `nowait` constructs going.
-static SPARE_SCRATCH: Mutex<Vec<Box<Scratch>>> = Mutex::new(Vec::new());
-const MAX_SPARE_SCRATCH: usize = 256;
-
-impl Scratch {
-    #[inline]
-    fn take() -> Box<Self> {
-        // A thread's own is gone by the time that its `atexit` handlers run.
-        OWN_SCRATCH
-            .try_with(Cell::take)
-            .ok()
-            .flatten()
-            .unwrap_or_else(Self::take_spare)
-    }
-
-    #[cold]
-    fn take_spare() -> Box<Self> {
-        let spare = lock(&SPARE_SCRATCH).pop();
-        spare.unwrap_or_default()
-    }
-
-    #[inline]
-    fn put_back(self: Box<Self>) {
-        if self.plan.is_bloated() {
-            return;
-        }
-        if let Ok(Some(displaced)) = OWN_SCRATCH.try_with(|own| own.replace(Some(self))) {
-            let mut spare = lock(&SPARE_SCRATCH);
-            if spare.len() < MAX_SPARE_SCRATCH {
-                spare.push(displaced);
-            }
-        }
-    }
-}
-
 /// A construct that has started. A failure at any step stops the program.
+///
+/// Each thread reuses one, with its buffers and its stream, so a warm construct allocates nothing.
 pub struct Construct {
     pub device: &'static Device,
     pub location: Location,
     pub info: Info,
     pub queue: Queue,
-    pub scratch: Box<Scratch>,
     /// Where its kernel prints.
     pub ring: Option<&'static Ring>,
+    pub plan: Plan,
+    pub mover: Mover,
+    pub arguments: Arguments,
+    pub kernels: KernelCache,
+    /// When it was left for libomp to poll.
+    parked_at: Option<Instant>,
 }
+
+thread_local! {
+    static OWN: Cell<Option<Box<Construct>>> = const { Cell::new(None) };
+}
+
+/// For threads that have several `nowait` constructs going.
+static SPARE: Mutex<Vec<Box<Construct>>> = Mutex::new(Vec::new());
+const MAX_SPARE: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum DataConstruct {
@@ -117,7 +84,7 @@ impl DataConstruct {
         device: i64,
         list: &MapList,
         nowait: bool,
-    ) -> Option<Construct> {
+    ) -> Option<Box<Construct>> {
         let mut construct =
             Construct::new(registry::device_for_construct(device, location)?, location);
         if construct.info.wants(info::ARGUMENTS) {
@@ -125,11 +92,11 @@ impl DataConstruct {
                 .info
                 .arguments(&self.heading(nowait), location, list);
         }
-        construct.scratch.plan.components.expand(list);
-        let outcome = construct
-            .plan_data(self, list)
-            .and_then(|()| construct.start_copies());
-        construct.check(outcome);
+        construct.plan.components.expand(list);
+        let planned = construct.plan_data(self, list);
+        construct.check(planned);
+        let started = construct.start_copies(self);
+        construct.check(started);
         Some(construct)
     }
 
@@ -147,25 +114,64 @@ impl DataConstruct {
 }
 
 impl Construct {
-    #[inline]
-    pub fn new(device: &'static Device, location: Location) -> Self {
-        let (info, queue) = (Info::new(device.number), device.backend.queue());
-        Self {
-            device,
-            location,
-            info,
-            queue,
-            scratch: Scratch::take(),
-            ring: None,
+    #[inline(always)]
+    pub fn new(device: &'static Device, location: Location) -> Box<Self> {
+        // A thread's own is gone by the time that its `atexit` handlers run.
+        let mut construct = match OWN.try_with(Cell::take) {
+            Ok(Some(own)) if std::ptr::eq(own.device, device) => own,
+            other => Self::adapt(other.ok().flatten(), device),
+        };
+        (construct.location, construct.info, construct.ring) =
+            (location, Info::new(device.number), None);
+        construct
+    }
+
+    #[cold]
+    fn adapt(own: Option<Box<Self>>, device: &'static Device) -> Box<Self> {
+        let queue = device.backend.queue();
+        let used = own.or_else(|| lock(&SPARE).pop());
+        let Some(mut construct) = used else {
+            return Box::new(Self {
+                device,
+                location: Location::NONE,
+                info: Info::new(device.number),
+                queue,
+                ring: None,
+                plan: Plan::default(),
+                mover: Mover::default(),
+                arguments: Arguments::default(),
+                kernels: KernelCache::default(),
+                parked_at: None,
+            });
+        };
+        (construct.device, construct.queue) = (device, queue);
+        construct
+    }
+
+    #[inline(always)]
+    pub fn put_back(self: Box<Self>) {
+        #[cold]
+        fn keep_spare(mut construct: Box<Construct>) {
+            construct.queue = construct.device.backend.queue();
+            let mut spare = lock(&SPARE);
+            if spare.len() < MAX_SPARE {
+                spare.push(construct);
+            }
+        }
+        if !self.plan.is_bloated()
+            && let Ok(Some(displaced)) = OWN.try_with(|own| own.replace(Some(self)))
+        {
+            keep_spare(displaced);
         }
     }
 
     #[inline(always)]
     fn plan_data(&mut self, kind: DataConstruct, list: &MapList) -> Result {
-        let mut visit = self.device.visit(&mut self.scratch.plan, self.info);
+        let mut visit = self.device.visit(&mut self.plan, self.info);
         match kind {
             DataConstruct::Enter => {
-                visit.enter(list)?;
+                self.arguments.clear();
+                visit.enter(list, &mut self.arguments.words)?;
                 visit.plan_uploads();
                 visit.plan.keep_mappings();
             }
@@ -179,26 +185,35 @@ impl Construct {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn start_planned(&mut self, direction: Direction) -> Result {
-        let Scratch { plan, mover, .. } = &mut *self.scratch;
-        let pieces = if direction == Direction::ToDevice {
-            &mut plan.uploads
-        } else {
-            &mut plan.downloads
+        let pieces = match direction {
+            Direction::ToDevice => &mut self.plan.uploads,
+            Direction::ToHost => &mut self.plan.downloads,
         };
-        mover.start(&mut self.queue, direction, pieces)
+        self.mover.start(&mut self.queue, direction, pieces)
+    }
+
+    #[inline(always)]
+    fn start_copies(&mut self, kind: DataConstruct) -> Result {
+        if kind != DataConstruct::Exit {
+            self.start_planned(Direction::ToDevice)?;
+        }
+        if kind != DataConstruct::Enter {
+            self.start_planned(Direction::ToHost)?;
+        }
+        while kind == DataConstruct::Update
+            && let Some((direction, runs)) = self.plan.strided.pop()
+        {
+            self.start_strided(direction, &runs)?;
+        }
+        Ok(())
     }
 
     #[inline]
-    fn start_copies(&mut self) -> Result {
-        self.start_planned(Direction::ToDevice)?;
-        self.start_planned(Direction::ToHost)?;
-        let Scratch { plan, mover, .. } = &mut *self.scratch;
-        while let Some((direction, runs)) = plan.strided.pop() {
-            mover.start_strided(&mut self.queue, direction, &runs, &mut plan.uploads)?;
-        }
-        Ok(())
+    pub fn start_strided(&mut self, direction: Direction, runs: &Strided) -> Result {
+        self.mover
+            .start_strided(&mut self.queue, direction, runs, &mut self.plan.uploads)
     }
 
     #[inline]
@@ -212,7 +227,7 @@ impl Construct {
         let Some(address) = error.fault_address() else {
             fatal(self.location, error);
         };
-        let unmapped = self.scratch.arguments.unmapped_pointers();
+        let unmapped = self.arguments.unmapped_pointers();
         let explanation = self
             .device
             .mappings
@@ -238,47 +253,51 @@ impl Construct {
     }
 
     /// Waits for everything that has been started.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self) -> Result {
         if let Some(ring) = self.ring {
             ring.print_until_done(&mut self.queue)?;
         }
-        self.scratch.mover.settle(&mut self.queue)
+        self.mover.settle(&mut self.queue)
     }
 
     /// Waits for the construct's work, then leaves the mappings that it holds.
     #[inline(always)]
-    pub fn finish(mut self) {
-        let outcome = self.wait().and_then(|()| self.leave_mappings());
-        self.check(outcome);
-        self.scratch.arguments.free_private_copies();
-        self.print_tables();
-        self.scratch.put_back();
-    }
-
-    #[inline]
-    fn leave_mappings(&mut self) -> Result {
-        if self.scratch.plan.holds_mappings() {
-            let mut visit = self.device.visit(&mut self.scratch.plan, self.info);
-            visit.release();
-            visit.finish();
-            if !self.scratch.plan.downloads.is_empty() {
-                self.start_planned(Direction::ToHost)?;
-                self.wait()?;
-            }
+    pub fn finish(mut self: Box<Self>) {
+        let waited = self.wait();
+        self.check(waited);
+        if self.plan.holds_mappings() {
+            let left = self.leave_mappings();
+            self.check(left);
         }
         self.land();
-        self.scratch.plan.garbage.clear();
-        Ok(())
+        if !self.plan.garbage.is_empty() {
+            self.plan.garbage.clear();
+        }
+        self.arguments.free_private_copies();
+        self.print_tables();
+        self.put_back();
+    }
+
+    fn leave_mappings(&mut self) -> Result {
+        let mut visit = self.device.visit(&mut self.plan, self.info);
+        visit.release();
+        visit.finish();
+        if self.plan.downloads.is_empty() {
+            return Ok(());
+        }
+        self.start_planned(Direction::ToHost)?;
+        self.wait()
     }
 
     /// Tells other threads that the copies are done, and removes the mappings that they drained.
-    #[inline]
+    #[inline(always)]
     pub fn land(&mut self) {
-        if let Some(ticket) = self.scratch.plan.in_flight {
-            self.device
-                .visit(&mut self.scratch.plan, self.info)
-                .remove_drained(ticket);
+        if let Some(ticket) = self.plan.in_flight {
+            let mut visit = self.device.visit(&mut self.plan, self.info);
+            if visit.plan.is_draining() {
+                visit.remove_drained(ticket);
+            }
         }
     }
 
@@ -291,7 +310,7 @@ impl Construct {
     }
 
     /// Leaves the construct with its task, which libomp keeps unfinished until [`poll`] ends it.
-    pub fn finish_later(mut self) {
+    pub fn finish_later(mut self: Box<Self>) {
         match (!self.is_done()).then(libomp::async_slot).flatten() {
             // SAFETY: the slot is the current task's.
             Some(slot) => unsafe { *slot = self.park() },
@@ -299,18 +318,10 @@ impl Construct {
         }
     }
 
-    pub fn park(self) -> *mut c_void {
-        Box::into_raw(Box::new(Parked {
-            construct: self,
-            since: Instant::now(),
-        }))
-        .cast()
+    pub fn park(mut self: Box<Self>) -> *mut c_void {
+        self.parked_at = Some(Instant::now());
+        Box::into_raw(self).cast()
     }
-}
-
-struct Parked {
-    construct: Construct,
-    since: Instant,
 }
 
 /// Finishes a parked construct, if there is one, and clears the slot.
@@ -320,9 +331,7 @@ struct Parked {
 pub unsafe fn finish_parked(slot: &mut *mut c_void) {
     if !slot.is_null() {
         // SAFETY: the caller's promise.
-        unsafe { Box::from_raw(std::mem::take(slot).cast::<Parked>()) }
-            .construct
-            .finish();
+        unsafe { Box::from_raw(std::mem::take(slot).cast::<Construct>()) }.finish();
     }
 }
 
@@ -335,15 +344,18 @@ pub unsafe fn poll(slot: &mut *mut c_void) {
     const BUSY_POLLING: Duration = Duration::from_micros(500);
     const LONGEST_NAP: Duration = Duration::from_micros(200);
     // SAFETY: the caller's promise.
-    let Some(parked) = (unsafe { slot.cast::<Parked>().as_mut() }) else {
+    let Some(parked) = (unsafe { slot.cast::<Construct>().as_mut() }) else {
         return;
     };
-    if parked.construct.is_done() {
+    if parked.is_done() {
         // SAFETY: the caller's promise.
         return unsafe { finish_parked(slot) };
     }
     // libomp polls in a tight loop, which would keep a core busy for the whole of a long kernel.
-    match parked.since.elapsed() {
+    match parked
+        .parked_at
+        .map_or(Duration::ZERO, |time| time.elapsed())
+    {
         age if age < BUSY_POLLING => std::thread::yield_now(),
         age => std::thread::sleep((age / 32).min(LONGEST_NAP)),
     }

@@ -60,7 +60,7 @@ impl Device {
         self.ready_epoch.load(Ordering::Acquire) == epoch
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn visit<'a>(&'a self, plan: &'a mut Plan, info: Info) -> Visit<'a> {
         self.mappings
             .visit(self.backend, plan, info, registry::is_unified())

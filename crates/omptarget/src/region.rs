@@ -6,11 +6,11 @@ use omprtl_amdgpu::{Clauses, trace};
 
 use crate::abi::{Item, MapList, MapType};
 use crate::backend::{Block, Kernel, Queue};
-use crate::construct::{Construct, Scratch};
+use crate::construct::Construct;
 use crate::device::Device;
 use crate::failure::{Result, fail};
 use crate::info::{self, Direction};
-use crate::mapping::{POINTER_SIZE, Visit};
+use crate::mapping::{POINTER_SIZE, Pending, Visit};
 use crate::registry;
 use crate::settings::{Policy, policy};
 use crate::source::Location;
@@ -34,7 +34,7 @@ impl Region {
         };
         let _span = trace::span(|| self.location.label("target"));
         let mut construct = Construct::new(device, self.location);
-        let kernel = construct.scratch.kernels.find(device, self.id);
+        let kernel = construct.kernels.find(device, self.id);
         let Some(kernel) = construct.check(kernel) else {
             construct.check(self.allow_host_version(device));
             return false;
@@ -84,7 +84,7 @@ impl Region {
                 .arguments("Entering OpenMP kernel", self.location, &self.list);
         }
         construct.ring = kernel.ring();
-        construct.scratch.arguments.clear();
+        construct.arguments.clear();
         let needs_table = |item: Item| {
             !item.kind.any(MapType::LITERAL | MapType::PRIVATE) || item.kind.any(MapType::ATTACH)
         };
@@ -93,9 +93,9 @@ impl Region {
         } else {
             self.list
                 .items()
-                .for_each(|item| construct.scratch.arguments.add_unmapped(item));
+                .for_each(|item| construct.arguments.add_unmapped(item));
         }
-        let arguments = &mut construct.scratch.arguments;
+        let arguments = &mut construct.arguments;
         if !arguments.privates.is_empty() {
             arguments.make_private_copies(&mut construct.queue)?;
         }
@@ -110,12 +110,16 @@ impl Region {
 
     #[inline]
     fn enter(&self, construct: &mut Construct) -> Result {
-        let Scratch {
+        let Construct {
             plan, arguments, ..
-        } = &mut *construct.scratch;
+        } = construct;
         plan.components.expand(&self.list);
         let mut visit = construct.device.visit(plan, construct.info);
-        visit.enter(&self.list)?;
+        visit.enter(&self.list, &mut arguments.words)?;
+        if visit.plan.pending.is_empty() {
+            visit.finish();
+            return Ok(());
+        }
         arguments.translate(&self.list, &mut visit);
         visit.plan_uploads();
         // Starting a copy may wait for the kernel, which may be waiting for its output to be read.
@@ -138,7 +142,7 @@ impl Region {
 /// A kernel's arguments.
 #[derive(Default)]
 pub struct Arguments {
-    words: Vec<u64>,
+    pub words: Vec<u64>,
     /// Private and firstprivate items, each with its position in `words`.
     privates: Vec<(usize, Item)>,
     /// Host addresses of pointers inside private items, and the values that the copies get.
@@ -150,7 +154,7 @@ pub struct Arguments {
 
 impl Arguments {
     #[inline]
-    fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.words.clear();
         self.patches.clear();
     }
@@ -162,7 +166,9 @@ impl Arguments {
 
     #[inline]
     pub fn free_private_copies(&mut self) {
-        self.blocks.clear();
+        if !self.blocks.is_empty() {
+            self.blocks.clear();
+        }
         self.unmapped_pointers.clear();
     }
 
@@ -177,55 +183,66 @@ impl Arguments {
         }
     }
 
+    /// Completes the arguments that entering left pending.
     #[inline]
     fn translate(&mut self, list: &MapList, visit: &mut Visit<'_>) {
-        const UNUSUAL: u64 = MapType::LITERAL | MapType::PRIVATE;
-        for (index, item) in list.items().enumerate() {
-            if item.kind.any(UNUSUAL) {
-                self.translate_unusual(list, item, visit);
-            } else if item.kind.any(MapType::TARGET_PARAMETER) {
-                let mut translated = visit.plan.translated[index];
+        for position in 0..visit.plan.pending.len() {
+            let Pending {
+                index,
+                argument,
+                mut translated,
+            } = visit.plan.pending[position];
+            let item = list.item(index);
+            if item.kind.all(MapType::LAMBDA_CAPTURE) {
+                self.translate_capture(list, item, visit);
+            } else if !item.kind.any(MapType::TARGET_PARAMETER) {
+                continue;
+            } else if item.kind.all(MapType::PRIVATE | MapType::ATTACH) {
+                self.translate_private_pointer(argument, item, visit);
+            } else if item.kind.any(MapType::PRIVATE) {
+                self.privates.push((argument, item));
+            } else {
                 if translated == 0 || visit.info.wants(info::MAPPING_EXISTS) {
                     translated = visit.look_up_argument(item).unwrap_or_else(|| {
                         self.unmapped_pointers.push(item);
                         item.begin as u64
                     });
                 }
-                self.words.push(item.device_base(translated));
+                self.words[argument] = item.device_base(translated);
             }
         }
     }
 
-    fn translate_unusual(&mut self, list: &MapList, mut item: Item, visit: &mut Visit<'_>) {
-        if item.kind.all(MapType::LAMBDA_CAPTURE) && !item.kind.any(MapType::TARGET_PARAMETER) {
-            // `base` is a pointer or reference inside the lambda, and `begin` its value.
-            let (Some(lambda), Some(value)) = (item.kind.parent(), visit.look_up_argument(item))
-            else {
-                return;
-            };
-            if list.item(lambda).kind.any(MapType::PRIVATE) {
-                self.patches.push((item.base, value));
-            } else if let Some(slot) = visit.table().find(item.base, POINTER_SIZE) {
-                visit.attach(slot, item.base, value);
-            }
+    /// The item's `base` is a pointer or reference inside a lambda, and `begin` is its value.
+    fn translate_capture(&mut self, list: &MapList, item: Item, visit: &mut Visit<'_>) {
+        let (Some(lambda), Some(value)) = (item.kind.parent(), visit.look_up_argument(item)) else {
             return;
+        };
+        if list.item(lambda).kind.any(MapType::PRIVATE) {
+            self.patches.push((item.base, value));
+        } else if let Some(slot) = visit.table().find(item.base, POINTER_SIZE) {
+            visit.attach(slot, item.base, value);
         }
-        if item.kind.all(MapType::PRIVATE | MapType::ATTACH) {
-            // A private copy of the pointer or descriptor at `base`, whose target is at `begin`.
-            if let Some(target) = visit.device_address(Item { size: 0, ..item }) {
-                let pointer = Item {
-                    kind: MapType(MapType::POINTER_AND_OBJECT),
-                    ..item
-                };
-                self.patches.push((item.base, pointer.device_base(target)));
-            }
-            item = Item {
-                begin: item.base,
-                kind: MapType(item.kind.0 | MapType::TO),
+    }
+
+    /// A private copy of the pointer or descriptor at the item's `base`, whose target is at `begin`.
+    #[cold]
+    fn translate_private_pointer(&mut self, argument: usize, item: Item, visit: &mut Visit<'_>) {
+        if let Some(target) = visit.device_address(Item { size: 0, ..item }) {
+            let pointer = Item {
+                kind: MapType(MapType::POINTER_AND_OBJECT),
                 ..item
             };
+            self.patches.push((item.base, pointer.device_base(target)));
         }
-        self.add_unmapped(item);
+        self.privates.push((
+            argument,
+            Item {
+                begin: item.base,
+                kind: MapType(MapType::TO),
+                ..item
+            },
+        ));
     }
 
     fn make_private_copies(&mut self, queue: &mut Queue) -> Result {

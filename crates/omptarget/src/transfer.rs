@@ -69,14 +69,6 @@ impl Piece {
     }
 }
 
-/// Sorts pieces by device address and joins those that touch.
-fn normalise(pieces: &mut Vec<Piece>) {
-    if pieces.len() > 1 {
-        pieces.sort_by_key(|piece| piece.device);
-        pieces.dedup_by(|next, kept| kept.absorb(next));
-    }
-}
-
 /// How many of the sorted pieces at the front make one copy, and how many bytes that spans.
 /// `bridges` says whether the copy may cross a gap of some size in front of a piece.
 #[inline]
@@ -140,29 +132,48 @@ pub struct Mover {
 
 impl Mover {
     /// Starts the copies, and empties the list.
-    #[inline]
+    #[inline(always)]
     pub fn start(
         &mut self,
         queue: &mut Queue,
         direction: Direction,
         pieces: &mut Vec<Piece>,
     ) -> Result {
-        if pieces.is_empty() {
-            return Ok(());
-        }
-        normalise(pieces);
-        let result = self.start_sorted(queue, direction, pieces);
+        let result = match pieces[..] {
+            [] => return Ok(()),
+            [
+                Piece {
+                    device,
+                    size,
+                    source: Source::Host(host),
+                    name,
+                    ..
+                },
+            ] => {
+                // SAFETY: the piece's promise, which holds until the construct ends.
+                unsafe {
+                    match direction {
+                        Direction::ToDevice => queue.upload(device, host, size, name),
+                        Direction::ToHost => queue.download(host, device, size, name),
+                    }
+                }
+            }
+            _ => self.start_several(queue, direction, pieces),
+        };
         pieces.clear();
         result
     }
 
-    #[inline]
-    fn start_sorted(
+    fn start_several(
         &mut self,
         queue: &mut Queue,
         direction: Direction,
-        pieces: &[Piece],
+        pieces: &mut Vec<Piece>,
     ) -> Result {
+        if !pieces.is_sorted_by_key(|piece| piece.device) {
+            pieces.sort_by_key(|piece| piece.device);
+        }
+        pieces.dedup_by(|next, kept| kept.absorb(next));
         match direction {
             Direction::ToDevice => self.upload(queue, pieces),
             Direction::ToHost => self.download(queue, pieces),
@@ -251,20 +262,22 @@ impl Mover {
     }
 
     /// Waits for the queue, and puts merged downloads in their places.
-    #[inline]
+    #[inline(always)]
     pub fn settle(&mut self, queue: &mut Queue) -> Result {
         let result = queue.synchronize();
         if self.landed != 0 {
-            self.landed = 0;
-            for Delivery { offset, host, size } in
-                self.deliveries.drain(..).filter(|_| result.is_ok())
-            {
-                // SAFETY: the promise of the piece that the delivery came from.
-                unsafe { slice::from_raw_parts_mut(host as *mut u8, size) }
-                    .copy_from_slice(&self.landing[offset..offset + size]);
-            }
+            self.deliver(result.is_ok());
         }
         result
+    }
+
+    fn deliver(&mut self, has_arrived: bool) {
+        self.landed = 0;
+        for Delivery { offset, host, size } in self.deliveries.drain(..).filter(|_| has_arrived) {
+            // SAFETY: the promise of the piece that the delivery came from.
+            unsafe { slice::from_raw_parts_mut(host as *mut u8, size) }
+                .copy_from_slice(&self.landing[offset..offset + size]);
+        }
     }
 
     /// Starts the copies of a strided section. `pieces` is an empty list to work in.
@@ -285,9 +298,6 @@ impl Mover {
             unused_before: 0,
             name,
         };
-        if runs.dimensions.is_empty() {
-            return self.start_sorted(queue, direction, &[piece((runs.host, runs.device))]);
-        }
         for start in runs.starts() {
             pieces.push(piece(start));
             if pieces.len() == BATCH {

@@ -127,6 +127,7 @@ pub struct Kernel {
 impl Kernel {
     /// # Safety
     /// The arguments are those that the compiler meant for the kernel.
+    #[inline(never)]
     pub unsafe fn call(&self, arguments: &[u64], info: Info) {
         if info.wants(info::LAUNCH) {
             print_line(format_args!(

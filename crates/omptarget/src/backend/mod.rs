@@ -46,6 +46,12 @@ impl Drop for Block {
 }
 
 impl Backend {
+    /// `None` is the initial device.
+    #[inline]
+    pub fn of(device: Option<&crate::device::Device>) -> Self {
+        device.map_or(Self::Host, |device| device.backend)
+    }
+
     #[inline]
     pub fn allocate(self, size: usize, kind: MemoryKind) -> Result<u64> {
         match self {
@@ -180,15 +186,23 @@ impl Queue {
         self.backend
     }
 
-    #[inline]
+    #[inline(always)]
     fn stream(&mut self) -> Result<Option<&mut omprtl_amdgpu::Stream>> {
-        if let (None, Backend::Gpu(device)) = (&self.stream, self.backend) {
-            self.stream = Some(device.stream()?);
+        if self.stream.is_none() {
+            self.take_stream()?;
         }
         Ok(self.stream.as_deref_mut())
     }
 
-    #[inline]
+    #[cold]
+    fn take_stream(&mut self) -> Result {
+        if let Backend::Gpu(device) = self.backend {
+            self.stream = Some(device.stream()?);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
     fn stream_for(&mut self, name: Name) -> Result<Option<&mut omprtl_amdgpu::Stream>> {
         let mut stream = self.stream()?;
         if let Some(stream) = &mut stream {

@@ -3,21 +3,23 @@
 use std::ffi::{c_int, c_void};
 use std::slice;
 
-use super::devices::answer;
+use super::devices::{answer, device};
 use super::memory::{FAILURE, backend};
 use crate::backend::Backend;
+use crate::construct::Construct;
+use crate::device::Device;
 use crate::failure::{Result, fail, fatal};
-use crate::info::{self, Direction, Info};
+use crate::info::{self, Direction};
 use crate::libomp::{self, Dependence};
 use crate::source::{Location, Name};
-use crate::transfer::{Dimension, Mover, Strided};
+use crate::transfer::{Dimension, Strided};
 
 /// A copy whose arguments have been checked. Holding one is the promise that both sides are valid.
 struct Transfer {
     /// Its "host" side is the source, and its "device" side the destination.
     runs: Strided,
-    from: (c_int, Backend),
-    to: (c_int, Backend),
+    from: Option<&'static Device>,
+    to: Option<&'static Device>,
 }
 
 /// One side of a rectangular copy.
@@ -30,7 +32,7 @@ struct Side {
 
 impl Transfer {
     fn new(runs: Option<Strided>, from: c_int, to: c_int) -> Result<Option<Self>> {
-        let (from, to) = ((from, backend(from)?), (to, backend(to)?));
+        let (from, to) = (device(from)?, device(to)?);
         Ok(runs.map(|runs| Self { runs, from, to }))
     }
 
@@ -119,30 +121,33 @@ impl Transfer {
 
     fn run(self) -> Result {
         let Self { runs, from, to } = self;
-        let host = crate::registry::device_count() as c_int;
-        let is_host = |number| number == host || number == -1;
-        let (direction, (number, backend), runs) = match (is_host(from.0), is_host(to.0)) {
-            (true, false) => (Direction::ToDevice, to, runs),
-            (false, true) => (Direction::ToHost, from, runs.reversed()),
+        let (direction, device, runs) = match (from, to) {
+            (None, Some(device)) => (Direction::ToDevice, device, runs),
+            (Some(device), None) => (Direction::ToHost, device, runs.reversed()),
             _ => {
-                let mut queue = from.1.queue();
+                let mut queue = Backend::of(from).queue();
                 for (source, destination) in runs.starts() {
                     // SAFETY: the copy's promise.
-                    unsafe { queue.copy_to(to.1, destination, source as u64, runs.width) }?;
+                    unsafe {
+                        queue.copy_to(Backend::of(to), destination, source as u64, runs.width)
+                    }?;
                 }
                 return queue.synchronize();
             }
         };
-        let info = Info::new(number as u32);
-        if info.wants(info::TRANSFER) {
-            runs.starts().for_each(|(host, device)| {
-                info.copy(direction, host, device, runs.width, Name::NONE)
-            });
+        let mut construct = Construct::new(device, Location::NONE);
+        if construct.info.wants(info::TRANSFER) {
+            for (host, device) in runs.starts() {
+                construct
+                    .info
+                    .copy(direction, host, device, runs.width, Name::NONE);
+            }
         }
-        let (mut mover, mut queue) = (Mover::default(), backend.queue());
-        let started = mover.start_strided(&mut queue, direction, &runs, &mut Vec::new());
-        // Even after a failure, as earlier copies may still be on their way into the mover.
-        started.and(mover.settle(&mut queue))
+        let started = construct.start_strided(direction, &runs);
+        // Even after a failure, as earlier copies may still be on their way.
+        let outcome = started.and(construct.wait());
+        construct.put_back();
+        outcome
     }
 }
 

@@ -16,7 +16,7 @@ pub(super) const FAILURE: c_int = -1;
 
 #[inline]
 pub(super) fn backend(number: c_int) -> Result<Backend> {
-    Ok(device(number)?.map_or(Backend::Host, |device| device.backend))
+    Ok(Backend::of(device(number)?))
 }
 
 #[inline]

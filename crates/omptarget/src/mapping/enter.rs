@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::index::Place;
-use super::table::{Attachment, Count, Lookup, Mapping, POINTER_SIZE, Slot, Storage};
-use super::{Held, Visit, clamp, cut_into_pieces, not_present};
+use super::table::{Attachment, Lookup, Mapping, POINTER_SIZE, Slot, Storage};
+use super::{Held, Pending, Visit, clamp, cut_into_pieces, not_present};
 use crate::abi::{Item, MapList, MapType};
 use crate::backend::Block;
 use crate::failure::{Error, Result};
@@ -43,33 +43,79 @@ struct Setting<'a> {
 }
 
 impl Visit<'_> {
-    /// Enters every item. [`plan_uploads`](Self::plan_uploads) must follow.
-    #[inline]
-    pub fn enter(&mut self, list: &MapList) -> Result {
+    /// Enters every item, and gives `arguments` a word for each kernel parameter. The words of the
+    /// plan's `pending` items are left to the caller. [`plan_uploads`](Self::plan_uploads) must follow.
+    #[inline(always)]
+    pub fn enter(&mut self, list: &MapList, arguments: &mut Vec<u64>) -> Result {
         self.plan.entered_with = self.ticket;
-        self.plan.held.clear();
-        self.plan.translated.clear();
-        for index in 0..list.len() {
+        self.enter_present(list, arguments);
+        if !self.state.in_flight.is_empty() {
+            (0..self.plan.held.len()).for_each(|index| self.meet(self.plan.held[index].slot));
+        }
+        if self.plan.pending.is_empty() {
+            Ok(())
+        } else {
+            self.enter_pending(list)
+        }
+    }
+
+    /// The commonest items: scalars, and variables or pointers that an outer construct has mapped.
+    #[inline(always)]
+    fn enter_present(&mut self, list: &MapList, arguments: &mut Vec<u64>) {
+        const PLAIN: u64 = MapType::TO
+            | MapType::FROM
+            | MapType::TARGET_PARAMETER
+            | MapType::IMPLICIT
+            | MapType::PRESENT
+            | MapType::CLOSE;
+        const SCALAR: u64 = MapType::LITERAL | MapType::TARGET_PARAMETER;
+        let (table, plan, ticket) = (&mut self.state.table, &mut *self.plan, self.ticket);
+        let may_hurry = !list.has_mappers() && !self.info.wants(info::MAPPING_EXISTS);
+        plan.held.clear();
+        plan.pending.clear();
+        for (index, item) in list.items().enumerate() {
+            let mut word = item.base as u64;
+            if item.kind.0 & !PLAIN == 0
+                && may_hurry
+                && let Some((slot, mapping)) = table.hinted(item.begin, item.size)
+            {
+                mapping.dynamic.increment();
+                mapping.entered_by = ticket;
+                word = mapping.translate(item.base);
+                plan.held
+                    .push(Held::new(item, slot, mapping.created_by, true));
+            } else if !item.kind.all(SCALAR) {
+                plan.pending.push(Pending {
+                    index,
+                    argument: arguments.len(),
+                    translated: 0,
+                });
+            }
+            if item.kind.any(MapType::TARGET_PARAMETER) {
+                arguments.push(word);
+            }
+        }
+    }
+
+    fn enter_pending(&mut self, list: &MapList) -> Result {
+        for position in 0..self.plan.pending.len() {
+            let index = self.plan.pending[position].index;
             let item = list.item(index);
-            let device = if item.kind.any(MapType::LITERAL | MapType::PRIVATE) {
-                0
+            if item.kind.any(MapType::LITERAL | MapType::PRIVATE) {
+                continue;
             } else if list.mapper(index).is_some() {
                 self.enter_components(index)?;
-                0
-            } else if let Some(device) = self.enter_plain_and_present(item) {
-                device
             } else {
                 let has_members =
                     index + 1 < list.len() && list.item(index + 1).kind.parent() == Some(index);
-                self.enter_item(
+                self.plan.pending[position].translated = self.enter_item(
                     item,
                     Setting {
                         has_members,
                         arena: None,
                     },
-                )?
-            };
-            self.plan.translated.push(device);
+                )?;
+            }
             if item.kind.any(MapType::RETURN_PARAMETER) {
                 let base = match self.device_address(item) {
                     None if item.kind.any(MapType::NULL_IF_ABSENT) => 0,
@@ -84,27 +130,7 @@ impl Visit<'_> {
         Ok(())
     }
 
-    /// The commonest item: a variable or pointer that an outer construct has mapped.
-    #[inline(always)]
-    fn enter_plain_and_present(&mut self, item: Item) -> Option<u64> {
-        const UNUSUAL: u64 =
-            MapType::ALWAYS | MapType::POINTER_AND_OBJECT | MapType::ATTACH | MapType::MEMBER_OF;
-        if item.kind.any(UNUSUAL) || self.info.wants(info::MAPPING_EXISTS) {
-            return None;
-        }
-        let slot = self.state.table.hinted(item.begin, item.size)?;
-        let mapping = &mut self.state.table[slot];
-        if mapping.created_by == self.ticket {
-            return None;
-        }
-        mapping.count(item.kind.any(MapType::HOLD)).increment();
-        mapping.entered_by = self.ticket;
-        let (device, created_by) = (mapping.translate(item.begin), mapping.created_by);
-        self.plan.held.push(Held::new(item, slot, created_by, true));
-        self.meet(slot);
-        Some(device)
-    }
-
+    #[inline(never)]
     fn enter_components(&mut self, index: usize) -> Result {
         let range = self.plan.components.of(index);
         let mut arena = (range.len() >= MANY_COMPONENTS && crate::settings::may_share_blocks())
@@ -129,6 +155,7 @@ impl Visit<'_> {
     }
 
     /// Returns the device address of the item's `begin`, or 0 if later items may yet decide it.
+    #[inline(always)]
     fn enter_item(&mut self, mut item: Item, setting: Setting<'_>) -> Result<u64> {
         if item.kind.any(MapType::ATTACH) {
             self.plan.attach_items.push(item);
@@ -137,22 +164,7 @@ impl Visit<'_> {
         let is_member = item.kind.any(MapType::MEMBER_OF);
         let mut pointer = None;
         if item.kind.any(MapType::POINTER_AND_OBJECT) {
-            // As in LLVM, nothing releases a pointer that this maps.
-            let kind = MapType(item.kind.0 & !(MapType::TO | MapType::ALWAYS));
-            let own_bytes = Item {
-                begin: item.base,
-                size: POINTER_SIZE,
-                kind,
-                name: Name::NONE,
-                ..item
-            };
-            let plain = Setting {
-                has_members: false,
-                arena: None,
-            };
-            pointer = self
-                .acquire(own_bytes, !is_member, plain)?
-                .map(|(slot, _)| (slot, item.base));
+            pointer = self.acquire_pointer(item)?.map(|slot| (slot, item.base));
             // SAFETY: the base of such an item is the pointer's address.
             item.base = unsafe { item.pointer_value() };
         }
@@ -193,8 +205,26 @@ impl Visit<'_> {
         Ok(if is_certain { device } else { 0 })
     }
 
+    /// Maps the pointer of a pointer-and-object item. As in LLVM, nothing releases it.
+    #[inline(never)]
+    fn acquire_pointer(&mut self, item: Item) -> Result<Option<Slot>> {
+        let own_bytes = Item {
+            begin: item.base,
+            size: POINTER_SIZE,
+            name: Name::NONE,
+            ..item
+        };
+        let plain = Setting {
+            has_members: false,
+            arena: None,
+        };
+        Ok(self
+            .acquire(own_bytes, !item.kind.any(MapType::MEMBER_OF), plain)?
+            .map(|(slot, _)| slot))
+    }
+
     /// Finds or creates the item's mapping, and says whether this added to its count.
-    #[inline]
+    #[inline(always)]
     fn acquire(
         &mut self,
         item: Item,
@@ -237,7 +267,7 @@ impl Visit<'_> {
         Ok(Some((slot, counted)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn create(&mut self, item: Item, place: Place, setting: Setting<'_>) -> Result<Slot> {
         let Some(end) = item
             .begin
@@ -267,25 +297,13 @@ impl Visit<'_> {
             }
         };
         let (device, padding, storage) = placed.map_err(|error| self.no_memory(item, &error))?;
-        let hold = item.kind.any(MapType::HOLD);
-        let mapping = Mapping {
-            begin: item.begin,
-            end,
-            device,
-            dynamic: Count((!hold).into()),
-            hold: Count(hold.into()),
-            created_by: self.ticket,
-            entered_by: self.ticket,
-            claimed_by: 0,
-            base: item.base,
-            padding,
-            name: item.name,
-            storage,
-            attachments: Vec::new(),
-        };
-        let slot = self.state.table.insert(place, mapping);
+        let (slot, mapping) = self.state.table.insert(place, item.begin..end);
+        mapping.count(item.kind.any(MapType::HOLD)).increment();
+        (mapping.base, mapping.device, mapping.padding) = (item.base, device, padding);
+        (mapping.created_by, mapping.entered_by) = (self.ticket, self.ticket);
+        (mapping.name, mapping.storage) = (item.name, storage);
         if self.info.wants(info::MAPPING_CHANGED) {
-            self.info.created(&self.state.table[slot]);
+            self.info.created(mapping);
         }
         Ok(slot)
     }

@@ -57,7 +57,7 @@ impl Visit<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn collect_item(&mut self, item: Item) -> Result {
         if item
             .kind
@@ -87,10 +87,36 @@ impl Visit<'_> {
 
     /// Leaves what was entered or collected, and plans the copies back. If the visit then has a
     /// ticket in flight, a later one must [`remove_drained`](Self::remove_drained).
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self) {
-        let mut undecided = false;
-        for index in (0..self.plan.held.len()).rev() {
+        let (table, held) = (&mut self.state.table, &mut self.plan.held);
+        // The commonest case, for as long as it lasts: an outer construct keeps the mapping.
+        let mut left = held.len();
+        for item in held
+            .iter()
+            .rev()
+            .take_while(|_| !self.info.wants(info::MAPPING_EXISTS))
+        {
+            let mapping = &mut table[item.slot];
+            let is_plain = !item
+                .kind
+                .any(MapType::ALWAYS | MapType::DELETE | MapType::HOLD)
+                && item.counted;
+            if !is_plain || mapping.dynamic.0 < 2 || mapping.created_by != item.created_by {
+                break;
+            }
+            mapping.dynamic.0 -= 1;
+            left -= 1;
+        }
+        if left != 0 {
+            self.release_first(left);
+        }
+        self.plan.held.clear();
+    }
+
+    fn release_first(&mut self, count: usize) {
+        let mut undecided = count < self.plan.held.len();
+        for index in (0..count).rev() {
             let held = self.plan.held[index];
             let mapping = &mut self.state.table[held.slot];
             let delete = held.kind.any(MapType::DELETE);
@@ -136,7 +162,6 @@ impl Visit<'_> {
                 }
             }
         }
-        self.plan.held.clear();
         if self.has_claims && self.plan.downloads.is_empty() && self.plan.waits.is_empty() {
             self.has_claims = false;
             self.remove_drained(self.ticket);

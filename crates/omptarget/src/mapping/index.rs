@@ -1,14 +1,15 @@
-//! An ordered map from the first address of each mapping to its slot.
+//! An ordered map from the host range of each mapping to its slot.
 //!
 //! It is a sorted list of sorted runs. Unlike a `BTreeMap`, one search gives both neighbours of an
-//! address and the place to insert it, and the run used last is tried first.
+//! address and the place to insert it, and the place used last is tried first.
 
 const RUN_LIMIT: usize = 64;
 
 #[derive(Clone, Copy)]
-struct Key {
-    begin: usize,
-    slot: u32,
+pub struct Key {
+    pub begin: usize,
+    pub end: usize,
+    pub slot: u32,
 }
 
 pub struct Index {
@@ -16,11 +17,12 @@ pub struct Index {
     runs: Vec<Vec<Key>>,
     /// The lowest address that belongs to each run; 0 for the first.
     bounds: Vec<usize>,
-    recent: usize,
+    /// Its run exists, but its offset may be stale.
+    recent: Place,
 }
 
 /// Where an address falls: after every key that is not greater. Valid until the index changes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Place {
     run: usize,
     offset: usize,
@@ -31,64 +33,80 @@ impl Default for Index {
         Self {
             runs: vec![Vec::new()],
             bounds: vec![0],
-            recent: 0,
+            recent: Place::default(),
         }
     }
 }
 
 impl Index {
-    #[inline]
+    #[inline(always)]
     pub fn locate(&mut self, address: usize) -> Place {
-        let is_recent = self.bounds[self.recent] <= address
-            && self
+        let mut run = self.recent.run;
+        if address < self.bounds[run]
+            || self
                 .bounds
-                .get(self.recent + 1)
-                .is_none_or(|&next| address < next);
-        if !is_recent {
-            self.recent = self.bounds.partition_point(|&bound| bound <= address) - 1;
+                .get(run + 1)
+                .is_some_and(|&next| address >= next)
+        {
+            run = self.bounds.partition_point(|&bound| bound <= address) - 1;
         }
-        let offset = self.runs[self.recent].partition_point(|key| key.begin <= address);
-        Place {
-            run: self.recent,
-            offset,
-        }
-    }
-
-    #[inline]
-    pub fn before(&self, place: Place) -> Option<u32> {
-        let key = match place.offset.checked_sub(1) {
-            Some(offset) => &self.runs[place.run][offset],
-            None => self.runs[place.run.checked_sub(1)?].last()?,
+        self.recent = Place {
+            run,
+            offset: self.runs[run].partition_point(|key| key.begin <= address),
         };
-        Some(key.slot)
+        self.recent
     }
 
     #[inline]
-    pub fn after(&self, place: Place) -> Option<u32> {
-        let key = self.runs[place.run].get(place.offset);
-        Some(key.or_else(|| self.runs.get(place.run + 1)?.first())?.slot)
-    }
-
-    #[inline]
-    pub fn insert(&mut self, place: Place, begin: usize, slot: u32) {
-        let run = &mut self.runs[place.run];
-        run.insert(place.offset, Key { begin, slot });
-        if run.len() == RUN_LIMIT {
-            let upper = run.split_off(RUN_LIMIT / 2);
-            self.bounds.insert(place.run + 1, upper[0].begin);
-            self.runs.insert(place.run + 1, upper);
+    pub fn before(&self, place: Place) -> Option<&Key> {
+        match place.offset.checked_sub(1) {
+            Some(offset) => self.runs[place.run].get(offset),
+            None => self.runs[place.run.checked_sub(1)?].last(),
         }
+    }
+
+    #[inline]
+    pub fn after(&self, place: Place) -> Option<&Key> {
+        self.runs[place.run]
+            .get(place.offset)
+            .or_else(|| self.runs.get(place.run + 1)?.first())
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, place: Place, key: Key) {
+        let run = &mut self.runs[place.run];
+        run.insert(place.offset, key);
+        if run.len() == RUN_LIMIT {
+            self.split(place.run);
+        }
+    }
+
+    #[cold]
+    fn split(&mut self, run: usize) {
+        let upper = self.runs[run].split_off(RUN_LIMIT / 2);
+        self.bounds.insert(run + 1, upper[0].begin);
+        self.runs.insert(run + 1, upper);
     }
 
     /// Removes a key that is in the index.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, begin: usize) {
-        let Place { run, offset } = self.locate(begin);
-        self.runs[run].remove(offset - 1);
+        let Place {
+            mut run,
+            mut offset,
+        } = self.recent;
+        if self.runs[run]
+            .get(offset)
+            .is_none_or(|key| key.begin != begin)
+        {
+            Place { run, offset } = self.locate(begin);
+            offset -= 1;
+        }
+        self.runs[run].remove(offset);
         if run > 0 && self.runs[run].is_empty() {
             self.runs.remove(run);
             self.bounds.remove(run);
-            self.recent = run - 1;
+            self.recent.run = run - 1;
         }
     }
 

@@ -13,6 +13,8 @@ pub struct Components {
     /// Where the running mapper's components start.
     first: usize,
     inherited: u64,
+    /// The latest member of the running mapper's array that is copied.
+    last_copied: Option<usize>,
 }
 
 impl Components {
@@ -28,7 +30,7 @@ impl Components {
 
     fn run_mappers(&mut self, list: &MapList) {
         for (index, item) in list.items().enumerate() {
-            self.first = self.items.len();
+            (self.first, self.last_copied) = (self.items.len(), None);
             // Compilers pass the modifiers on to an array as a whole, but not to what is in it.
             self.inherited =
                 item.kind.0 & (MapType::ALWAYS | MapType::DELETE | MapType::HOLD | MapType::CLOSE);
@@ -56,8 +58,33 @@ impl Components {
         }
     }
 
+    /// Takes a component. The members of a long array's elements change no count, so those that
+    /// are not copied are dropped, and those that touch become one.
+    #[inline]
     pub fn push(&mut self, mut item: Item) {
+        const ENOUGH_TO_SHOW: usize = 8;
         item.kind.0 |= self.inherited;
+        let lies_in = |array: &Item| {
+            array.begin <= item.begin
+                && item.begin.saturating_add(item.size) <= array.begin.wrapping_add(array.size)
+        };
+        let is_plain_member = item.kind.any(MapType::MEMBER_OF)
+            && !item
+                .kind
+                .any(MapType::POINTER_AND_OBJECT | MapType::ATTACH | MapType::DELETE);
+        if is_plain_member && self.count() >= ENOUGH_TO_SHOW && lies_in(&self.items[self.first]) {
+            if !item.kind.any(MapType::TO | MapType::FROM) {
+                return;
+            }
+            if let Some(last) = self.last_copied.map(|position| &mut self.items[position])
+                && last.begin + last.size == item.begin
+                && (last.kind.0 ^ item.kind.0) & !(MapType::MEMBER_OF | MapType::IMPLICIT) == 0
+            {
+                last.size += item.size;
+                return;
+            }
+            self.last_copied = Some(self.items.len());
+        }
         self.items.push(item);
     }
 

@@ -64,6 +64,17 @@ struct Held {
     copied_back: bool,
 }
 
+/// An item that takes more than a count and a translation.
+#[derive(Clone, Copy)]
+pub struct Pending {
+    /// Its position in the list.
+    pub index: usize,
+    /// Its position among the kernel's arguments, if it is one.
+    pub argument: usize,
+    /// The device address of its `begin`, or 0 if that is not yet known.
+    pub translated: u64,
+}
+
 /// What a construct has decided. It is reused, so that a warm construct allocates nothing.
 #[derive(Default)]
 pub struct Plan {
@@ -71,8 +82,7 @@ pub struct Plan {
     pub uploads: Vec<Piece>,
     pub downloads: Vec<Piece>,
     pub strided: Vec<(Direction, Strided)>,
-    /// For each item of the list, the device address of its `begin`, or 0 if not yet known.
-    pub translated: Vec<u64>,
+    pub pending: Vec<Pending>,
     /// Memory to free once the lock is released.
     pub garbage: Vec<Storage>,
     /// This construct's ticket, while it is in flight.
@@ -89,6 +99,10 @@ pub struct Plan {
 impl Plan {
     pub fn holds_mappings(&self) -> bool {
         !self.held.is_empty()
+    }
+
+    pub fn is_draining(&self) -> bool {
+        !self.dying.is_empty()
     }
 
     /// Leaves the entered mappings for a later construct to release.
@@ -118,7 +132,7 @@ pub struct Visit<'a> {
 
 impl Mappings {
     /// Starts a phase. The plan's ticket in flight, if any, has landed by now.
-    #[inline]
+    #[inline(always)]
     pub fn visit<'a>(
         &'a self,
         backend: Backend,
@@ -128,7 +142,9 @@ impl Mappings {
     ) -> Visit<'a> {
         let mut state = lock(&self.state);
         if let Some(ticket) = plan.in_flight.take() {
-            state.in_flight.retain(|&other| other != ticket);
+            if let Some(position) = state.in_flight.iter().position(|&other| other == ticket) {
+                state.in_flight.swap_remove(position);
+            }
             if state.waiters != 0 {
                 self.landed.notify_all();
             }
@@ -163,18 +179,10 @@ impl Mappings {
         match state.table.lookup(host.start, host.len()) {
             Lookup::Absent(place) => {
                 state.last_ticket += 1;
-                let mapping = Mapping {
-                    base: host.start,
-                    begin: host.start,
-                    end: host.end,
-                    device,
-                    dynamic: Count::INFINITE,
-                    created_by: state.last_ticket,
-                    name,
-                    storage,
-                    ..Mapping::default()
-                };
-                state.table.insert(place, mapping);
+                let (_, mapping) = state.table.insert(place, host);
+                (mapping.base, mapping.device, mapping.padding) = (mapping.begin, device, 0);
+                (mapping.dynamic, mapping.created_by) = (Count::INFINITE, state.last_ticket);
+                (mapping.name, mapping.storage) = (name, storage);
             }
             Lookup::Inside(slot) | Lookup::Overlaps(slot) => {
                 let old = &state.table[slot];
@@ -199,17 +207,21 @@ impl Visit<'_> {
     }
 
     /// Notes that this visit depends on whoever is filling or draining a mapping.
-    #[inline]
+    #[inline(always)]
     fn meet(&mut self, slot: Slot) {
-        let (state, waits) = (&*self.state, &mut self.plan.waits);
-        if !state.in_flight.is_empty() {
-            let claimant = state.table[slot].claimed_by;
-            if state.in_flight.contains(&claimant) && !waits.contains(&claimant) {
-                waits.push(claimant);
-            }
+        if !self.state.in_flight.is_empty() {
+            self.meet_claimant(slot);
         }
     }
 
+    fn meet_claimant(&mut self, slot: Slot) {
+        let claimant = self.state.table[slot].claimed_by;
+        if self.state.in_flight.contains(&claimant) && !self.plan.waits.contains(&claimant) {
+            self.plan.waits.push(claimant);
+        }
+    }
+
+    #[inline(always)]
     fn claim(&mut self, slot: Slot) {
         self.meet(slot);
         self.state.table[slot].claimed_by = self.ticket;
@@ -229,27 +241,29 @@ impl Visit<'_> {
     }
 
     /// Ends the phase, once the copies that it depends on have finished.
-    #[inline]
-    pub fn finish(self) {
-        let Self {
-            mut state,
-            landed,
-            plan,
-            ticket,
-            has_claims,
-            ..
-        } = self;
-        if has_claims {
-            state.in_flight.push(ticket);
-            plan.in_flight = Some(ticket);
-        }
-        while let Some(awaited) = plan.waits.pop() {
+    #[inline(always)]
+    pub fn finish(mut self) {
+        #[cold]
+        fn wait(mut state: MutexGuard<'_, State>, landed: &Condvar, tickets: &mut Vec<Ticket>) {
             state.contention = 256;
             state.waiters += 1;
+            let is_pending = |state: &mut State| {
+                tickets
+                    .iter()
+                    .any(|ticket| state.in_flight.contains(ticket))
+            };
             state = landed
-                .wait_while(state, |state| state.in_flight.contains(&awaited))
+                .wait_while(state, is_pending)
                 .unwrap_or_else(PoisonError::into_inner);
             state.waiters -= 1;
+            tickets.clear();
+        }
+        if self.has_claims {
+            self.state.in_flight.push(self.ticket);
+            self.plan.in_flight = Some(self.ticket);
+        }
+        if !self.plan.waits.is_empty() {
+            wait(self.state, self.landed, &mut self.plan.waits);
         }
     }
 
@@ -284,7 +298,7 @@ fn clamp(mapping: &Mapping, begin: usize, size: usize) -> Range<usize> {
 
 /// Cuts a copy around attached pointers: the device gets their device values, and the host's
 /// are left alone. With `fresh`, the mapping's other bytes hold nothing yet.
-#[inline]
+#[inline(always)]
 fn cut_into_pieces(
     mapping: &Mapping,
     range: Range<usize>,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::index::{Index, Place};
+use super::index::{Index, Key, Place};
 use crate::backend::Block;
 use crate::source::Name;
 
@@ -16,22 +16,29 @@ pub type Ticket = u64;
 pub struct Count(pub u64);
 
 impl Count {
-    pub const INFINITE: Self = Self(u64::MAX);
+    /// So large that no program counts it down, which spares the common path a test.
+    pub const INFINITE: Self = Self(1 << 62);
+
+    fn is_infinite(self) -> bool {
+        self.0 > Self::INFINITE.0 / 2
+    }
 
     pub fn increment(&mut self) {
-        self.0 = self.0.saturating_add(1);
+        self.0 += 1;
     }
 
     pub fn decrease(&mut self, to_zero: bool) {
-        if *self != Self::INFINITE {
-            self.0 = if to_zero { 0 } else { self.0.saturating_sub(1) };
-        }
+        self.0 = if to_zero && !self.is_infinite() {
+            0
+        } else {
+            self.0.saturating_sub(1)
+        };
     }
 }
 
 impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if *self == Self::INFINITE {
+        if self.is_infinite() {
             f.pad("INF")
         } else {
             self.0.fmt(f)
@@ -59,7 +66,9 @@ pub struct Attachment {
     pub device_value: u64,
 }
 
+/// What a warm region needs is in the first cache line.
 #[derive(Default)]
+#[repr(C, align(64))]
 pub struct Mapping {
     pub begin: usize,
     pub end: usize,
@@ -214,19 +223,19 @@ fn hint_of(address: usize) -> usize {
 
 impl Table {
     /// The mapping that holds the whole range, if a recent lookup makes that quick to find.
-    #[inline]
-    pub fn hinted(&self, begin: usize, size: usize) -> Option<Slot> {
+    #[inline(always)]
+    pub fn hinted(&mut self, begin: usize, size: usize) -> Option<(Slot, &mut Mapping)> {
         let hint = self.hints[hint_of(begin)];
-        self.slots
-            .get(hint as usize)?
-            .contains(begin, size)
-            .then_some(hint)
+        let mapping = self.slots.get_mut(hint as usize)?;
+        mapping.contains(begin, size).then_some((hint, mapping))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lookup(&mut self, begin: usize, size: usize) -> Lookup {
-        self.hinted(begin, size)
-            .map_or_else(|| self.search(begin, size), Lookup::Inside)
+        match self.hinted(begin, size) {
+            Some((slot, _)) => Lookup::Inside(slot),
+            None => self.search(begin, size),
+        }
     }
 
     /// The mapping that holds the whole range.
@@ -240,44 +249,44 @@ impl Table {
 
     fn search(&mut self, begin: usize, size: usize) -> Lookup {
         let place = self.index.locate(begin);
-        if let Some(slot) = self.index.before(place) {
-            let mapping = &self[slot];
-            if mapping.contains(begin, size) {
+        if let Some(&Key { end, slot, .. }) = self.index.before(place) {
+            if begin < end && size <= end - begin {
                 self.hints[hint_of(begin)] = slot;
                 return Lookup::Inside(slot);
-            } else if begin < mapping.end {
+            } else if begin < end {
                 return Lookup::Overlaps(slot);
-            } else if size == 0 && begin < mapping.base {
+            } else if size == 0 && begin < self[slot].base {
                 return Lookup::Inside(slot);
             }
         }
         match self.index.after(place) {
-            Some(slot) if size == 0 && begin >= self[slot].base => Lookup::Inside(slot),
-            Some(slot) if size > self[slot].begin - begin => Lookup::Overlaps(slot),
+            Some(next) if size == 0 && begin >= self[next.slot].base => Lookup::Inside(next.slot),
+            Some(next) if size > next.begin - begin => Lookup::Overlaps(next.slot),
             _ => Lookup::Absent(place),
         }
     }
 
-    /// Adds a mapping at the place where `lookup` has just found its range absent.
-    #[inline]
-    pub fn insert(&mut self, place: Place, mapping: Mapping) -> Slot {
-        let slot = self.free.pop().unwrap_or_else(|| {
-            self.slots.push(Mapping::default());
-            (self.slots.len() - 1) as Slot
-        });
-        self.index.insert(place, mapping.begin, slot);
-        self.hints[hint_of(mapping.begin)] = slot;
-        // The slot keeps its list, so that attaching allocates nothing when warm.
-        let attachments = std::mem::take(&mut self[slot].attachments);
-        self[slot] = Mapping {
-            attachments,
-            ..mapping
-        };
-        slot
+    /// Adds a range at the place where `lookup` has just found it absent. The caller fills in the
+    /// rest of the mapping, which has no counts, tickets, storage or attachments.
+    #[inline(always)]
+    pub fn insert(&mut self, place: Place, range: Range<usize>) -> (Slot, &mut Mapping) {
+        let Range { start: begin, end } = range;
+        let slot = self.free.pop().unwrap_or_else(|| self.add_slot());
+        self.index.insert(place, Key { begin, end, slot });
+        self.hints[hint_of(begin)] = slot;
+        let mapping = &mut self[slot];
+        (mapping.begin, mapping.end) = (begin, end);
+        (slot, mapping)
+    }
+
+    #[cold]
+    fn add_slot(&mut self) -> Slot {
+        self.slots.push(Mapping::default());
+        (self.slots.len() - 1) as Slot
     }
 
     /// Removes a mapping. Its memory is freed when the caller drops the result.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, slot: Slot) -> Storage {
         self.index.remove(self[slot].begin);
         self.free.push(slot);
@@ -289,9 +298,13 @@ impl Table {
         };
         self.removals += 1;
         (mapping.begin, mapping.end) = (0, 0);
-        (mapping.created_by, mapping.claimed_by) = (0, 0);
-        mapping.attachments.clear();
-        mapping.attachments.shrink_to(16);
+        (mapping.dynamic, mapping.hold) = (Count(0), Count(0));
+        (mapping.created_by, mapping.entered_by, mapping.claimed_by) = (0, 0, 0);
+        if !mapping.attachments.is_empty() {
+            // The slot keeps a short list, so that attaching allocates nothing when warm.
+            mapping.attachments.clear();
+            mapping.attachments.shrink_to(16);
+        }
         std::mem::take(&mut mapping.storage)
     }
 

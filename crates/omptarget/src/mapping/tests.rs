@@ -61,15 +61,7 @@ fn the_table_agrees_with_a_list() {
             match lookup {
                 Lookup::Absent(place) if size != 0 && (is_filling || random.u8(..8) == 0) => {
                     let base = begin - random.usize(..16);
-                    table.insert(
-                        place,
-                        Mapping {
-                            base,
-                            begin,
-                            end: begin + size,
-                            ..Mapping::default()
-                        },
-                    );
+                    table.insert(place, begin..begin + size).1.base = base;
                     model.push((base, begin..begin + size));
                 }
                 _ if !model.is_empty() && (!is_filling || random.u8(..4) == 0) => {

@@ -70,7 +70,7 @@ impl Visit<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn update_contiguous(&mut self, item: Item) -> Result {
         if item
             .kind
@@ -85,13 +85,25 @@ impl Visit<'_> {
             return Ok(());
         };
         self.meet_for_update(slot, item);
-        for direction in directions(item.kind).filter(|_| item.size != 0) {
-            let range = self.announce_copy(direction, slot, item.begin, item.size);
-            let pieces = match direction {
-                Direction::ToDevice => &mut self.plan.uploads,
-                Direction::ToHost => &mut self.plan.downloads,
-            };
-            cut_into_pieces(&self.state.table[slot], range, direction, false, pieces);
+        if item.kind.any(MapType::TO) && item.size != 0 {
+            let range = self.announce_copy(Direction::ToDevice, slot, item.begin, item.size);
+            cut_into_pieces(
+                &self.state.table[slot],
+                range,
+                Direction::ToDevice,
+                false,
+                &mut self.plan.uploads,
+            );
+        }
+        if item.kind.any(MapType::FROM) && item.size != 0 {
+            let range = self.announce_copy(Direction::ToHost, slot, item.begin, item.size);
+            cut_into_pieces(
+                &self.state.table[slot],
+                range,
+                Direction::ToHost,
+                false,
+                &mut self.plan.downloads,
+            );
         }
         Ok(())
     }
@@ -105,6 +117,7 @@ impl Visit<'_> {
         }
     }
 
+    #[inline(never)]
     fn update_strided(&mut self, list: &MapList, item: Item) -> Result {
         if !(2..=MAX_DIMENSIONS).contains(&item.size) {
             fail!(
