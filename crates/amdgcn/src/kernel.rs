@@ -2,9 +2,9 @@
 
 use crate::Dispatch;
 use crate::access::buffer::stack_descriptor;
+use crate::gang::{Gang, MAX_LANES, MAX_WAVES, Mask, Shape, Slot};
 use crate::isa::{Generation, Target, WaveSize};
 use crate::translate::ROUNDING_MODES;
-use crate::wave::{Shape, Slot, Wave};
 
 const MAX_WORKITEMS: usize = 1024;
 const MAX_LDS: u32 = 64 << 10;
@@ -146,34 +146,47 @@ impl Kernel {
         })
     }
 
-    /// Starts wave `number` of a work-group. Other registers keep whatever they held.
-    pub fn start(&self, wave: &mut Wave, number: usize, group: &Placement) {
-        let (lanes, workitems) = (self.wave_size.lanes(), group.workitems());
-        let first = number * lanes;
-        wave.set_size(self.wave_size);
-        (wave.pc, wave.first_workitem) = (self.entry, first as u32);
-        wave.shapes[..self.user_sgprs.len()].copy_from_slice(&self.user_sgprs);
+    /// Starts the waves of a work-group from work-item `first`. Registers that a kernel is not
+    /// promised keep whatever they held.
+    pub fn start(&self, gang: &mut Gang, first: usize, group: &Placement) {
+        let (size, workitems) = (
+            self.wave_size.lanes(),
+            MAX_LANES.min(group.workitems() - first),
+        );
+        gang.reset(self.wave_size, workitems.div_ceil(size), self.entry);
+        gang.first_workitem = first as u32;
+        gang.shapes[..self.user_sgprs.len()].copy_from_slice(&self.user_sgprs);
         for (slot, id) in self.group_id_slots.into_iter().zip(group.id) {
-            wave.set_scalar(slot, id);
+            gang.set_scalar(slot, id);
         }
-        let info = u32::from(number == 0) << 31 | workitems.div_ceil(lanes) as u32;
-        wave.set_scalar(self.group_info_slot, info);
-        wave.set_scalar(self.scratch_offset_slot, 0);
-        wave.set_scalar(Slot::MODE, self.mode);
-        wave.set_scalar_pair(Slot::EXEC, u64::MAX >> (64 - lanes.min(workitems - first)));
+        if self.group_info_slot != Slot::DISCARD {
+            let mut info = [group.workitems().div_ceil(size) as u32; MAX_WAVES];
+            info[0] |= u32::from(first == 0) << 31;
+            gang.set_scalars(self.group_info_slot, info);
+        }
+        gang.set_scalar(self.scratch_offset_slot, 0);
+        gang.set_scalar(Slot::MODE, self.mode);
+        gang.set_scalar_pair(Slot::EXEC, u64::MAX >> (64 - size));
+        if workitems < gang.lanes() {
+            let mut present = Mask::NONE;
+            (0..workitems).for_each(|lane| present.insert_if(lane, true));
+            gang.set_mask(Slot::EXEC, present);
+        }
 
         let registers = if self.packs_ids {
             1
         } else {
             self.id_dimensions
         };
-        if group.size[1..] == [1, 1] {
-            wave.shapes[Slot::V0.index()..][..registers].fill(Shape::uniform(0));
-            wave.shapes[Slot::V0.index()] = Shape::counting(first as u32);
+        if group.size[1] == 1 && group.size[2] == 1 {
+            gang.shapes[Slot::V0.index()] = Shape::counting(first as u32);
+            for register in 1..registers {
+                gang.shapes[Slot::V0.index() + register] = Shape::uniform(0);
+            }
             return;
         }
         for register in 0..registers {
-            wave.write(Slot::V0.plus(register), wave.all_lanes, |lane| {
+            gang.write(Slot::V0.plus(register), &gang.exec(), |lane| {
                 let id = group.workitem(first + lane);
                 let packed = (0..self.id_dimensions).map(|d| id[d] << (10 * d)).sum();
                 if self.packs_ids { packed } else { id[register] }

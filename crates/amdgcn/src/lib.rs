@@ -5,21 +5,22 @@
 
 mod access;
 mod alu;
+mod chain;
 mod check;
 mod dispatch;
 mod fault;
+mod gang;
 mod kernel;
 mod memory;
 mod program;
 mod schedule;
 mod step;
 mod translate;
-mod wave;
 
 pub use dispatch::{Dispatch, Options, Statistics};
 pub use fault::{Access, AccessKind, Fault, FaultKind, Site};
 pub use memory::{DeviceMemory, PRIVATE_APERTURE, Region, SHARED_APERTURE};
 pub use program::{Program, UnsupportedProcessor};
-pub use schedule::Executor;
+pub use schedule::{Executor, Spawner};
 
 pub mod isa;

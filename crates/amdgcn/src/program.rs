@@ -3,15 +3,15 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use crate::chain::Chain;
 use crate::isa::{Target, WaveSize};
-use crate::step::Step;
 use crate::translate::{self, Variant};
 
 /// Bytes of code whose table of blocks is allocated together.
 const PAGE: usize = 512;
 
 /// The block that starts at each dword of a page.
-type Page = [OnceLock<Box<[Step]>>; PAGE / 4];
+type Page = [OnceLock<Chain>; PAGE / 4];
 type Translation = Box<[OnceLock<Box<Page>>]>;
 
 /// The machine code of one loaded code object, translated as it is first reached.
@@ -58,7 +58,7 @@ impl Program {
     }
 
     /// The steps from `pc` on, unless no instruction can be there.
-    pub(crate) fn block(&self, variant: Variant, pc: u64) -> Option<&[Step]> {
+    pub(crate) fn block(&self, variant: Variant, pc: u64) -> Option<&Chain> {
         let offset = self.offset(pc)?;
         let by_size = &self.translations[usize::from(variant.wave_size == WaveSize::Wave64)];
         let pages = by_size[usize::from(variant.check)]
@@ -67,7 +67,7 @@ impl Program {
         let code_at = |pc| Some(&self.code[self.offset(pc)?..]);
         Some(
             page[offset % PAGE / 4]
-                .get_or_init(|| translate::block(self.target, variant, pc, code_at)),
+                .get_or_init(|| Chain::new(translate::block(self.target, variant, pc, code_at))),
         )
     }
 }

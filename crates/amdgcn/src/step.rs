@@ -3,9 +3,9 @@
 use crate::access::Spaces;
 use crate::alu::LaneOp;
 use crate::check::Checker;
+use crate::gang::{Gang, Mask, Shape, Slot};
 use crate::kernel::Placement;
-use crate::wave::{Slot, Wave};
-use crate::{FaultKind, Site};
+use crate::{Fault, FaultKind, Site};
 
 /// What the waves of a work-group share.
 #[derive(Default)]
@@ -28,6 +28,15 @@ impl Group {
         }
     }
 
+    /// The fault of the instruction at `pc`, in the gang that starts with `first_workitem`.
+    #[cold]
+    pub fn take_fault(&mut self, pc: u64, first_workitem: usize) -> Fault {
+        let (kind, lane) = self.fault.take().expect("a step that fails says why");
+        let pc = self.blamed_pc.take().unwrap_or(pc);
+        let site = self.site(pc, first_workitem + lane);
+        Fault { kind, site }
+    }
+
     #[cold]
     pub fn fail(&mut self, kind: FaultKind, lane: usize) -> Flow {
         self.fault = Some((kind, lane));
@@ -35,7 +44,7 @@ impl Group {
     }
 }
 
-/// What follows a step. From `Jump` to `Sleep`, the wave resumes at its `pc`.
+/// What follows a step. From `Jump` to `Sleep`, the active waves resume at their `pc`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
     Next,
@@ -46,8 +55,8 @@ pub enum Flow {
     Fault,
 }
 
-pub type Handler = fn(&mut Wave, &Step, &mut Group) -> Flow;
-type Routine = dyn Fn(&mut Wave, &mut Group) -> Flow + Send + Sync;
+pub type Handler = fn(&mut Gang, &Step, &mut Group) -> Flow;
+type Routine = dyn Fn(&mut Gang, &mut Group) -> Flow + Send + Sync;
 
 /// A source: the bits of a register, XORed with a constant. That covers constants, which name the
 /// zero register, and negation.
@@ -65,12 +74,33 @@ impl Input {
         Self { slot, constant }
     }
 
-    pub fn scalar(self, wave: &Wave) -> u32 {
-        wave.scalar(self.slot) ^ self.constant as u32
+    #[inline(always)]
+    pub fn scalar_in(self, gang: &Gang, wave: usize) -> u32 {
+        gang.scalar_in(self.slot, wave) ^ self.constant as u32
     }
 
-    pub fn scalar_pair(self, wave: &Wave) -> u64 {
-        wave.scalar_pair(self.slot) ^ self.constant
+    #[inline(always)]
+    pub fn pair_in(self, gang: &Gang, wave: usize) -> u64 {
+        let dword = |dword| u64::from(gang.scalar_in(self.slot.plus(dword), wave));
+        (dword(0) | dword(1) << 32) ^ self.constant
+    }
+
+    /// The value in the first active wave.
+    pub fn scalar(self, gang: &Gang) -> u32 {
+        self.scalar_in(gang, gang.waves.first())
+    }
+
+    /// Zero if both dwords are uniform.
+    #[inline(always)]
+    pub fn pair_code(self, gang: &Gang) -> i32 {
+        gang.shapes[self.slot.index()].code | gang.shapes[self.slot.index() + 1].code
+    }
+
+    /// The value of two dwords in lane 0, as far as they are regular.
+    #[inline(always)]
+    pub fn uniform_pair(self, gang: &Gang) -> u64 {
+        let dword = |dword: usize| u64::from(gang.shapes[self.slot.index() + dword].first);
+        (dword(0) | dword(1) << 32) ^ self.constant
     }
 }
 
@@ -122,9 +152,9 @@ impl Step {
 
     /// A step for something rare, whose operands the closure holds.
     pub fn routine(
-        routine: impl Fn(&mut Wave, &mut Group) -> Flow + Send + Sync + 'static,
+        routine: impl Fn(&mut Gang, &mut Group) -> Flow + Send + Sync + 'static,
     ) -> Self {
-        let run: Handler = |wave, step, group| step.run_routine(wave, group);
+        let run: Handler = |gang, step, group| step.run_routine(gang, group);
         Self {
             detail: Detail::Routine(Box::new(routine)),
             ..Self::new(run, Slot::DISCARD, &[])
@@ -132,23 +162,33 @@ impl Step {
     }
 
     #[inline(always)]
-    pub fn run_routine(&self, wave: &mut Wave, group: &mut Group) -> Flow {
+    pub fn run_routine(&self, gang: &mut Gang, group: &mut Group) -> Flow {
         match &self.detail {
-            Detail::Routine(routine) => routine(wave, group),
+            Detail::Routine(routine) => routine(gang, group),
             _ => unreachable!("a routine's step holds it"),
         }
     }
 
     /// A routine that only touches registers.
-    pub fn on_registers(routine: impl Fn(&mut Wave) + Send + Sync + 'static) -> Self {
-        Self::routine(move |wave, _| {
-            routine(wave);
+    pub fn on_registers(routine: impl Fn(&mut Gang) + Send + Sync + 'static) -> Self {
+        Self::routine(move |gang, _| {
+            routine(gang);
             Flow::Next
         })
     }
 
+    /// As [`on_registers`](Self::on_registers), for code that takes each scalar to have one value.
+    pub fn on_each_wave(routine: impl Fn(&mut Gang) + Send + Sync + 'static) -> Self {
+        Self::on_registers(move |gang| {
+            let Ok(()) = gang.for_each_wave(|gang| {
+                routine(gang);
+                Ok::<_, std::convert::Infallible>(())
+            });
+        })
+    }
+
     pub fn failing(kind: FaultKind) -> Self {
-        Self::routine(move |wave, group| group.fail(kind.clone(), wave.first_active_lane()))
+        Self::routine(move |gang, group| group.fail(kind.clone(), gang.first_active_lane()))
     }
 
     pub fn with_immediate(self, immediate: u64) -> Self {
@@ -172,9 +212,18 @@ impl Step {
 
     /// Stores a comparison's or a carry's bits, of which only the `active` ones count.
     #[inline(always)]
-    pub fn write_mask(&self, wave: &mut Wave, bits: u64, active: u64) {
-        let bits = (bits ^ self.immediate) & active;
-        wave.set_scalar(self.mask_dst[0], bits as u32);
-        wave.set_scalar(self.mask_dst[1], (bits >> 32) as u32);
+    pub fn write_mask(&self, gang: &mut Gang, bits: Mask, active: Mask) {
+        if self.mask_dst[0] != Slot::DISCARD {
+            let flipped = Mask(bits.0.map(|bits| bits ^ self.immediate as u32));
+            gang.set_mask(self.mask_dst[0], flipped & active);
+        }
+    }
+
+    /// Stores a bit that all lanes of a full gang share.
+    #[inline(always)]
+    pub fn write_uniform_mask(&self, gang: &mut Gang, bit: bool) {
+        let bits = Shape::uniform(u32::from(bit).wrapping_neg() ^ self.immediate as u32);
+        gang.shapes[self.mask_dst[0].index()] = bits;
+        gang.shapes[self.mask_dst[1].index()] = bits;
     }
 }

@@ -1,13 +1,15 @@
 //! Atomic operations, done with the host's own so that they hold between threads.
 
+use std::marker::PhantomData;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::{Pointer, each_lane};
+use super::Pointer;
+use super::lanes::{Visitor, each_lane};
 use crate::alu;
+use crate::gang::{BLOCK, Bits, Gang, Mask, Slot};
 use crate::isa::{AtomicOp, Type};
 use crate::step::{Detail, Flow, Group, Handler, Step};
-use crate::wave::{Lanes, Slot, Wave};
 use crate::{Access, AccessKind, FaultKind};
 
 trait Cell {
@@ -46,6 +48,8 @@ cells! {
 /// The step for an atomic whose operands are `data`, and whose old value goes to `dst`.
 pub fn step(op: AtomicOp, ty: Type, pointer: Pointer, dst: Slot, data: [Slot; 2]) -> Option<Step> {
     let run: Handler = match (ty.dwords(), op == AtomicOp::Add && !ty.is_float()) {
+        (1, true) if dst == Slot::DISCARD => sum::<AtomicU32>,
+        (_, true) if dst == Slot::DISCARD => sum::<AtomicU64>,
         (1, true) => run::<AtomicU32, true>,
         (1, false) => run::<AtomicU32, false>,
         (_, true) => run::<AtomicU64, true>,
@@ -59,49 +63,90 @@ pub fn step(op: AtomicOp, ty: Type, pointer: Pointer, dst: Slot, data: [Slot; 2]
     })
 }
 
-fn run<C: Cell, const ADDS: bool>(wave: &mut Wave, step: &Step, group: &mut Group) -> Flow {
-    let (size, kind) = (4 * C::DWORDS as u32, AccessKind::Atomic);
-    let (apply, dst) = (step.lane_op().apply, step.dst.index());
-    let [x, y] = step.mask_dst.map(Slot::index);
-    for dword in 0..C::DWORDS {
-        wave.fill_row(x + dword);
-        wave.fill_row(y + dword);
-    }
-    let address_of = Pointer::of(step).addresses(wave);
-    for lane in Lanes(wave.exec()) {
-        let address = address_of(wave, lane);
-        if !address.is_multiple_of(size.into()) {
-            return group.fail(
-                FaultKind::MisalignedAtomic(Access {
-                    address,
-                    size,
-                    kind,
-                }),
-                lane,
-            );
+#[inline(always)]
+fn operand<C: Cell>(gang: &Gang, first: Slot, lane: usize) -> u64 {
+    let dword = |dword: usize| u64::from(gang.rows[first.index() + dword].0[lane]) << (32 * dword);
+    (0..C::DWORDS).map(dword).sum()
+}
+
+struct Update<'a, C, const ADDS: bool>(&'a Step, PhantomData<C>);
+
+impl<C: Cell, const ADDS: bool> Visitor for Update<'_, C, ADDS> {
+    const SIZE: u32 = 4 * C::DWORDS as u32;
+    const KIND: AccessKind = AccessKind::Atomic;
+    const RESULTS: usize = C::DWORDS;
+
+    #[inline(always)]
+    fn lane(&self, gang: &mut Gang, lane: usize, host: *mut u8) {
+        let [x, y] = self.0.mask_dst.map(|data| operand::<C>(gang, data, lane));
+        // SAFETY: a visitor is given valid addresses. `misaligned_lane` has found them aligned, and
+        // device and host addresses agree in their low bits.
+        let cell = unsafe { &*host.cast::<C>() };
+        let old = match ADDS {
+            true => cell.add(x),
+            false => cell.update(|old| (self.0.lane_op().apply)([old, x, y, 0]).value),
+        };
+        for dword in 0..C::DWORDS {
+            gang.rows[self.0.dst.index() + dword].0[lane] = (old >> (32 * dword)) as u32;
         }
     }
-    each_lane(
-        wave,
-        step,
-        group,
-        (size, kind, C::DWORDS),
-        |wave, lane, host| {
-            let operand = |row: usize| {
-                let dword =
-                    |dword: usize| u64::from(wave.rows[row + dword].0[lane]) << (32 * dword);
-                (0..C::DWORDS).map(dword).sum()
-            };
-            // SAFETY: the bytes are writable, and aligned since device and host addresses agree in
-            // their low bits.
-            let cell = unsafe { &*host.cast::<C>() };
-            let old = match ADDS {
-                true => cell.add(operand(x)),
-                false => cell.update(|old| apply([old, operand(x), operand(y), 0]).value),
-            };
-            for dword in 0..C::DWORDS {
-                wave.rows[dst + dword].0[lane] = (old >> (32 * dword)) as u32;
+}
+
+fn misaligned_lane(gang: &mut Gang, step: &Step, size: u32) -> Option<(usize, u64)> {
+    let rows = Pointer::of(step).fill_rows(gang);
+    gang.exec().blocks().find_map(|(block, bits)| {
+        let addresses = rows.addresses(gang, block);
+        let lane = Bits(addresses.misaligned(size) & bits).next()?;
+        Some((block * BLOCK + lane, addresses.at(lane)))
+    })
+}
+
+fn run<C: Cell, const ADDS: bool>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
+    if let Some((lane, address)) = misaligned_lane(gang, step, Update::<C, ADDS>::SIZE) {
+        return group.fail(
+            FaultKind::MisalignedAtomic(Update::<C, ADDS>::access(address)),
+            lane,
+        );
+    }
+    for data in step.mask_dst.into_iter().filter(|&data| data != Slot::ZERO) {
+        (0..C::DWORDS).for_each(|dword| gang.fill_row(data.index() + dword));
+    }
+    each_lane(gang, step, group, &Update::<C, ADDS>(step, PhantomData))
+}
+
+/// An integer addition whose result is unused, and so can be held back.
+fn sum<C: Cell>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
+    let (size, kind, data) = (4 * C::DWORDS as u32, AccessKind::Atomic, step.slots[3]);
+    let (exec, rows) = (gang.exec(), Pointer::of(step).fill_rows(gang));
+    (0..C::DWORDS).for_each(|dword| gang.fill_row(data.index() + dword));
+    let mut left = exec;
+    for (block, bits) in exec.blocks() {
+        let addresses = rows.addresses(gang, block);
+        let address = addresses.at(bits.trailing_zeros() as usize);
+        if let Some((window, sums)) = group.spaces.sums(
+            step.pc,
+            Access {
+                address,
+                size,
+                kind,
+            },
+        ) && addresses.misaligned(size) & bits == 0
+            && let Some(within) = addresses.offsets_in(&window, size, bits)
+        {
+            let host = window.host(window.start, 0);
+            for lane in Bits(bits) {
+                let addend = operand::<C>(gang, data, block * BLOCK + lane % BLOCK);
+                // SAFETY: the window allows the aligned access, and is kept until the sums are flushed.
+                unsafe { sums.add(host.wrapping_add(within.at(lane)), size, addend) };
             }
-        },
-    )
+            left.0[block] = 0;
+        }
+    }
+    if left == Mask::NONE {
+        return Flow::Next;
+    }
+    gang.set_mask(Slot::EXEC, left);
+    let flow = run::<C, true>(gang, step, group);
+    gang.set_mask(Slot::EXEC, exec);
+    flow
 }

@@ -1,9 +1,9 @@
 //! Buffer descriptors, through which older targets reach the stack.
 
-use super::transfer::read_dword;
-use crate::PRIVATE_APERTURE;
+use super::scalar::read;
+use crate::gang::{Gang, MAX_LANES, Shape, Slot};
 use crate::step::{Flow, Input, Step};
-use crate::wave::{Shape, Slot, Wave};
+use crate::{FaultKind, PRIVATE_APERTURE};
 
 /// The base address in the descriptor that a kernel is given for its stack. No memory is there.
 const STACK_BASE: u64 = 0x8000_0000_0000;
@@ -24,12 +24,12 @@ struct Descriptor {
 }
 
 impl Descriptor {
-    fn read(wave: &Wave, slot: Slot) -> Self {
-        let first = wave.scalar_pair(slot);
+    fn read(gang: &Gang, slot: Slot, wave: usize) -> Self {
+        let first = Input::from(slot).pair_in(gang, wave);
         Self {
             base: first & 0xffff_ffff_ffff,
             stride: first >> 48 & 0x3fff,
-            records: wave.scalar(slot.plus(2)).into(),
+            records: gang.scalar_in(slot.plus(2), wave).into(),
         }
     }
 }
@@ -46,63 +46,82 @@ pub struct BufferAddress {
 impl BufferAddress {
     /// A step that puts the flat address of each lane's `size` bytes in the pair `dst`.
     pub fn flatten(self, dst: Slot, size: u32, writes: bool) -> Step {
-        Step::on_registers(move |wave| {
-            let buffer = Descriptor::read(wave, self.descriptor);
-            let base = buffer.base + u64::from(self.scalar.scalar(wave));
-            if base >> 32 == STACK_BASE >> 32 {
-                return self.flatten_stack(wave, dst, base as u32);
+        Step::on_registers(move |gang| {
+            let inputs = [self.descriptor, self.descriptor.plus(1), self.scalar.slot];
+            let vector = gang.shapes[self.vector.index()];
+            let shared = self.stack_address(gang, gang.waves.first(), vector.first);
+            if let Some(address) = shared.filter(|_| vector.is_uniform())
+                && inputs.into_iter().all(|input| gang.agrees_on(input))
+            {
+                gang.shapes[dst.index()] = Shape::uniform(address as u32);
+                gang.shapes[dst.index() + 1] = Shape::uniform((address >> 32) as u32);
+                return;
             }
-            let (vector, index) = (
-                wave.read(self.vector),
-                self.index.map(|slot| wave.read(slot)),
-            );
-            let address = |lane: usize| {
-                let offset = u64::from(vector.0[lane].wrapping_add_signed(self.offset));
-                let index = index.as_ref().map(|index| u64::from(index.0[lane]));
-                let in_range = match index {
-                    Some(index) if buffer.stride != 0 => index < buffer.records,
-                    _ => offset + u64::from(size) <= buffer.records * buffer.stride.max(1),
-                };
-                match in_range {
-                    true => base + index.unwrap_or(0) * buffer.stride + offset,
-                    false => OUT_OF_RANGE + 16 * u64::from(writes),
-                }
-            };
-            wave.write(dst, wave.all_lanes, |lane| address(lane) as u32);
-            wave.write(dst.plus(1), wave.all_lanes, |lane| {
-                (address(lane) >> 32) as u32
-            });
+            gang.shapes[dst.index()..][..2].fill(Shape::IN_ROW);
+            for lane in gang.exec().lanes() {
+                let (wave, vector) = (gang.wave_of(lane), gang.lane(self.vector, lane));
+                let address = self
+                    .stack_address(gang, wave, vector)
+                    .or_else(|| self.address(gang, lane, size));
+                let address = address.unwrap_or(OUT_OF_RANGE + 16 * u64::from(writes));
+                gang.rows[dst.index()].0[lane % MAX_LANES] = address as u32;
+                gang.rows[dst.index() + 1].0[lane % MAX_LANES] = (address >> 32) as u32;
+            }
         })
     }
 
     /// Hardware interleaves the lanes' stacks, so a scalar offset counts bytes of the whole wave.
-    fn flatten_stack(&self, wave: &mut Wave, dst: Slot, wave_offset: u32) {
-        let offset = (wave_offset / wave.lanes() as u32).wrapping_add_signed(self.offset);
-        let vector = wave.shapes[self.vector.index()];
-        if vector.is_uniform() {
-            wave.shapes[dst.index()] = Shape::uniform(vector.first.wrapping_add(offset));
-        } else {
-            let vector = wave.read(self.vector);
-            wave.write(dst, wave.exec(), |lane| vector.0[lane].wrapping_add(offset));
-        }
-        wave.shapes[dst.index() + 1] = Shape::uniform((PRIVATE_APERTURE >> 32) as u32);
+    #[inline(always)]
+    fn stack_address(&self, gang: &Gang, wave: usize, vector: u32) -> Option<u64> {
+        let base = Descriptor::read(gang, self.descriptor, wave).base
+            + u64::from(self.scalar.scalar_in(gang, wave));
+        let frame = base as u32 >> gang.wave_size().trailing_zeros();
+        let offset = frame.wrapping_add(vector).wrapping_add_signed(self.offset);
+        (base >> 32 == STACK_BASE >> 32).then_some(PRIVATE_APERTURE + u64::from(offset))
+    }
+
+    /// `None` if the bytes lie outside the buffer.
+    fn address(&self, gang: &Gang, lane: usize, size: u32) -> Option<u64> {
+        let Descriptor {
+            base,
+            stride,
+            records,
+        } = Descriptor::read(gang, self.descriptor, gang.wave_of(lane));
+        let base = base + u64::from(self.scalar.scalar_in(gang, gang.wave_of(lane)));
+        let offset = u64::from(
+            gang.lane(self.vector, lane)
+                .wrapping_add_signed(self.offset),
+        );
+        let index = self.index.map(|index| u64::from(gang.lane(index, lane)));
+        let in_range = match index {
+            Some(index) if stride != 0 => index < records,
+            _ => offset + u64::from(size) <= records * stride.max(1),
+        };
+        in_range.then(|| base + index.unwrap_or(0) * stride + offset)
     }
 }
 
 /// `s_buffer_load`.
 pub fn scalar_load(dst: Slot, dwords: u8, descriptor: Slot, index: Input, offset: i32) -> Step {
-    Step::routine(move |wave, group| {
-        let buffer = Descriptor::read(wave, descriptor);
-        let start = u64::from(index.scalar(wave).wrapping_add_signed(offset) & !3);
-        for dword in 0..usize::from(dwords) {
-            let offset = start + 4 * dword as u64;
-            let in_range = offset < buffer.records * buffer.stride.max(1);
-            match in_range.then(|| read_dword(group, buffer.base + offset)) {
-                Some(Err(fault)) => return group.fail(*fault, wave.first_active_lane()),
-                Some(Ok(value)) => wave.set_scalar(dst.plus(dword), value),
-                None => wave.set_scalar(dst.plus(dword), 0),
+    Step::routine(move |gang, group| {
+        let loaded = gang.for_each_wave(|gang| {
+            let buffer = Descriptor::read(gang, descriptor, gang.waves.first());
+            let start = u64::from(index.scalar(gang).wrapping_add_signed(offset) & !3);
+            for dword in 0..usize::from(dwords) {
+                let offset = start + 4 * dword as u64;
+                let in_range = offset < buffer.records * buffer.stride.max(1);
+                let [value] = if in_range {
+                    read(group, 0, buffer.base + offset)?
+                } else {
+                    [0]
+                };
+                gang.set_scalar(dst.plus(dword), value);
             }
-        }
-        Flow::Next
+            Ok::<_, Box<FaultKind>>(())
+        });
+        loaded.map_or_else(
+            |fault| group.fail(*fault, gang.first_active_lane()),
+            |()| Flow::Next,
+        )
     })
 }

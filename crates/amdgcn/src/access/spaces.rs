@@ -4,6 +4,7 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use super::buffer::OUT_OF_RANGE;
+use super::sums::Sums;
 use crate::{
     Access, AccessKind, DeviceMemory, Dispatch, FaultKind, PRIVATE_APERTURE, SHARED_APERTURE,
 };
@@ -84,6 +85,10 @@ pub struct Spaces {
     /// Holds the LDS and the stacks, and gives them the alignment that atomics need.
     storage: Vec<u64>,
     out_of_range: Box<[u64; 4]>,
+    sums: Sums,
+    /// The window that `sums` are bound for. While there is one, `recent` allows no access that must
+    /// come after them: no read of it, and no write to global memory, which could be a release.
+    summed: Option<Window>,
 }
 
 impl Default for Spaces {
@@ -97,6 +102,8 @@ impl Default for Spaces {
             stack: Window::EMPTY,
             storage: Vec::new(),
             out_of_range: Box::default(),
+            sums: Sums::default(),
+            summed: None,
         }
     }
 }
@@ -127,6 +134,7 @@ impl Spaces {
 
     /// Lets go of the dispatch's memory.
     pub fn detach(&mut self) {
+        self.flush_sums();
         self.forget_recent();
         self.known.clear();
         self.owners.clear();
@@ -159,12 +167,42 @@ impl Spaces {
 
     #[inline(never)]
     fn replace(&mut self, place: usize, access: Access) -> Result<(), Box<FaultKind>> {
-        let found = self.find(access.address).unwrap_or(Window::EMPTY);
+        let mut found = self.find(access.address).unwrap_or(Window::EMPTY);
         if !found.allows(access) {
             return Err(Box::new(self.explain(access)));
         }
+        if let Some(summed) = self.summed
+            && found.space == Space::Global
+        {
+            if access.kind == AccessKind::Read && found.start != summed.start {
+                found.writable = false;
+            } else {
+                self.flush_sums();
+            }
+        }
         self.recent[place] = found;
         Ok(())
+    }
+
+    /// Where the instruction at `pc` may gather additions to global memory, if `access` is one.
+    #[inline(always)]
+    pub fn sums(&mut self, pc: u64, access: Access) -> Option<(Window, &mut Sums)> {
+        if self.sums.source != (pc, access.size)
+            || !self.summed.is_some_and(|window| window.allows(access))
+        {
+            let is_fit = |window: &Window| window.space == Space::Global && window.allows(access);
+            let window = self.find(access.address).filter(is_fit)?;
+            self.flush_sums();
+            self.forget_recent();
+            (self.sums.source, self.summed) = ((pc, access.size), Some(window));
+        }
+        Some((self.summed?, &mut self.sums))
+    }
+
+    pub fn flush_sums(&mut self) {
+        if self.summed.take().is_some() {
+            self.sums.flush();
+        }
     }
 
     /// The window in which `address` falls, or should.

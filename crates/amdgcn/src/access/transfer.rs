@@ -1,9 +1,12 @@
 //! Plain loads and stores.
 
-use super::{each_lane, regular_run};
+use std::marker::PhantomData;
+
+use super::lanes::{Visitor, each_lane, regular_run, sweep};
+use super::transpose;
+use crate::AccessKind;
+use crate::gang::{BLOCK, Gang, Row, Shape};
 use crate::step::{Flow, Group, Handler, Step};
-use crate::wave::{Row, Shape, Wave};
-use crate::{Access, AccessKind, FaultKind};
 
 /// What one lane transfers: a value in memory that fills `N` registers.
 trait Element<const N: usize>: Copy {
@@ -60,149 +63,96 @@ pub fn handlers(bytes: u8, signed: bool) -> Option<(Handler, Handler)> {
 }
 
 #[inline(always)]
-fn rows<const N: usize>(wave: &mut Wave, first: usize) -> &mut [Row; N] {
-    wave.rows[first..]
+fn rows<const N: usize>(gang: &mut Gang, first: usize) -> &mut [Row; N] {
+    gang.rows[first..]
         .first_chunk_mut()
         .expect("there is slack after the last register")
 }
 
-/// Calls `visit` with each lane and its address, in a loop that vectorises if they are adjacent.
-#[inline(always)]
-fn sweep<E>(lanes: usize, (first, stride): (*mut u8, isize), mut visit: impl FnMut(usize, *mut E)) {
-    if stride == size_of::<E>() as isize {
-        for half in [0, 32].into_iter().take(lanes / 32) {
-            (half..half + 32).for_each(|lane| visit(lane, first.cast::<E>().wrapping_add(lane)));
+/// Moves `E`s to the rows from this one.
+struct Load<const N: usize, E>(usize, PhantomData<E>);
+
+impl<const N: usize, E: Element<N>> Visitor for Load<N, E> {
+    const SIZE: u32 = size_of::<E>() as u32;
+    const KIND: AccessKind = AccessKind::Read;
+    const RESULTS: usize = N;
+
+    #[inline(always)]
+    fn lane(&self, gang: &mut Gang, lane: usize, host: *mut u8) {
+        // SAFETY: a visitor is given valid addresses.
+        let dwords = unsafe { host.cast::<E>().read_unaligned() }.to_dwords();
+        for (row, dword) in rows::<N>(gang, self.0).iter_mut().zip(dwords) {
+            row.0[lane] = dword;
         }
-    } else {
-        (0..lanes)
-            .for_each(|lane| visit(lane, first.wrapping_offset(lane as isize * stride).cast()));
+    }
+
+    #[inline(always)]
+    fn block(&self, gang: &mut Gang, block: usize, host: *mut u8) {
+        let rows = rows::<N>(gang, self.0);
+        for quad in 0..BLOCK / 4 {
+            // SAFETY: a visitor is given valid addresses.
+            let values =
+                unsafe { host.cast::<[E; 4]>().add(quad).read_unaligned() }.map(E::to_dwords);
+            for (row, lanes) in rows.iter_mut().zip(transpose::to_rows(values)) {
+                row.block_mut(block).as_chunks_mut().0[quad] = lanes;
+            }
+        }
     }
 }
 
-fn load<const N: usize, E: Element<N>>(wave: &mut Wave, step: &Step, group: &mut Group) -> Flow {
-    let (size, kind, dst) = (size_of::<E>() as u32, AccessKind::Read, step.dst.index());
-    // SAFETY: both `regular_run` and `each_lane` give addresses that hold an `E`.
-    let read = |host: *mut E| unsafe { host.read_unaligned() }.to_dwords();
-    let fetch = |rows: &mut [Row; N], lane: usize, host: *mut E| {
-        for (row, value) in rows.iter_mut().zip(read(host)) {
-            row.0[lane] = value;
-        }
-    };
-    match regular_run(wave, step, &mut group.spaces, size, kind) {
-        Some((host, 0)) => {
-            wave.shapes[dst..dst + N].copy_from_slice(&read(host.cast()).map(Shape::uniform));
-        }
-        Some(run) => {
-            wave.shapes[dst..dst + N].fill(Shape::IRREGULAR);
-            let (lanes, rows) = (wave.lanes(), rows(wave, dst));
-            sweep(lanes, run, |lane, host| fetch(rows, lane, host));
-        }
-        None => {
-            return each_lane(wave, step, group, (size, kind, N), |wave, lane, host| {
-                fetch(rows(wave, dst), lane, host.cast());
-            });
-        }
-    }
-    Flow::Next
-}
+/// Moves `E`s from the rows from this one.
+struct Store<const N: usize, E>(usize, PhantomData<E>);
 
-fn store<const N: usize, E: Element<N>>(wave: &mut Wave, step: &Step, group: &mut Group) -> Flow {
-    let (size, kind, data) = (
-        size_of::<E>() as u32,
-        AccessKind::Write,
-        step.slots[3].index(),
-    );
-    (data..data + N).for_each(|row| wave.fill_row(row));
-    let put = |rows: &[Row; N], lane: usize, host: *mut E| {
+impl<const N: usize, E: Element<N>> Visitor for Store<N, E> {
+    const SIZE: u32 = size_of::<E>() as u32;
+    const KIND: AccessKind = AccessKind::Write;
+    const RESULTS: usize = 0;
+
+    #[inline(always)]
+    fn lane(&self, gang: &mut Gang, lane: usize, host: *mut u8) {
+        let rows = rows::<N>(gang, self.0);
         let value = E::from_dwords(std::array::from_fn(|dword| rows[dword].0[lane]));
-        // SAFETY: both `regular_run` and `each_lane` give writable addresses that hold an `E`.
-        unsafe { host.write_unaligned(value) };
-    };
-    match regular_run(wave, step, &mut group.spaces, size, kind) {
-        Some(run) => {
-            let (lanes, rows) = (wave.lanes(), rows(wave, data));
-            sweep(lanes, run, |lane, host| put(rows, lane, host));
-            Flow::Next
+        // SAFETY: a visitor is given valid addresses.
+        unsafe { host.cast::<E>().write_unaligned(value) };
+    }
+
+    #[inline(always)]
+    fn block(&self, gang: &mut Gang, block: usize, host: *mut u8) {
+        let rows = rows::<N>(gang, self.0);
+        for quad in 0..BLOCK / 4 {
+            let lanes = std::array::from_fn(|dword| rows[dword].block(block).as_chunks().0[quad]);
+            let values = transpose::to_lanes(lanes).map(E::from_dwords);
+            // SAFETY: a visitor is given valid addresses.
+            unsafe { host.cast::<[E; 4]>().add(quad).write_unaligned(values) };
         }
-        None => each_lane(wave, step, group, (size, kind, 0), |wave, lane, host| {
-            put(rows(wave, data), lane, host.cast());
-        }),
     }
 }
 
-/// The handler of `s_load`, whose sources are a base and an index.
-pub fn scalar_load(dwords: u8) -> Option<Handler> {
-    Some(match dwords {
-        1 => load_scalars::<1>,
-        2 => load_scalars::<2>,
-        4 => load_scalars::<4>,
-        8 => load_scalars::<8>,
-        16 => load_scalars::<16>,
-        _ => return None,
-    })
-}
-
-#[inline(always)]
-pub fn scalar_address(wave: &Wave, step: &Step) -> u64 {
-    let index = u64::from(step.input(1).scalar(wave)).wrapping_add(step.immediate);
-    step.input(0).scalar_pair(wave).wrapping_add(index) & !3
-}
-
-fn load_scalars<const N: usize>(wave: &mut Wave, step: &Step, group: &mut Group) -> Flow {
-    let access = Access {
-        address: scalar_address(wave, step),
-        size: 4 * N as u32,
-        kind: AccessKind::Read,
-    };
-    let dwords = match group.spaces.window(step.pc, access) {
-        // SAFETY: the window holds the access.
-        Ok(window) => unsafe {
-            window
-                .host(access.address, 0)
-                .cast::<[u32; N]>()
-                .read_unaligned()
-        },
-        Err(fault) => match read_widened(group, access) {
-            Some(dwords) => dwords,
-            None => return group.fail(*fault, wave.first_active_lane()),
-        },
-    };
-    wave.shapes[step.dst.index()..][..N].copy_from_slice(&dwords.map(Shape::uniform));
+fn load<const N: usize, E: Element<N>>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
+    let dst = step.dst.index();
+    let load = Load::<N, E>(dst, PhantomData);
+    match regular_run::<Load<N, E>>(gang, step, group) {
+        Some((host, 0)) => {
+            // SAFETY: a run's addresses are valid.
+            let dwords = unsafe { host.cast::<E>().read_unaligned() }.to_dwords();
+            gang.shapes[dst..dst + N].copy_from_slice(&dwords.map(Shape::uniform));
+        }
+        Some(run) => {
+            gang.shapes[dst..dst + N].fill(Shape::IN_ROW);
+            sweep(gang, run, &load);
+        }
+        None => return each_lane(gang, step, group, &load),
+    }
     Flow::Next
 }
 
-/// Compilers widen an aligned scalar load to a size that exists, though it then runs past the end
-/// of its object. The excess is never used, and reads as zero.
-#[cold]
-fn read_widened<const N: usize>(group: &mut Group, access: Access) -> Option<[u32; N]> {
-    let Access { address, size, .. } = access;
-    let window = group
-        .spaces
-        .find(address)
-        .filter(|window| window.holds(address, 1))?;
-    let present = (window.start + window.len - address) as usize;
-    let is_widened = address.is_multiple_of(size.min(16).into()) && (N == 1 || 2 * present > 4 * N);
-    let mut dwords = [0; N];
-    // SAFETY: the window holds `present` bytes from the address, which are fewer than `4 * N`.
-    unsafe {
-        window
-            .host(address, 0)
-            .copy_to(dwords.as_mut_ptr().cast(), present)
-    };
-    is_widened.then_some(dwords)
-}
-
-/// Reads one dword for `s_buffer_load`.
-pub fn read_dword(group: &mut Group, address: u64) -> Result<u32, Box<FaultKind>> {
-    let (size, kind) = (4, AccessKind::Read);
-    let window = group.spaces.window(
-        0,
-        Access {
-            address,
-            size,
-            kind,
-        },
-    )?;
-    // SAFETY: the window holds the access.
-    Ok(unsafe { window.host(address, 0).cast::<u32>().read_unaligned() })
+fn store<const N: usize, E: Element<N>>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
+    let data = step.slots[3].index();
+    let store = Store::<N, E>(data, PhantomData);
+    (data..data + N).for_each(|row| gang.fill_row(row));
+    match regular_run::<Store<N, E>>(gang, step, group) {
+        Some(run) => sweep(gang, run, &store),
+        None => return each_lane(gang, step, group, &store),
+    }
+    Flow::Next
 }

@@ -9,10 +9,11 @@ use std::mem::transmute;
 use super::lane::{LaneFn, Output, Width};
 use super::portable;
 use super::shape::{self, Rule};
+use crate::gang::{BLOCK, Gang, MAX_LANES, Mask, Row, Shape, Slot};
 use crate::step::{Flow, Group, Handler, Step};
-use crate::wave::{Row, Slot, Wave};
 
 const CHUNK: usize = 8;
+const CHUNKS: usize = MAX_LANES / CHUNK;
 
 /// The handler for `F`, if this processor can run it.
 pub fn handler<A, F: LaneFn<A>, R: Rule>() -> Option<Handler> {
@@ -30,23 +31,23 @@ fn is_supported() -> bool {
 
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt")]
 fn enabled_handler<A, F: LaneFn<A>, R: Rule>() -> Handler {
-    |wave, step, group| {
-        if shape::try_run::<A, F, R>(wave, step) {
+    |gang, step, group| {
+        if shape::try_run::<A, F, R>(gang, step) {
             return Flow::Next;
         }
-        run_lanes::<A, F>(wave, step, group)
+        run_lanes::<A, F>(gang, step, group)
     }
 }
 
 #[inline(always)]
 fn load(row: &Row, chunk: usize) -> __m256i {
     // SAFETY: both types are 32 plain bytes.
-    unsafe { transmute(row.0.as_chunks::<CHUNK>().0[chunk % CHUNK]) }
+    unsafe { transmute(row.0.as_chunks::<CHUNK>().0[chunk % CHUNKS]) }
 }
 
 #[inline(always)]
 fn store(row: &mut Row, chunk: usize, value: __m256i) {
-    row.0.as_chunks_mut().0[chunk % CHUNK] = cast::<_, [u32; CHUNK]>(value);
+    row.0.as_chunks_mut().0[chunk % CHUNKS] = cast::<_, [u32; CHUNK]>(value);
 }
 
 #[inline(always)]
@@ -62,8 +63,9 @@ struct Source {
     row: usize,
     /// Zero if every chunk is the first.
     chunk_mask: usize,
-    /// A lane mask, or the bits to flip in a float.
+    /// The bits to flip in a float.
     bits: u64,
+    mask: Mask,
 }
 
 /// The results of eight lanes. Flags are in the sign bits.
@@ -75,29 +77,30 @@ struct Chunk {
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn prepare<A, F: LaneFn<A>, const I: usize>(wave: &mut Wave, step: &Step) -> Source {
+fn prepare<A, F: LaneFn<A>, const I: usize>(gang: &mut Gang, step: &Step) -> Source {
     let (row, constant) = (step.slots[I].index(), step.constants[I]);
     let dwords = F::SOURCES[I].dwords();
     let mut source = Source {
         row,
-        chunk_mask: CHUNK - 1,
+        chunk_mask: CHUNKS - 1,
         bits: constant,
+        mask: Mask::NONE,
     };
     if F::SOURCES[I] == Width::Bit {
-        source.bits ^= wave.scalar_pair(step.slots[I]);
+        source.mask = gang.mask(step.slots[I]);
     } else if dwords == 0 {
-    } else if wave.shapes[row].is_uniform() && wave.shapes[row + dwords - 1].is_uniform() {
+    } else if gang.shapes[row].is_uniform() && gang.shapes[row + dwords - 1].is_uniform() {
         source.row = Slot::BROADCAST.index() + 2 * I;
         source.chunk_mask = 0;
         let flipped = if F::IS_FLOAT[I] { 0 } else { constant };
         for dword in 0..dwords {
-            let value = wave.shapes[row + dword].first ^ (flipped >> (32 * dword)) as u32;
-            let row = &mut wave.rows[source.row + dword];
+            let value = gang.shapes[row + dword].first ^ (flipped >> (32 * dword)) as u32;
+            let row = &mut gang.rows[source.row + dword];
             store(row, 0, _mm256_set1_epi32(value as i32));
         }
     } else {
         for dword in 0..dwords {
-            wave.fill_row(row + dword);
+            gang.fill_row(row + dword);
         }
     }
     source
@@ -106,31 +109,37 @@ fn prepare<A, F: LaneFn<A>, const I: usize>(wave: &mut Wave, step: &Step) -> Sou
 /// Puts a chunk's bits of a lane mask in the signs of its lanes.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn expand(mask: u64, chunk: usize) -> __m256i {
+fn expand(block: u32, chunk: usize) -> __m256i {
     let shifts = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
-    _mm256_sllv_epi32(_mm256_set1_epi32((mask >> (CHUNK * chunk)) as i32), shifts)
+    _mm256_sllv_epi32(
+        _mm256_set1_epi32((block >> (CHUNK * chunk % BLOCK)) as i32),
+        shifts,
+    )
 }
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn signs(lanes: __m256i) -> u64 {
-    u64::from(_mm256_movemask_ps(cast(lanes)) as u8)
+fn signs(lanes: __m256i) -> u32 {
+    _mm256_movemask_ps(cast(lanes)) as u32
 }
 
 /// A source's chunk: eight dwords or, if `wide`, two sets of four quadwords.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn fetch<A, F: LaneFn<A>, const I: usize>(
-    wave: &Wave,
-    source: Source,
+    gang: &Gang,
+    source: &Source,
     chunk: usize,
     wide: bool,
 ) -> [__m256i; 2] {
     let zero = _mm256_setzero_si256();
-    let dword = |dword: usize| load(&wave.rows[source.row + dword], chunk & source.chunk_mask);
+    let dword = |dword: usize| load(&gang.rows[source.row + dword], chunk & source.chunk_mask);
     let (mut low, mut high) = match F::SOURCES[I] {
         Width::Absent => (zero, zero),
-        Width::Bit => (expand(source.bits, chunk), zero),
+        Width::Bit => (
+            expand(source.mask.0[chunk % CHUNKS * CHUNK / BLOCK], chunk),
+            zero,
+        ),
         Width::Word | Width::Dword => (dword(0), zero),
         Width::Pair => (dword(0), dword(1)),
     };
@@ -178,14 +187,14 @@ macro_rules! apply_to_each {
 
 #[inline]
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt")]
-fn compute<A, F: LaneFn<A>>(wave: &Wave, sources: &[Source; 4], chunk: usize) -> Chunk {
+fn compute<A, F: LaneFn<A>>(gang: &Gang, sources: &[Source; 4], chunk: usize) -> Chunk {
     let wide = const {
         F::Result::WIDTH.dwords() == 2 || F::SOURCES[0].dwords() == 2 || F::SOURCES[1].dwords() == 2
     };
-    let a = fetch::<A, F, 0>(wave, sources[0], chunk, wide);
-    let b = fetch::<A, F, 1>(wave, sources[1], chunk, wide);
-    let c = fetch::<A, F, 2>(wave, sources[2], chunk, wide);
-    let d = fetch::<A, F, 3>(wave, sources[3], chunk, wide);
+    let a = fetch::<A, F, 0>(gang, &sources[0], chunk, wide);
+    let b = fetch::<A, F, 1>(gang, &sources[1], chunk, wide);
+    let c = fetch::<A, F, 2>(gang, &sources[2], chunk, wide);
+    let d = fetch::<A, F, 3>(gang, &sources[3], chunk, wide);
     if !wide {
         let [values, flags, valid] = apply_to_each!(u32, 8, [a[0], b[0], c[0], d[0]]);
         let halves = [values; 2];
@@ -208,45 +217,77 @@ fn compute<A, F: LaneFn<A>>(wave: &Wave, sources: &[Source; 4], chunk: usize) ->
 
 #[inline(never)]
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt")]
-fn run_lanes<A, F: LaneFn<A>>(wave: &mut Wave, step: &Step, _: &mut Group) -> Flow {
-    let (exec, dst, dwords) = (wave.exec(), step.dst.index(), F::Result::WIDTH.dwords());
-    let whole = exec == wave.all_lanes;
-    if !whole || F::Result::IS_SHORT_CUT {
-        for dword in 0..dwords {
-            wave.open_row(dst + dword, 0);
-        }
+fn run_lanes<A, F: LaneFn<A>>(gang: &mut Gang, step: &Step, _: &mut Group) -> Flow {
+    let (dst, dwords) = (step.dst.index(), F::Result::WIDTH.dwords());
+    let full = gang.is_full();
+    let exec = if full {
+        gang.lanes_of(gang.waves.all)
+    } else {
+        gang.exec()
+    };
+    if !full {
+        (0..dwords).for_each(|dword| gang.open_row(dst + dword));
+    } else if F::Result::IS_SHORT_CUT {
+        // A source must survive under lanes that are left to `portable::finish`.
+        let is_read = |row: &usize| {
+            step.slots
+                .iter()
+                .any(|slot| row.wrapping_sub(slot.index()) < 2)
+        };
+        (dst..dst + dwords)
+            .filter(is_read)
+            .for_each(|row| gang.open_row(row));
     }
     let sources = [
-        prepare::<A, F, 0>(wave, step),
-        prepare::<A, F, 1>(wave, step),
-        prepare::<A, F, 2>(wave, step),
-        prepare::<A, F, 3>(wave, step),
+        prepare::<A, F, 0>(gang, step),
+        prepare::<A, F, 1>(gang, step),
+        prepare::<A, F, 2>(gang, step),
+        prepare::<A, F, 3>(gang, step),
     ];
-    let mut flags = 0;
-    let mut chunk = exec.trailing_zeros() as usize / CHUNK;
-    let end = (u64::BITS - exec.leading_zeros()).div_ceil(CHUNK as u32) as usize;
-    while chunk < end {
-        let result = compute::<A, F>(wave, &sources, chunk);
-        let done = CHUNK * chunk;
-        if F::Result::IS_SHORT_CUT && (!signs(result.valid) & (exec >> done)) as u8 != 0 {
-            return portable::finish(wave, step, exec >> done << done, flags);
+    gang.shapes[dst..dst + dwords].fill(Shape::IN_ROW);
+    let (mut flags, mut left) = (Mask::NONE, Mask::NONE);
+    for (block, active) in exec.blocks() {
+        (flags.0[block], left.0[block]) = match full {
+            true => run_block::<A, F, false>(gang, &sources, dst, block, active),
+            false => run_block::<A, F, true>(gang, &sources, dst, block, active),
+        };
+    }
+    if F::Result::IS_SHORT_CUT && left != Mask::NONE {
+        return portable::finish(gang, step, &left, flags);
+    }
+    if F::Result::HAS_FLAG {
+        step.write_mask(gang, flags, exec);
+    }
+    Flow::Next
+}
+
+/// Returns the block's flags, and the active lanes that it left undone.
+#[inline]
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt")]
+fn run_block<A, F: LaneFn<A>, const BLENDS: bool>(
+    gang: &mut Gang,
+    sources: &[Source; 4],
+    dst: usize,
+    block: usize,
+    active: u32,
+) -> (u32, u32) {
+    let (mut flags, mut left) = (0, 0);
+    for within in 0..BLOCK / CHUNK {
+        let (chunk, shift) = (block * (BLOCK / CHUNK) + within, within * CHUNK);
+        let result = compute::<A, F>(gang, sources, chunk);
+        if F::Result::IS_SHORT_CUT && (!signs(result.valid) & active >> shift) as u8 != 0 {
+            left |= active & 0xff << shift;
+            continue;
         }
-        for dword in 0..dwords {
-            let (row, mut value) = (&mut wave.rows[dst + dword], result.halves[dword]);
-            if !whole {
-                let (old, active) = (load(row, chunk), expand(exec, chunk));
+        for dword in 0..F::Result::WIDTH.dwords() {
+            let (row, mut value) = (&mut gang.rows[dst + dword], result.halves[dword]);
+            if BLENDS {
+                let (old, active) = (load(row, chunk), expand(active, chunk));
                 value = cast(_mm256_blendv_ps(cast(old), cast(value), cast(active)));
             }
             store(row, chunk, value);
         }
-        flags |= signs(result.flags) << done;
-        chunk += 1;
+        flags |= signs(result.flags) << shift;
     }
-    for dword in 0..dwords {
-        wave.shapes[dst + dword] = crate::wave::Shape::IRREGULAR;
-    }
-    if F::Result::HAS_FLAG {
-        step.write_mask(wave, flags, exec);
-    }
-    Flow::Next
+    (flags, left)
 }

@@ -7,8 +7,8 @@ use half::f16;
 use super::lane::{ValidIf, Width};
 use super::number::{Float, Integer};
 use super::{Semantics, comparison, divide, rare, simd};
+use crate::gang::Slot;
 use crate::isa::{Binary as B, Predicate, Ternary as T, Type, Unary as U, VectorOp};
-use crate::wave::Slot;
 use VectorOp::*;
 
 /// The first 1,201 bits of the fraction of 2/pi, which is all that the hardware holds.

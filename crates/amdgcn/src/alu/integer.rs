@@ -3,8 +3,8 @@
 use super::number::Integer;
 use super::shape::{Bitwise, Equality, HighProduct, Order, Product, RightShift, Shifted, Sum};
 use super::{Semantics, comparison, rare, shaped, simd};
+use crate::gang::Slot;
 use crate::isa::{Binary as B, Logic, Predicate, Ternary as T, Type, Unary as U, VectorOp};
-use crate::wave::Slot;
 use VectorOp::*;
 
 pub fn semantics(op: VectorOp, ty: Type) -> Option<Semantics> {

@@ -175,6 +175,7 @@ pub struct LaneOp {
     pub sources: [Width; 4],
     pub is_float: [bool; 4],
     pub result: Width,
+    pub has_flag: bool,
 }
 
 impl LaneOp {
@@ -185,6 +186,7 @@ impl LaneOp {
                 sources: F::SOURCES,
                 is_float: F::IS_FLOAT,
                 result: F::Result::WIDTH,
+                has_flag: F::Result::HAS_FLAG,
             }
         }
     }

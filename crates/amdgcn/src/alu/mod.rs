@@ -19,11 +19,11 @@ pub use lane::LaneOp;
 use lane::{LaneFn, Width};
 use shape::{Opaque, Rule};
 
+use crate::gang::Slot;
 use crate::isa::{Predicate, Type, VectorOp};
 use crate::step::{Detail, Handler, Input, Step};
-use crate::wave::Slot;
 
-/// A vector operation, ready to be given operands.
+/// An operation, ready to be given operands.
 #[derive(Clone, Copy)]
 pub struct Semantics {
     run: Handler,

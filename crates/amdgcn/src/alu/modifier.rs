@@ -5,8 +5,8 @@ use half::f16;
 use super::number::{Float, Integer};
 use super::shape::{Bitwise, Sum};
 use super::{Semantics, rare, shaped, simd};
+use crate::gang::Slot;
 use crate::isa::{Extension, OutputScale, Part, Rest, Type};
-use crate::wave::Slot;
 
 pub fn copy() -> Semantics {
     shaped(Sum, |a: u32| a)

@@ -1,54 +1,73 @@
 //! Runs a vector operation one lane at a time: rare operations, and all on other processors.
 
 use super::lane::{Lane, Outcome, Width};
+use crate::gang::{BLOCK, Bits, Gang, MAX_LANES, Mask, Shape};
 use crate::step::{Flow, Group, Step};
-use crate::wave::{Lanes, Shape, Wave};
 
-pub fn run(wave: &mut Wave, step: &Step, _: &mut Group) -> Flow {
-    let (op, exec) = (step.lane_op(), wave.exec());
+pub fn run(gang: &mut Gang, step: &Step, _: &mut Group) -> Flow {
+    let op = step.lane_op();
     let is_uniform = |source: usize| {
-        let shapes = &wave.shapes[step.slots[source].index()..][..op.sources[source].dwords()];
+        let shapes = &gang.shapes[step.slots[source].index()..][..op.sources[source].dwords()];
         op.sources[source] != Width::Bit && shapes.iter().all(|shape| shape.is_uniform())
     };
-    if exec != wave.all_lanes || !(0..4).all(is_uniform) {
-        return finish(wave, step, exec, 0);
+    if !gang.is_full() || !(0..4).all(is_uniform) {
+        return finish(gang, step, &gang.exec(), Mask::NONE);
     }
-    let Outcome { value, flag, .. } = (op.apply)(sources(wave, step, op.sources, 0));
+    let pair = |source: usize| step.input(source).uniform_pair(gang);
+    let Outcome { value, flag, .. } = (op.apply)(std::array::from_fn(pair));
     for dword in 0..op.result.dwords() {
-        wave.shapes[step.dst.index() + dword] = Shape::uniform((value >> (32 * dword)) as u32);
+        gang.shapes[step.dst.index() + dword] = Shape::uniform((value >> (32 * dword)) as u32);
     }
-    step.write_mask(wave, u64::from(flag).wrapping_neg(), exec);
+    step.write_uniform_mask(gang, flag);
     Flow::Next
 }
 
 /// Runs the step in `lanes`, the other active ones having given `flags`.
 #[inline(never)]
-pub fn finish(wave: &mut Wave, step: &Step, lanes: u64, mut flags: u64) -> Flow {
+pub fn finish(gang: &mut Gang, step: &Step, lanes: &Mask, mut flags: Mask) -> Flow {
     let (op, dst) = (step.lane_op(), step.dst.index());
     for dword in 0..op.result.dwords() {
-        wave.open_row(dst + dword, 0);
+        gang.open_row(dst + dword);
     }
-    for lane in Lanes(lanes) {
-        let Outcome { value, flag, .. } = (op.apply)(sources(wave, step, op.sources, lane));
-        for dword in 0..op.result.dwords() {
-            wave.rows[dst + dword].0[lane] = (value >> (32 * dword)) as u32;
+    for (block, bits) in lanes.blocks() {
+        let mut sources = [[0; 4]; BLOCK];
+        for (source, width) in op.sources.into_iter().enumerate() {
+            gather(gang, step, (source, width), (block, bits), &mut sources);
         }
-        flags |= u64::from(flag) << lane;
+        for within in Bits(bits) {
+            let Outcome { value, flag, .. } = (op.apply)(sources[within % BLOCK]);
+            let lane = (block * BLOCK + within) % MAX_LANES;
+            for dword in 0..op.result.dwords() {
+                gang.rows[dst + dword].0[lane] = (value >> (32 * dword)) as u32;
+            }
+            flags.insert_if(lane, flag);
+        }
     }
-    step.write_mask(wave, flags, wave.exec());
+    step.write_mask(gang, flags, gang.exec());
     Flow::Next
 }
 
+/// Reads one source for the active lanes of a block.
 #[inline(always)]
-pub fn sources(wave: &Wave, step: &Step, widths: [Width; 4], lane: usize) -> [u64; 4] {
-    std::array::from_fn(|source| {
-        let input = step.input(source);
-        let dword = |dword| u64::from(wave.lane(input.slot.plus(dword), lane));
-        match widths[source] {
-            Width::Absent => 0,
-            Width::Word | Width::Dword => dword(0) ^ input.constant,
-            Width::Pair => (dword(0) | dword(1) << 32) ^ input.constant,
-            Width::Bit => (input.scalar_pair(wave) >> lane & 1 != 0).bits(),
+fn gather(
+    gang: &Gang,
+    step: &Step,
+    (source, width): (usize, Width),
+    (block, bits): (usize, u32),
+    sources: &mut [[u64; 4]; BLOCK],
+) {
+    let input = step.input(source);
+    let dword = |dword, lane| u64::from(gang.lane(input.slot.plus(dword), lane));
+    let mut fill = |value: &dyn Fn(usize) -> u64| {
+        Bits(bits).for_each(|lane| sources[lane % BLOCK][source] = value(block * BLOCK + lane));
+    };
+    match width {
+        Width::Absent => {}
+        Width::Word | Width::Dword => fill(&|lane| dword(0, lane) ^ input.constant),
+        Width::Pair => fill(&|lane| (dword(0, lane) | dword(1, lane) << 32) ^ input.constant),
+        Width::Bit => {
+            let mask = gang.mask(input.slot);
+            fill(&|lane| mask.has(lane).bits());
         }
-    })
+    }
 }

@@ -1,8 +1,8 @@
 //! Runs a vector operation in constant time, where its sources' shapes decide its result's.
 
-use super::lane::{Lane, LaneFn, Output, Width};
+use super::lane::{LaneFn, Output, Width};
+use crate::gang::{Gang, Shape};
 use crate::step::Step;
-use crate::wave::{Shape, Wave};
 
 /// How a result moves from lane to lane.
 pub enum Trend {
@@ -30,7 +30,8 @@ pub struct Sources {
 impl Sources {
     #[inline(always)]
     fn at(&self, lane: u32) -> [u64; 4] {
-        let at = |i: usize| self.first[i].wrapping_add_signed(self.strides[i] * i64::from(lane));
+        let at =
+            |i: usize| self.first[i].wrapping_add_signed(self.strides[i].wrapping_mul(lane.into()));
         [at(0), at(1), at(2), at(3)]
     }
 
@@ -97,17 +98,16 @@ rules! {
 
 /// Runs the step if all lanes are active and the result has a shape. Returns whether it did.
 #[inline(always)]
-pub fn try_run<A, F: LaneFn<A>, R: Rule>(wave: &mut Wave, step: &Step) -> bool {
-    let all_lanes = wave.all_lanes;
+pub fn try_run<A, F: LaneFn<A>, R: Rule>(gang: &mut Gang, step: &Step) -> bool {
     let mut sources = Sources {
         first: [0; 4],
         strides: [0; 4],
-        last_lane: wave.last_lane,
+        last_lane: gang.last_lane,
     };
     let mut codes = 0;
     let mut read = |i: usize| {
         let index = step.slots[i].index();
-        let (low, high) = (wave.shapes[index], wave.shapes[index + 1]);
+        let (low, high) = (gang.shapes[index], gang.shapes[index + 1]);
         match F::SOURCES[i] {
             Width::Absent => {}
             Width::Word | Width::Dword => {
@@ -117,14 +117,14 @@ pub fn try_run<A, F: LaneFn<A>, R: Rule>(wave: &mut Wave, step: &Step) -> bool {
                 codes |= low.code | i32::from(F::SOURCES[i] == Width::Word && low.code != 0);
             }
             Width::Pair => {
-                sources.first[i] = step.input(i).scalar_pair(wave);
+                sources.first[i] = step.input(i).uniform_pair(gang);
                 sources.strides[i] = i64::from(low.stride()) + (i64::from(high.stride()) << 32);
                 codes |= low.code | high.code;
             }
             Width::Bit => {
-                let bits = step.input(i).scalar_pair(wave) & all_lanes;
-                sources.first[i] = (bits != 0).bits();
-                codes |= i32::from(bits != 0 && bits != all_lanes);
+                let bit = gang.uniform_bit(step.slots[i]);
+                sources.first[i] = low.first.into();
+                codes |= i32::from(bit.is_none());
             }
         }
     };
@@ -132,7 +132,7 @@ pub fn try_run<A, F: LaneFn<A>, R: Rule>(wave: &mut Wave, step: &Step) -> bool {
     read(1);
     read(2);
     read(3);
-    if codes & 1 != 0 || wave.exec() != all_lanes {
+    if codes & 1 != 0 || !gang.is_full() {
         return false;
     }
 
@@ -158,13 +158,13 @@ pub fn try_run<A, F: LaneFn<A>, R: Rule>(wave: &mut Wave, step: &Step) -> bool {
     }
     let dst = step.dst.index();
     if F::Result::WIDTH.dwords() > 0 {
-        wave.shapes[dst] = low;
+        gang.shapes[dst] = low;
     }
     if F::Result::WIDTH.dwords() > 1 {
-        wave.shapes[dst + 1] = Shape::uniform((result.value >> 32) as u32);
+        gang.shapes[dst + 1] = Shape::uniform((result.value >> 32) as u32);
     }
     if F::Result::HAS_FLAG {
-        step.write_mask(wave, u64::from(result.flag).wrapping_neg(), all_lanes);
+        step.write_uniform_mask(gang, result.flag);
     }
     true
 }

@@ -10,11 +10,11 @@ use races::{Races, Touch};
 pub use unwritten::follow_values;
 use unwritten::{Origin, Taints};
 
-use crate::access::transfer::scalar_address;
+use crate::access::scalar;
 use crate::access::{Pointer, Space, Window};
+use crate::gang::{BLOCK, Bits, Gang, Mask, Slot};
 use crate::step::{Flow, Group, Step};
-use crate::wave::{Lanes, Slot, Wave};
-use crate::{Access, AccessKind, FaultKind};
+use crate::{Access, AccessKind, FaultKind, SHARED_APERTURE};
 
 /// What the checks know of one work-group.
 #[derive(Default)]
@@ -64,14 +64,16 @@ fn all_written(marks: &[u8]) -> bool {
 }
 
 pub fn transfer(transfer: Transfer) -> Step {
-    Step::routine(move |wave, group| {
+    Step::routine(move |gang, group| {
         if transfer.kind == AccessKind::Atomic {
-            group.checker.races.synchronize(wave.number());
+            let first = gang.first_workitem as usize / gang.wave_size();
+            Bits(gang.waves.active.into())
+                .for_each(|wave| group.checker.races.synchronize(first + wave));
         }
-        if transfer.is_plain_run(wave, group) {
+        if transfer.is_plain_run(gang, group) {
             return Flow::Next;
         }
-        transfer.check_lanes(wave, group)
+        transfer.check_lanes(gang, group)
     })
 }
 
@@ -86,16 +88,16 @@ impl Transfer {
     }
 
     /// Deals with the common case: all lanes at one place or side by side, and nothing to report.
-    fn is_plain_run(&self, wave: &Wave, group: &mut Group) -> bool {
-        let Some((address, stride)) = self.pointer.progression(wave) else {
+    fn is_plain_run(&self, gang: &Gang, group: &mut Group) -> bool {
+        let Some((address, stride)) = self.pointer.progression(gang) else {
             return false;
         };
         let Ok(window) = group.spaces.window(self.pc, self.at(address)) else {
             return false;
         };
-        let size = self.size + (stride as u32).wrapping_mul(wave.last_lane) % (1 << 16);
+        let size = self.size + (stride as u32).wrapping_mul(gang.last_lane) % (1 << 16);
         let is_dense = stride == 0 || stride == self.size.into();
-        if !is_dense || wave.exec() != wave.all_lanes || !window.holds(address, size) {
+        if !is_dense || !gang.is_full() || !window.holds(address, size) {
             return false;
         }
         if window.written.is_null() {
@@ -110,80 +112,126 @@ impl Transfer {
         true
     }
 
-    fn check_lanes(&self, wave: &mut Wave, group: &mut Group) -> Flow {
-        let address_of = self.pointer.addresses(wave);
-        let mut origin: Option<Origin> = None;
-        let mut previous = None;
+    fn check_lanes(&self, gang: &mut Gang, group: &mut Group) -> Flow {
+        let rows = self.pointer.fill_rows(gang);
+        let mut origin = None;
         group.checker.races.tick();
-        for lane in Lanes(wave.exec()) {
-            let access = self.at(address_of(wave, lane));
-            // The instruction itself reports a bad address.
-            let Ok(window) = group.spaces.window(self.pc, access) else {
-                break;
-            };
-            if window.space == Space::Lds {
-                if self.kind != AccessKind::Write && previous.replace(access) == Some(access) {
-                    continue;
-                }
-                let offset = access.address - window.start;
-                let touch = Touch {
-                    access: Access {
-                        address: offset,
-                        ..access
-                    },
-                    pc: self.pc,
-                    wave: wave.number(),
-                    lane,
+        for (block, bits) in gang.exec().blocks() {
+            let (addresses, mut previous) = (rows.addresses(gang, block), None);
+            for lane in Bits(bits) {
+                let (access, lane) = (self.at(addresses.at(lane)), block * BLOCK + lane);
+                // The instruction itself reports a bad address.
+                let Ok(window) = group.spaces.window(self.pc, access) else {
+                    return Flow::Next;
                 };
-                let data = |dword: usize| wave.lane(self.registers.plus(dword), lane);
-                if let Err(earlier) = group.checker.races.record(touch, data) {
-                    let workitem = earlier.wave * wave.lanes() + earlier.lane;
-                    let race = FaultKind::LdsRace {
-                        access: touch.access,
-                        earlier: earlier.access,
-                        earlier_site: group.site(earlier.pc, workitem),
-                    };
-                    return group.fail(race, lane);
-                }
-            } else if !window.written.is_null() {
-                // SAFETY: the window allows the access.
-                let marks = unsafe { marks(window, access.address, self.size as usize) };
-                if all_written(marks) {
-                    continue;
-                }
-                match self.kind {
-                    AccessKind::Read => origin
-                        .get_or_insert_with(|| Origin::new(self.pc, self.size))
-                        .note(window, access.address, 1 << lane),
-                    AccessKind::Atomic if self.reads && !marks.contains(&1) => {
-                        return group.fail(FaultKind::NeverWritten(access), lane);
+                let checked = match window.space {
+                    Space::Lds if self.kind != AccessKind::Write && previous == Some(access) => {
+                        Ok(())
                     }
-                    _ => marks.fill(1),
+                    Space::Lds => self.check_order(gang, group, access, lane),
+                    _ => self.check_marks(window, access, lane, &mut origin),
+                };
+                if let Err(fault) = checked {
+                    return group.fail(*fault, lane);
                 }
+                previous = Some(access);
             }
         }
         if let Some(origin) = origin {
             group
                 .checker
                 .taints
-                .load(wave, self.registers, &Arc::new(origin));
+                .load(gang, self.registers, &Arc::from(origin));
         }
         Flow::Next
+    }
+
+    fn check_order(
+        &self,
+        gang: &Gang,
+        group: &mut Group,
+        access: Access,
+        lane: usize,
+    ) -> Result<(), Box<FaultKind>> {
+        let (address, workitem) = (
+            access.address - SHARED_APERTURE,
+            gang.first_workitem as usize + lane,
+        );
+        let touch = Touch {
+            access: Access { address, ..access },
+            pc: self.pc,
+            wave: workitem >> gang.wave_size().trailing_zeros(),
+            workitem,
+        };
+        let data = |dword: usize| gang.lane(self.registers.plus(dword), lane);
+        let recorded = group.checker.races.record(touch, data);
+        recorded.map_err(|earlier| {
+            Box::new(FaultKind::LdsRace {
+                access: touch.access,
+                earlier: earlier.access,
+                earlier_site: group.site(earlier.pc, earlier.workitem),
+            })
+        })
+    }
+
+    #[inline(always)]
+    fn check_marks(
+        &self,
+        window: &Window,
+        access: Access,
+        lane: usize,
+        origin: &mut Option<Box<Origin>>,
+    ) -> Result<(), Box<FaultKind>> {
+        if window.written.is_null() {
+            return Ok(());
+        }
+        // SAFETY: the window allows the access.
+        let marks = unsafe { marks(window, access.address, self.size as usize) };
+        match self.kind {
+            _ if all_written(marks) => {}
+            AccessKind::Read => {
+                let mut lanes = Mask::NONE;
+                lanes.insert_if(lane, true);
+                origin
+                    .get_or_insert_with(|| Origin::new(self.pc, self.size))
+                    .note(window, access.address, lanes);
+            }
+            AccessKind::Atomic if self.reads && !marks.contains(&1) => {
+                return Err(Box::new(FaultKind::NeverWritten(access)));
+            }
+            _ => marks.fill(1),
+        }
+        Ok(())
     }
 }
 
 /// The check that precedes the scalar `load`.
 pub fn scalar_load(load: Step, dwords: u32, pc: u64) -> Step {
-    Step::routine(move |wave, group| {
-        let (address, size, kind) = (scalar_address(wave, &load), 4 * dwords, AccessKind::Read);
-        if let Ok(window) = group.spaces.window(pc, Access { address, size, kind })
-            && !window.written.is_null()
-            // SAFETY: the window allows the access.
-            && !all_written(unsafe { marks(window, address, size as usize) })
-        {
-            let mut origin = Origin::new(pc, size);
-            origin.note(window, address, wave.all_lanes);
-            group.checker.taints.load(wave, load.dst, &Arc::new(origin));
+    let (size, kind) = (4 * dwords, AccessKind::Read);
+    Step::routine(move |gang, group| {
+        let (mut origin, mut written) = (None, None);
+        for wave in Bits(gang.waves.active.into()) {
+            let address = scalar::address(gang, &load, wave);
+            if written != Some(address)
+&& let Ok(window) = group.spaces.window(pc, Access { address, size, kind })
+&& !window.written.is_null()
+// SAFETY: the window allows the access.
+&& !all_written(unsafe { marks(window, address, size as usize) })
+            {
+                origin.get_or_insert_with(|| Origin::new(pc, size)).note(
+                    window,
+                    address,
+                    gang.lanes_of(1 << wave),
+                );
+            } else {
+                written = Some(address);
+            }
+        }
+        if let Some(origin) = origin {
+            group
+                .checker
+                .taints
+                .load(gang, load.dst, &Arc::from(origin));
         }
         Flow::Next
     })

@@ -14,7 +14,7 @@ pub struct Touch {
     pub access: Access,
     pub pc: u64,
     pub wave: usize,
-    pub lane: usize,
+    pub workitem: usize,
 }
 
 /// An access to some bytes of a dword.

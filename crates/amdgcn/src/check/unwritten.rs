@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use super::marks;
 use crate::access::Window;
+use crate::gang::{Gang, MAX_LANES, Mask, Slot};
 use crate::isa::{
     Address, Binary, CrossLane, Memory, MemoryOp, Operand, Operation, Part, Scalar, ScalarBinary,
     ScalarOp, ScalarUnary, Ternary, Type, Unary, Vector, VectorOp,
 };
 use crate::step::{Flow, Group, Step};
 use crate::translate::{destination, register};
-use crate::wave::{Lanes, MAX_LANES, Slot, Wave};
 use crate::{Access, AccessKind, FaultKind};
 
 /// Never-written bytes this close to written ones may be the unused part of a structure.
@@ -26,23 +26,23 @@ pub struct Origin {
     size: u32,
     addresses: [u64; MAX_LANES],
     /// For each dword, the lanes in which none of its bytes was written.
-    unwritten: [u64; 16],
+    unwritten: [Mask; 16],
     near_written: bool,
 }
 
 impl Origin {
-    pub fn new(pc: u64, size: u32) -> Self {
-        Self {
+    pub fn new(pc: u64, size: u32) -> Box<Self> {
+        Box::new(Self {
             pc,
             size,
             addresses: [0; MAX_LANES],
-            unwritten: [0; 16],
+            unwritten: [Mask::NONE; 16],
             near_written: false,
-        }
+        })
     }
 
     /// Adds the `lanes` that read `address`, which the window holds and has marks for.
-    pub fn note(&mut self, window: &Window, address: u64, lanes: u64) {
+    pub fn note(&mut self, window: &Window, address: u64, lanes: Mask) {
         let start = address.saturating_sub(PADDING_REACH).max(window.start);
         let end = (address + PADDING_REACH).min(window.start + window.len);
         // SAFETY: the range was clipped to the window.
@@ -50,16 +50,20 @@ impl Origin {
         self.near_written = self.near_written || around.contains(&1);
         let own = &around[(address - start) as usize..][..self.size as usize];
         for (dword, marks) in own.chunks(4).enumerate() {
-            self.unwritten[dword] |= if marks.contains(&1) { 0 } else { lanes };
+            if !marks.contains(&1) {
+                self.unwritten[dword] = self.unwritten[dword] | lanes;
+            }
         }
-        Lanes(lanes).for_each(|lane| self.addresses[lane] = address);
+        lanes
+            .lanes()
+            .for_each(|lane| self.addresses[lane] = address);
     }
 }
 
 #[derive(Clone)]
 struct Taint {
     slot: Slot,
-    lanes: u64,
+    lanes: Mask,
     /// Whether storing the value is only copying padding.
     may_be_stored: bool,
     origin: Arc<Origin>,
@@ -67,8 +71,8 @@ struct Taint {
 }
 
 impl Taint {
-    fn report(&self, lanes: u64, group: &mut Group) -> Flow {
-        let lane = (self.lanes & lanes).trailing_zeros() as usize;
+    fn report(&self, lanes: Mask, group: &mut Group) -> Flow {
+        let lane = (self.lanes & lanes).lanes().next().unwrap_or(0);
         let Origin {
             pc,
             size,
@@ -77,7 +81,7 @@ impl Taint {
             ..
         } = &*self.origin;
         // Name the run of never-written dwords from this one, not all that was loaded with it.
-        let is_unwritten = |lanes: &&u64| *lanes >> lane & 1 != 0;
+        let is_unwritten = |lanes: &&Mask| lanes.has(lane);
         let before = unwritten[..self.dword]
             .iter()
             .rev()
@@ -97,7 +101,13 @@ impl Taint {
     }
 }
 
-/// The tainted registers of each wave. Correct programs have few or none.
+/// The gang's place in its work-group.
+#[inline(always)]
+fn place(gang: &Gang) -> usize {
+    gang.first_workitem as usize / MAX_LANES
+}
+
+/// The tainted registers of each gang. Correct programs have few or none.
 #[derive(Default)]
 pub struct Taints(Vec<Vec<Taint>>);
 
@@ -106,14 +116,14 @@ impl Taints {
         self.0.clear();
     }
 
-    pub fn load(&mut self, wave: &Wave, dst: Slot, origin: &Arc<Origin>) {
+    pub fn load(&mut self, gang: &Gang, dst: Slot, origin: &Arc<Origin>) {
         self.0
-            .resize_with(self.0.len().max(wave.number() + 1), Vec::new);
+            .resize_with(self.0.len().max(place(gang) + 1), Vec::new);
         // Temporaries hold parts of registers, which are not followed.
         let is_followed =
-            |&(_, &lanes): &(usize, &u64)| lanes != 0 && dst < Slot::VECTOR_TEMPORARIES;
+            |&(_, &lanes): &(usize, &Mask)| lanes != Mask::NONE && dst < Slot::VECTOR_TEMPORARIES;
         let dwords = origin.unwritten.iter().enumerate().filter(is_followed);
-        self.0[wave.number()].extend(dwords.map(|(dword, &lanes)| Taint {
+        self.0[place(gang)].extend(dwords.map(|(dword, &lanes)| Taint {
             slot: dst.plus(dword),
             lanes,
             may_be_stored: origin.near_written,
@@ -260,24 +270,27 @@ impl Dataflow {
         self.written.extend(slots(memory.dst, each * results));
     }
 
-    fn apply(&self, wave: &Wave, taints: &mut Vec<Taint>) -> Result<(), (Taint, u64)> {
+    fn apply(&self, gang: &Gang, taints: &mut Vec<Taint>) -> Result<(), (Taint, Mask)> {
         let active = if self.is_scalar {
-            wave.all_lanes
+            gang.lanes_of(gang.waves.active)
         } else {
-            wave.exec()
+            gang.exec()
         };
         let mut made = Vec::new();
-        for taint in taints.iter().filter(|taint| taint.lanes & active != 0) {
+        for taint in taints
+            .iter()
+            .filter(|taint| taint.lanes & active != Mask::NONE)
+        {
             let is_result = !taint.may_be_stored && self.stored.contains(&taint.slot);
             if is_result || self.decisive.contains(&taint.slot) {
                 return Err((taint.clone(), active));
             }
             for &(_, slot, effect, choice) in self.edges.iter().filter(|edge| edge.0 == taint.slot)
             {
-                let chosen = choice.map_or(u64::MAX, |(mask, value)| {
+                let chosen = choice.map_or(!Mask::NONE, |(mask, value)| {
                     let mask = match mask {
-                        Slot::SCC => u64::from(wave.scalar(mask)).wrapping_neg(),
-                        _ => wave.mask(mask),
+                        Slot::SCC => gang.lanes_of(gang.waves_with_bits(mask, false)),
+                        _ => gang.mask(mask),
                     };
                     if value { mask } else { !mask }
                 });
@@ -294,15 +307,21 @@ impl Dataflow {
             .iter_mut()
             .filter(|taint| self.written.contains(&taint.slot))
         {
-            taint.lanes &= if taint.slot < Slot::V0 { 0 } else { !active };
+            let is_scalar = taint.slot < Slot::V0;
+            taint.lanes = taint.lanes
+                & !if is_scalar {
+                    gang.lanes_of(gang.waves.active)
+                } else {
+                    active
+                };
         }
         // One taint for each lane of a register keeps the list short.
         for mut taint in made {
             let known = taints.iter().filter(|known| known.slot == taint.slot);
-            taint.lanes &= !known.fold(0, |lanes, known| lanes | known.lanes);
+            taint.lanes = known.fold(taint.lanes, |lanes, known| lanes & !known.lanes);
             taints.push(taint);
         }
-        taints.retain(|taint| taint.lanes != 0);
+        taints.retain(|taint| taint.lanes != Mask::NONE);
         Ok(())
     }
 }
@@ -340,16 +359,16 @@ pub fn follow_values(operation: &Operation, mask_dwords: u32) -> Option<Step> {
             flow.written.push(destination(*dst));
         }
     }
-    let follow = Step::routine(move |wave, group| {
-        let taints = &mut group.checker.taints.0[wave.number()];
-        match flow.apply(wave, taints) {
+    let follow = Step::routine(move |gang, group| {
+        let taints = &mut group.checker.taints.0[place(gang)];
+        match flow.apply(gang, taints) {
             Ok(()) => Flow::Next,
             Err((taint, lanes)) => taint.report(lanes, group),
         }
     });
     Some(Step {
-        run: |wave, step, group| match group.checker.taints.0.get(wave.number()) {
-            Some(taints) if !taints.is_empty() => step.run_routine(wave, group),
+        run: |gang, step, group| match group.checker.taints.0.get(place(gang)) {
+            Some(taints) if !taints.is_empty() => step.run_routine(gang, group),
             _ => Flow::Next,
         },
         ..follow

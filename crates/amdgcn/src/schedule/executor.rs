@@ -13,8 +13,12 @@ use crate::{Dispatch, Fault, FaultKind, Statistics};
 /// Runs dispatches. Any number of threads may share one.
 pub struct Executor(Arc<Pool>);
 
+/// Starts a thread, and says whether it could. Without it, a dispatch only takes longer.
+pub type Spawner = fn(Box<dyn FnOnce() + Send>) -> bool;
+
 pub struct Pool {
     pub threads: usize,
+    spawn: Spawner,
     state: Mutex<State>,
     wanted: Condvar,
 }
@@ -37,7 +41,13 @@ impl Executor {
     /// An executor that gives a dispatch up to `threads` threads, the caller's among them. The
     /// others start when a dispatch first needs them, and sleep when idle.
     pub fn new(threads: NonZeroUsize) -> Self {
+        Self::with_spawner(threads, |work| thread::Builder::new().spawn(work).is_ok())
+    }
+
+    /// As [`new`](Self::new), for a caller that has its own way to start threads.
+    pub fn with_spawner(threads: NonZeroUsize, spawn: Spawner) -> Self {
         Self(Arc::new(Pool {
+            spawn,
             threads: threads.get(),
             state: Mutex::default(),
             wanted: Condvar::new(),
@@ -82,7 +92,7 @@ impl Pool {
             state.requests.push_back(Arc::clone(job));
             if state.helpers < state.requests.len().min(self.threads - 1) {
                 let pool = Arc::clone(self);
-                state.helpers += usize::from(spawn(move || pool.serve()));
+                state.helpers += usize::from((self.spawn)(Box::new(move || pool.serve())));
             }
         }
         drop(state);
@@ -92,7 +102,7 @@ impl Pool {
     /// Gives `job` a thread beyond the pool's, for as long as it has work.
     pub fn lend_thread(self: &Arc<Self>, job: &Arc<Job>) {
         let (pool, job) = (Arc::clone(self), Arc::clone(job));
-        spawn(move || pool.work_on(&job));
+        (self.spawn)(Box::new(move || pool.work_on(&job)));
     }
 
     fn next_request(&self) -> Option<Arc<Job>> {
@@ -109,12 +119,4 @@ impl Pool {
             self.work_on(&job);
         }
     }
-}
-
-/// Whether the thread started. Without it, the dispatch only takes longer.
-fn spawn(work: impl FnOnce() + Send + 'static) -> bool {
-    thread::Builder::new()
-        .name("amdgcn-worker".into())
-        .spawn(work)
-        .is_ok()
 }

@@ -5,4 +5,4 @@ mod job;
 mod stall;
 mod workgroup;
 
-pub use executor::Executor;
+pub use executor::{Executor, Spawner};

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::job::Job;
 use crate::access::Spaces;
-use crate::wave::{Slot, Wave};
+use crate::gang::{Gang, Shape, Slot};
 
 /// Rounds for which a state is looked for again. A short spin loop repeats within them.
 const WINDOW: u64 = 16;
@@ -56,18 +56,15 @@ impl<'a> Stall<'a> {
         }
     }
 
-    /// Notes a round in which the `running` waves only took turns. Returns whether they will spin
-    /// for ever.
-    pub fn is_endless<'w>(
-        &mut self,
-        running: impl Iterator<Item = &'w Wave>,
-        spaces: &mut Spaces,
-    ) -> bool {
+    /// Notes a round in which waves only took turns. Returns whether they will spin for ever.
+    pub fn is_endless(&mut self, gangs: &[Box<Gang>], spaces: &mut Spaces) -> bool {
         self.rounds += 1;
         if self.rounds < self.next_look {
             return false;
         }
-        let state = fingerprint(running, spaces);
+        // Another work-group may be waiting for these.
+        spaces.flush_sums();
+        let state = fingerprint(gangs, spaces);
         if self.rounds == self.next_look {
             self.state = state;
             spaces.forget_recent();
@@ -107,18 +104,16 @@ impl Drop for Stall<'_> {
     }
 }
 
-fn fingerprint<'w>(waves: impl Iterator<Item = &'w Wave>, spaces: &Spaces) -> u64 {
+fn fingerprint(gangs: &[Box<Gang>], spaces: &Spaces) -> u64 {
     let mut hasher = DefaultHasher::new();
     spaces.lds().hash(&mut hasher);
-    for wave in waves {
-        wave.pc.hash(&mut hasher);
-        for (shape, row) in wave.shapes[..Slot::VECTOR_TEMPORARIES.index()]
-            .iter()
-            .zip(&wave.rows)
-        {
-            match shape.is_irregular() {
-                true => row.0[..wave.lanes()].hash(&mut hasher),
-                false => shape.hash(&mut hasher),
+    for gang in gangs {
+        gang.waves.pcs.hash(&mut hasher);
+        for slot in (0..Slot::VECTOR_TEMPORARIES.index()).map(|index| Slot::scalar(0).plus(index)) {
+            match gang.shapes[slot.index()] {
+                Shape::IN_ROW => gang.rows[slot.index()].0[..gang.lanes()].hash(&mut hasher),
+                Shape::PER_WAVE => gang.scalars(slot).hash(&mut hasher),
+                shape => shape.hash(&mut hasher),
             }
         }
     }

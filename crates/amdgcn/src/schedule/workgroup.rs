@@ -6,201 +6,225 @@ use fastrand::Rng;
 
 use super::job::Job;
 use super::stall::Stall;
+use crate::chain::Chain;
+use crate::gang::{Bits, Gang, MAX_LANES};
 use crate::kernel::Placement;
-use crate::step::{Flow, Group, Step};
+use crate::step::{Flow, Group};
 use crate::translate::Variant;
-use crate::wave::{Lanes, Wave};
 use crate::{Fault, FaultKind, Site};
 
-/// Instructions after which a wave gives way at its next jump, since not every spin sleeps.
-const TURN: u64 = 2048;
-/// The longest turn under a seeded schedule.
-const SEEDED_TURN: u64 = 64;
+/// Instructions after which waves give way at their next jump, since not every spin sleeps.
+const TURN: u64 = 1024;
+
 const RECENT_BLOCKS: usize = 128;
 
 /// The storage that a thread needs for a work-group, kept between dispatches.
 #[derive(Default)]
 pub struct Workspace {
-    #[expect(clippy::vec_box, reason = "a wave is too large to move")]
-    waves: Vec<Box<Wave>>,
+    #[expect(clippy::vec_box, reason = "a gang is too large to move")]
+    gangs: Vec<Box<Gang>>,
     group: Box<Group>,
 }
 
 /// One thread's part in a dispatch.
 pub struct Runner<'a> {
     job: &'a Arc<Job>,
-    workspace: &'a mut Workspace,
+    gangs: &'a mut [Box<Gang>],
+    group: &'a mut Group,
+    /// How many of the gangs the current work-group has.
+    used: usize,
     variant: Variant,
     /// Blocks by a hash of their address, with the address.
-    blocks: [(u64, &'a [Step]); RECENT_BLOCKS],
+    blocks: [Option<(u64, &'a Chain)>; RECENT_BLOCKS],
     pub executed: u64,
     next_poll: u64,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(job: &'a Arc<Job>, workspace: &'a mut Workspace) -> Self {
+    pub fn new(job: &'a Arc<Job>, Workspace { gangs, group }: &'a mut Workspace) -> Self {
         let (dispatch, wave_size) = (&job.dispatch, job.kernel.wave_size);
         let workitems: usize = dispatch.workgroup_size.map(usize::from).iter().product();
-        let waves = workitems.div_ceil(wave_size.lanes());
-        workspace
-            .waves
-            .resize_with(waves.max(workspace.waves.len()), Wave::new);
-        workspace
-            .group
+        gangs.resize_with(gangs.len().max(workitems.div_ceil(MAX_LANES)), Gang::new);
+        group
             .spaces
-            .attach(dispatch, waves * wave_size.lanes());
+            .attach(dispatch, workitems.next_multiple_of(wave_size.lanes()));
         let check = dispatch.options.check;
         Self {
             job,
-            workspace,
+            gangs,
+            group,
+            used: 0,
             variant: Variant { wave_size, check },
-            blocks: [(0, &[]); RECENT_BLOCKS],
+            blocks: [None; RECENT_BLOCKS],
             executed: 0,
             next_poll: 0,
         }
     }
 
     pub fn run_group(&mut self, number: u64) -> Result<(), Fault> {
+        self.start(number);
+        let seed = self.job.dispatch.options.schedule_seed;
+        let mut random = seed.map(|seed| Rng::with_seed(seed ^ number << 32));
+        let mut stall = Stall::new(self.job);
+        loop {
+            let has_moved_on = match &mut random {
+                None => (0..self.used).try_fold(false, |any, gang| {
+                    Ok::<_, Fault>(any | self.run_round(gang)?)
+                })?,
+                Some(random) => self.run_shuffled_round(random)?,
+            };
+            // A stalled thread runs few instructions, and must still notice a fault elsewhere.
+            if self.executed >= self.next_poll || !has_moved_on {
+                self.next_poll = self.executed + TURN;
+                self.job.poll(self.executed)?;
+            }
+            let gangs = &mut self.gangs[..self.used];
+            if gangs.iter().any(|gang| gang.waves.parked != 0) {
+                if has_moved_on {
+                    stall.reset();
+                } else if stall.is_endless(gangs, &mut self.group.spaces) {
+                    self.deadlock().map_or(Ok(()), Err)?;
+                }
+                continue;
+            }
+            // A wave that has ended holds up no barrier.
+            if gangs.iter().all(|gang| gang.waves.live == 0) {
+                return Ok(());
+            }
+            gangs
+                .iter_mut()
+                .for_each(|gang| gang.waves.parked = gang.waves.live);
+            self.group.checker.release_barrier();
+            stall.reset();
+        }
+    }
+
+    fn start(&mut self, number: u64) {
         let Job {
             dispatch, kernel, ..
         } = &**self.job;
         let placement = Placement::new(dispatch, kernel, number);
-        let waves = placement.workitems().div_ceil(kernel.wave_size.lanes());
-        for (number, wave) in self.workspace.waves[..waves].iter_mut().enumerate() {
-            kernel.start(wave, number, &placement);
+        self.used = placement.workitems().div_ceil(MAX_LANES);
+        for (index, gang) in self.gangs[..self.used].iter_mut().enumerate() {
+            kernel.start(gang, index * MAX_LANES, &placement);
+            (gang.waves.parked, gang.waves.active) = (gang.waves.all, 0);
         }
-        self.workspace.group.placement = placement;
+        self.group.placement = placement;
         if self.variant.check {
-            self.workspace.group.checker.start_group();
+            self.group.checker.start_group();
         }
-        let mut random = dispatch
-            .options
-            .schedule_seed
-            .map(|seed| Rng::with_seed(seed ^ number << 32));
-        let mut stall = Stall::new(self.job);
-        // Sets of waves. One that has ended is in neither, and so holds up no barrier.
-        let (mut running, mut waiting) = (u64::MAX >> (64 - waves), 0);
-        while running != 0 {
-            let before = running;
-            for wave in Lanes(
-                random
-                    .as_mut()
-                    .map_or(running, |random| some_of(running, random)),
-            ) {
-                let turn = random
-                    .as_mut()
-                    .map_or(TURN, |random| random.u64(1..=SEEDED_TURN));
-                match self.run_wave(wave, turn) {
-                    Flow::Barrier => {
-                        (running, waiting) = (running ^ 1 << wave, waiting | 1 << wave)
-                    }
-                    Flow::End => running ^= 1 << wave,
-                    Flow::Fault => return Err(self.take_fault(wave)),
-                    Flow::Next | Flow::Jump | Flow::Sleep => {}
-                }
-            }
-            if self.executed >= self.next_poll {
-                self.next_poll = self.executed + TURN;
-                self.job.poll(self.executed)?;
-            }
-            if running != before {
-                stall.reset();
-            } else if self.is_endless(&mut stall, running) && waiting != 0 {
-                return Err(self.deadlock(running, waiting));
-            }
-            if running == 0 {
-                (running, waiting) = (waiting, 0);
-                self.workspace.group.checker.release_barrier();
-            }
-        }
-        Ok(())
     }
 
-    fn is_endless(&mut self, stall: &mut Stall, running: u64) -> bool {
-        // A stalled thread runs few instructions, and must still notice a fault or cancellation.
-        self.next_poll = 0;
-        let Workspace { waves, group } = self.workspace;
-        stall.is_endless(Lanes(running).map(|wave| &*waves[wave]), &mut group.spaces)
+    /// Gives each wave of a gang a turn. Returns whether any ended or reached a barrier.
+    #[inline(always)]
+    fn run_round(&mut self, gang: usize) -> Result<bool, Fault> {
+        let (mut due, mut has_moved_on) = (u8::MAX, false);
+        loop {
+            let waves = &mut self.gangs[gang].waves;
+            let Some(wave) = Bits((due & waves.parked).into()).next() else {
+                return Ok(has_moved_on);
+            };
+            waves.pc = waves.pcs[wave];
+            waves.rejoin(waves.pc, 0);
+            due &= !waves.active;
+            has_moved_on |= self.run_turn(gang, TURN)?;
+        }
     }
 
-    /// Runs a wave until it stops, or jumps after `turn` instructions.
-    fn run_wave(&mut self, number: usize, turn: u64) -> Flow {
-        let (wave, group) = (
-            &mut *self.workspace.waves[number],
-            &mut *self.workspace.group,
-        );
-        let (mut executed, mut from) = (0, wave.pc);
+    /// Gives each wave of the work-group a turn alone, of a drawn length and in a drawn order.
+    fn run_shuffled_round(&mut self, random: &mut Rng) -> Result<bool, Fault> {
+        let parked =
+            |gang: usize| Bits(self.gangs[gang].waves.parked.into()).map(move |wave| (gang, wave));
+        let mut order: Vec<_> = (0..self.used).flat_map(parked).collect();
+        random.shuffle(&mut order);
+        let mut has_moved_on = false;
+        for (gang, wave) in order {
+            let waves = &mut self.gangs[gang].waves;
+            (waves.pc, waves.active) = (waves.pcs[wave], 1 << wave);
+            // The other waves are hidden, so that none joins this one.
+            let others = std::mem::take(&mut waves.parked) & !waves.active;
+            let turn = 1 << random.u32(..=TURN.ilog2());
+            has_moved_on |= self.run_turn(gang, turn)?;
+            self.gangs[gang].waves.parked |= others;
+        }
+        Ok(has_moved_on)
+    }
+
+    /// Runs the active waves until they stop, or jump after `turn` instructions. Returns whether
+    /// they ended or reached a barrier.
+    fn run_turn(&mut self, gang: usize, turn: u64) -> Result<bool, Fault> {
+        let (gang, group) = (&mut *self.gangs[gang], &mut *self.group);
+        let (mut executed, mut from) = (0, gang.waves.pc);
         let flow = loop {
-            let recent = &mut self.blocks[(wave.pc / 4) as usize % RECENT_BLOCKS];
-            if recent.0 != wave.pc || recent.1.is_empty() {
-                let Some(block) = self.job.dispatch.program.block(self.variant, wave.pc) else {
-                    break group.fail(
-                        FaultKind::InvalidJump { target: wave.pc },
-                        wave.first_active_lane(),
-                    );
-                };
-                *recent = (wave.pc, block);
+            let pc = gang.waves.pc;
+            let recent = &mut self.blocks[(pc / 4) as usize % RECENT_BLOCKS];
+            if recent.is_none_or(|(address, _)| address != pc) {
+                *recent = self
+                    .job
+                    .dispatch
+                    .program
+                    .block(self.variant, pc)
+                    .map(|block| (pc, block));
             }
-            let (last, flow) = run_block(recent.1, wave, group);
-            executed += u64::from(last.executed);
-            from = last.pc;
+            let Some((_, block)) = recent else {
+                break group.fail(
+                    FaultKind::InvalidJump { target: pc },
+                    gang.first_active_lane(),
+                );
+            };
+            let (last, flow) = block.run(gang, group);
+            gang.waves.count(gang.waves.active, last.executed.into());
+            (executed, from) = (executed + u64::from(last.executed), last.pc);
             if flow != Flow::Jump || executed >= turn {
                 break flow;
             }
+            if gang.waves.parked != 0 {
+                gang.waves.rejoin(gang.waves.pc, 0);
+            }
         };
-        if flow == Flow::Fault {
-            wave.pc = from;
+        let waves = &mut gang.waves;
+        self.executed += std::mem::take(&mut waves.executed);
+        match flow {
+            Flow::Fault => return Err(group.take_fault(from, gang.first_workitem as usize)),
+            Flow::End => waves.live &= !waves.active,
+            Flow::Barrier => {}
+            Flow::Next | Flow::Jump | Flow::Sleep => waves.parked |= waves.active,
         }
-        self.executed += executed;
-        flow
+        waves.leave(waves.active, waves.pc);
+        Ok(matches!(flow, Flow::End | Flow::Barrier))
     }
 
+    /// The fault of waves that wait at a barrier, if any do, for others that spin for ever.
     #[cold]
-    fn take_fault(&mut self, wave: usize) -> Fault {
-        let Workspace { waves, group } = self.workspace;
-        let (kind, lane) = group.fault.take().expect("a step that fails says why");
-        let pc = group.blamed_pc.take().unwrap_or(waves[wave].pc);
-        let site = group.site(pc, waves[wave].first_workitem as usize + lane);
-        Fault { kind, site }
-    }
-
-    #[cold]
-    fn deadlock(&self, running: u64, waiting: u64) -> Fault {
+    fn deadlock(&self) -> Option<Fault> {
         const BARRIER_LENGTH: u64 = 4;
-        let site = |waves: u64, back: u64| -> Site {
-            let wave = &self.workspace.waves[waves.trailing_zeros() as usize];
-            let workitem = wave.first_workitem as usize + wave.first_active_lane();
-            self.workspace.group.site(wave.pc - back, workitem)
+        let site = |is_waiting: bool| -> Option<Site> {
+            self.gangs[..self.used].iter().find_map(|gang| {
+                let waves = &gang.waves;
+                let set = if is_waiting {
+                    waves.live & !waves.parked
+                } else {
+                    waves.parked
+                };
+                let wave = Bits(set.into()).next()?;
+                let pc = waves.pcs[wave] - if is_waiting { BARRIER_LENGTH } else { 0 };
+                Some(
+                    self.group
+                        .site(pc, gang.first_workitem as usize + wave * gang.wave_size()),
+                )
+            })
         };
-        Fault {
+        Some(Fault {
             kind: FaultKind::BarrierDeadlock {
-                absent: site(running, 0),
+                absent: site(false)?,
             },
-            site: site(waiting, BARRIER_LENGTH),
-        }
+            site: site(true)?,
+        })
     }
 }
 
 impl Drop for Runner<'_> {
     fn drop(&mut self) {
-        self.workspace.group.spaces.detach();
+        self.group.spaces.detach();
     }
-}
-
-/// Runs steps until one leaves the block.
-#[inline(always)]
-fn run_block<'a>(block: &'a [Step], wave: &mut Wave, group: &mut Group) -> (&'a Step, Flow) {
-    for step in block {
-        let flow = (step.run)(wave, step, group);
-        if flow != Flow::Next {
-            return (step, flow);
-        }
-    }
-    unreachable!("a block's last step leaves it")
-}
-
-/// One wave of a set.
-fn some_of(waves: u64, random: &mut Rng) -> u64 {
-    let chosen = Lanes(waves).nth(random.usize(..waves.count_ones() as usize));
-    chosen.map_or(waves, |wave| 1 << wave)
 }

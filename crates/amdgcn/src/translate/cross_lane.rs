@@ -1,51 +1,47 @@
 //! Instructions that move values between lanes, or between registers chosen at run time.
 
+use std::array::from_fn;
+
 use super::{Block, destination, register};
-use crate::isa::{CrossLane, Dpp, Operand, register::VECTOR_COUNT};
-use crate::step::{Flow, Handler, Input, Step};
-use crate::wave::{Lanes, MAX_LANES, Row, Slot, Wave};
+use crate::gang::{BLOCK, Bits, Gang, MAX_LANES, MAX_WAVES, Mask, Slot};
+use crate::isa::register::VECTOR_COUNT;
+use crate::isa::{CrossLane, Dpp, Operand};
+use crate::step::{Flow, Group, Input, Step};
 
-fn is_set(mask: u64, lane: usize) -> bool {
-    mask >> lane & 1 != 0
-}
-
-fn read(wave: &mut Wave, input: Input, dword: usize) -> Row {
+fn read(gang: &mut Gang, input: Input, dword: usize) -> [u32; MAX_LANES] {
     let constant = (input.constant >> (32 * dword)) as u32;
-    Row(wave
-        .read(input.slot.plus(dword))
-        .0
-        .map(|lane| lane ^ constant))
+    let lanes = gang.read(input.slot.plus(dword));
+    from_fn(|lane| lanes[lane] ^ constant)
 }
 
 /// Moves `src` to `dst` as `dpp` says, saves EXEC, and narrows it to the lanes to be written.
 pub fn dpp(dpp: Dpp, dst: Slot, src: Input, dwords: usize) -> Step {
-    Step::on_registers(move |wave| {
-        let exec = wave.exec();
-        let readable = if dpp.fetch_inactive {
-            wave.all_lanes
-        } else {
-            exec
+    Step::on_registers(move |gang| {
+        let (exec, size) = (gang.exec(), gang.wave_size());
+        let source = |lane: usize| {
+            let from =
+                lane - lane % size + dpp.source_lane(lane % size).filter(|&from| from < size)?;
+            (dpp.fetch_inactive || exec.has(from)).then_some(from)
         };
-        let source = |lane| dpp.source_lane(lane).filter(|&from| is_set(readable, from));
         for dword in 0..dwords {
-            let row = read(wave, src, dword);
-            wave.write(dst.plus(dword), exec, |lane| {
-                source(lane).map_or(0, |from| row.0[from])
+            let row = read(gang, src, dword);
+            gang.write(dst.plus(dword), &exec, |lane| {
+                source(lane).map_or(0, |from| row[from])
             });
         }
-        let is_written =
-            |&lane: &usize| dpp.enables(lane) && (dpp.zero_invalid || source(lane).is_some());
-        let written: u64 = Lanes(exec).filter(is_written).map(|lane| 1 << lane).sum();
-        let old = wave.scalar_pair(Slot::EXEC);
-        wave.set_scalar_pair(Slot::SAVED_EXEC, old);
-        wave.set_scalar_pair(Slot::EXEC, written | old & !wave.all_lanes);
+        let mut written = Mask::NONE;
+        for lane in exec.lanes().filter(|lane| dpp.enables(lane % size)) {
+            written.insert_if(lane, dpp.zero_invalid || source(lane).is_some());
+        }
+        gang.set_mask(Slot::SAVED_EXEC, exec);
+        gang.set_mask(Slot::EXEC, written);
     })
 }
 
 /// A move that adds `M0 & index_mask` to its destination, its source, or both.
 pub fn move_relative(dst: Slot, src: Input, relative: [bool; 2], index_mask: u32) -> Step {
-    Step::on_registers(move |wave| {
-        let index = wave.scalar(Slot::M0) & index_mask;
+    Step::on_each_wave(move |gang| {
+        let index = gang.scalar(Slot::M0) & index_mask;
         let shift = |slot: Slot, relative: bool| {
             if !relative {
                 return Some(slot);
@@ -57,57 +53,83 @@ pub fn move_relative(dst: Slot, src: Input, relative: [bool; 2], index_mask: u32
         let slot = shift(src.slot, relative[1]).unwrap_or(Slot::V0);
         let (dst, row) = (
             shift(dst, relative[0]),
-            read(wave, Input { slot, ..src }, 0),
+            read(gang, Input { slot, ..src }, 0),
         );
-        wave.write(dst.unwrap_or(Slot::DISCARD), wave.exec(), |lane| {
-            row.0[lane]
-        });
+        gang.write(dst.unwrap_or(Slot::DISCARD), &gang.exec(), |lane| row[lane]);
     })
 }
 
-/// Gives each active lane the `src` of the lane that `source` names, or 0 if that is inactive.
-fn permute(wave: &mut Wave, dst: Slot, src: Slot, source: impl Fn(usize) -> usize) {
-    let (exec, row) = (wave.exec(), wave.read(src));
-    wave.write(dst, exec, |lane| {
-        let from = source(lane) % MAX_LANES;
-        if is_set(exec, from) { row.0[from] } else { 0 }
+/// Gives each active lane the `src` of the lane that `sources` names, or 0 if that is inactive.
+fn permute(gang: &mut Gang, dst: Slot, src: Slot, sources: &[u8; MAX_LANES]) {
+    let (exec, mut row) = (gang.exec(), gang.read(src));
+    if !gang.is_full() {
+        for (lanes, bits) in row.as_chunks_mut::<BLOCK>().0.iter_mut().zip(exec.0) {
+            *lanes = from_fn(|lane| {
+                if bits & 1 << lane != 0 {
+                    lanes[lane]
+                } else {
+                    0
+                }
+            });
+        }
+    }
+    gang.write(dst, &exec, |lane| {
+        row[usize::from(sources[lane % MAX_LANES])]
     });
 }
 
 /// The lane that each lane's byte address names, within its own group of `span`.
-fn addressed(
-    wave: &mut Wave,
-    address: Operand,
-    offset: u16,
-    span: u8,
-) -> impl Fn(usize) -> usize + use<> {
-    let (row, within) = (wave.read(register(address)), usize::from(span) - 1);
-    move |lane| lane & !within | (row.0[lane].wrapping_add(offset.into()) / 4) as usize & within
-}
-
-fn selected_lane(wave: &Wave, step: &Step) -> usize {
-    (step.input(1).scalar(wave) & wave.last_lane) as usize % MAX_LANES
-}
-
-const READ_FIRST_LANE: Handler = |wave, step, _| {
-    let value = wave.lane(step.slots[0], wave.first_active_lane());
-    wave.set_scalar(step.dst, value ^ step.constants[0] as u32);
-    Flow::Next
-};
-
-const READ_LANE: Handler = |wave, step, _| {
-    wave.set_scalar(
-        step.dst,
-        wave.lane(step.slots[0], selected_lane(wave, step)),
+fn addressed(gang: &mut Gang, address: Operand, offset: u16, span: u8) -> [u8; MAX_LANES] {
+    let (address, within) = (
+        register(address).index(),
+        span.min(gang.wave_size() as u8) - 1,
     );
-    Flow::Next
-};
+    gang.fill_row(address);
+    let row = &gang.rows[address].0;
+    from_fn(|lane| {
+        lane as u8 & !within | (row[lane].wrapping_add(offset.into()) / 4) as u8 & within
+    })
+}
 
-const WRITE_LANE: Handler = |wave, step, _| {
-    let value = step.input(0).scalar(wave);
-    wave.write(step.dst, 1 << selected_lane(wave, step), |_| value);
+/// Sets the step's scalar destination from the lane of each wave that `lane` picks.
+#[inline(always)]
+fn read_lanes(gang: &mut Gang, step: &Step, lane: impl Fn(&Gang, usize) -> usize) -> Flow {
+    let (source, constant) = (gang.shapes[step.slots[0].index()], step.constants[0] as u32);
+    if source.is_uniform() {
+        gang.set_scalar(step.dst, source.first ^ constant);
+        return Flow::Next;
+    }
+    let (mut values, size) = ([0; MAX_WAVES], gang.wave_size());
+    for wave in Bits(gang.waves.active.into()) {
+        let lane = wave * size + (lane(gang, wave) & (size - 1));
+        values[wave % MAX_WAVES] = gang.lane(step.slots[0], lane);
+    }
+    gang.set_scalars(step.dst, values);
     Flow::Next
-};
+}
+
+fn read_first_lane(gang: &mut Gang, step: &Step, _: &mut Group) -> Flow {
+    read_lanes(gang, step, |gang, wave| {
+        let exec = Input::from(Slot::EXEC).pair_in(gang, wave);
+        (exec & (u64::from(gang.upper_half) << 32 | 0xffff_ffff)).trailing_zeros() as usize
+    })
+}
+
+fn read_lane(gang: &mut Gang, step: &Step, _: &mut Group) -> Flow {
+    read_lanes(gang, step, |gang, wave| {
+        step.input(1).scalar_in(gang, wave) as usize
+    })
+}
+
+fn write_lane(gang: &mut Gang, step: &Step, _: &mut Group) -> Flow {
+    let size = gang.wave_size();
+    gang.open_row(step.dst.index());
+    for wave in Bits(gang.waves.active.into()) {
+        let lane = wave * size + (step.input(1).scalar_in(gang, wave) as usize & (size - 1));
+        gang.rows[step.dst.index()].0[lane % MAX_LANES] = step.input(0).scalar_in(gang, wave);
+    }
+    Flow::Next
+}
 
 impl Block {
     pub(super) fn cross_lane(&mut self, operation: CrossLane) -> Option<()> {
@@ -116,19 +138,19 @@ impl Block {
         };
         let step = match operation {
             CrossLane::ReadFirstLane { dst, src } => {
-                plain(READ_FIRST_LANE, dst, src, Operand::None)
+                plain(read_first_lane, dst, src, Operand::None)
             }
-            CrossLane::ReadLane { dst, src, lane } => plain(READ_LANE, dst, src, lane),
-            CrossLane::WriteLane { dst, src, lane } => plain(WRITE_LANE, dst, src, lane),
+            CrossLane::ReadLane { dst, src, lane } => plain(read_lane, dst, src, lane),
+            CrossLane::WriteLane { dst, src, lane } => plain(write_lane, dst, src, lane),
             CrossLane::Gather {
                 dst,
                 src,
                 address,
                 offset,
                 span,
-            } => Step::on_registers(move |wave| {
-                let source = addressed(wave, address, offset, span);
-                permute(wave, destination(dst), register(src), source);
+            } => Step::on_registers(move |gang| {
+                let sources = addressed(gang, address, offset, span);
+                permute(gang, destination(dst), register(src), &sources);
             }),
             CrossLane::Scatter {
                 dst,
@@ -136,19 +158,24 @@ impl Block {
                 address,
                 offset,
                 span,
-            } => Step::on_registers(move |wave| {
-                let (receiver, row) = (
-                    addressed(wave, address, offset, span),
-                    wave.read(register(src)),
+            } => Step::on_registers(move |gang| {
+                let (receivers, row) = (
+                    addressed(gang, address, offset, span),
+                    gang.read(register(src)),
                 );
-                let mut received = [0; MAX_LANES];
-                Lanes(wave.exec()).for_each(|lane| received[receiver(lane)] = row.0[lane]);
-                wave.write(destination(dst), wave.exec(), |lane| received[lane]);
+                let (exec, mut received) = (gang.exec(), [0; MAX_LANES]);
+                exec.lanes()
+                    .for_each(|lane| received[usize::from(receivers[lane])] = row[lane]);
+                gang.write(destination(dst), &exec, |lane| received[lane]);
             }),
-            CrossLane::Swizzle { dst, src, pattern } => Step::on_registers(move |wave| {
-                let source = |lane| CrossLane::swizzle_lane(pattern, lane);
-                permute(wave, destination(dst), register(src), source);
-            }),
+            CrossLane::Swizzle { dst, src, pattern } => {
+                let sources = from_fn(|lane| {
+                    (lane & !63 | CrossLane::swizzle_lane(pattern, lane % 64)) as u8
+                });
+                Step::on_registers(move |gang| {
+                    permute(gang, destination(dst), register(src), &sources)
+                })
+            }
             CrossLane::PermuteRow {
                 dst,
                 src,
@@ -158,23 +185,23 @@ impl Block {
                 zero_invalid,
             } => {
                 let selects = selects.map(|select| self.input(select));
-                Step::on_registers(move |wave| {
-                    let (exec, selects) = (wave.exec(), selects.map(|select| select.scalar(wave)));
-                    let (row, old) = (wave.read(register(src)), wave.read(register(dst)));
-                    wave.write(destination(dst), exec, |lane| {
+                Step::on_each_wave(move |gang| {
+                    let (exec, selects) = (gang.exec(), selects.map(|select| select.scalar(gang)));
+                    let (row, old) = (gang.read(register(src)), gang.read(register(dst)));
+                    gang.write(destination(dst), &exec, |lane| {
                         let column = selects[lane / 8 % 2] >> (4 * (lane % 8)) & 15;
                         let from = (lane & !15 ^ (16 * usize::from(other_row))) | column as usize;
-                        match fetch_inactive || is_set(exec, from) {
-                            true => row.0[from],
+                        match fetch_inactive || exec.has(from) {
+                            true => row[from],
                             false if zero_invalid => 0,
-                            false => old.0[lane],
+                            false => old[lane],
                         }
                     });
                 })
             }
-            CrossLane::SwapHalves { dst, src } => Step::on_registers(move |wave| {
-                let row = wave.read(register(src));
-                wave.write(destination(dst), wave.exec(), |lane| row.0[lane ^ 32]);
+            CrossLane::SwapHalves { dst, src } => Step::on_registers(move |gang| {
+                let row = gang.read(register(src));
+                gang.write(destination(dst), &gang.exec(), |lane| row[lane ^ 32]);
             }),
             CrossLane::MoveRelative {
                 dst,

@@ -2,14 +2,14 @@
 
 use super::{Block, destination, overlap, register};
 use crate::access::buffer::{self, BufferAddress};
-use crate::access::{Pointer, atomic, transfer};
+use crate::access::{Pointer, atomic, scalar, transfer};
 use crate::alu::modifier;
 use crate::check::{self, Transfer};
+use crate::gang::Slot;
 use crate::isa::{
     Address, AtomicOp, Extension, Memory, MemoryOp, Operand, Part, Rest, ScalarLoad, Type,
 };
 use crate::step::Step;
-use crate::wave::Slot;
 use crate::{AccessKind, PRIVATE_APERTURE, SHARED_APERTURE};
 
 impl Block {
@@ -29,7 +29,7 @@ impl Block {
             ));
             return Some(());
         }
-        let run = transfer::scalar_load(load.dwords)?;
+        let run = scalar::handler(load.dwords)?;
         let step = || Step::new(run, dst, &[base.into(), index]).with_immediate(load.offset as u64);
         if self.variant.check {
             self.push(check::scalar_load(step(), load.dwords.into(), self.pc));

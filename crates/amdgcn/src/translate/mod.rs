@@ -8,9 +8,9 @@ mod vector;
 
 pub use scalar::ROUNDING_MODES;
 
+use crate::gang::Slot;
 use crate::isa::{self, Aperture, DecodeError, Operand, Operation, Target, WaveSize};
 use crate::step::{Input, Step};
-use crate::wave::Slot;
 use crate::{FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, check};
 
 /// A block ends here if nothing else ends it.
@@ -41,6 +41,7 @@ pub fn block<'a>(
         vector_temporaries: 0,
         indexing: None,
         followed: vec![entry],
+        branch_targets: Vec::new(),
     };
     while let Some(pc) = block.next {
         let full = block.executed >= MAX_INSTRUCTIONS;
@@ -48,6 +49,7 @@ pub fn block<'a>(
             block.leave(pc);
             break;
         };
+        block.meet_branches(pc);
         block.pc = pc;
         block.executed += 1;
         if let Err(name) = block.instruction(isa::decode(target, variant.wave_size, code)) {
@@ -70,6 +72,8 @@ struct Block {
     indexing: Option<u8>,
     /// The targets of the unconditional branches that the block has taken in.
     followed: Vec<u64>,
+    /// The targets of its conditional branches.
+    branch_targets: Vec<u64>,
 }
 
 impl Block {
@@ -157,8 +161,9 @@ impl Block {
             Operand::ExecZero => Slot::EXEC,
         };
         let is_zero = self.scalar_temporary();
-        self.push(Step::on_registers(move |wave| {
-            wave.set_scalar_pair(is_zero, (wave.mask(tested) == 0).into());
+        self.push(Step::on_each_wave(move |gang| {
+            let has_bits = gang.waves_with_bits(tested, true) & gang.waves.active != 0;
+            gang.set_scalar_pair(is_zero, (!has_bits).into());
         }));
         is_zero.into()
     }

@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use super::{Block, destination};
-use crate::alu::scalar::{copy, handler};
-use crate::isa::{HardwareField, Scalar, ScalarOp, register};
+use crate::alu::scalar::{copy, semantics};
+use crate::gang::{Gang, Slot};
+use crate::isa::{HardwareField, Operand, Scalar, ScalarBinary, ScalarOp, register};
 use crate::step::{Flow, Input, Step};
-use crate::wave::{Slot, Wave};
 use crate::{FaultKind, PRIVATE_APERTURE, SHARED_APERTURE};
 
 /// The bits of MODE that ask for a rounding other than to nearest even.
@@ -22,9 +22,9 @@ fn mask(field: HardwareField) -> u32 {
     (((1u64 << field.width) - 1) << field.offset) as u32
 }
 
-fn hardware_register(wave: &Wave, register: u8) -> u32 {
+fn hardware_register(gang: &Gang, register: u8) -> u32 {
     match register {
-        HardwareField::MODE => wave.scalar(Slot::MODE),
+        HardwareField::MODE => gang.scalar(Slot::MODE),
         HardwareField::MEMORY_BASES => {
             (PRIVATE_APERTURE >> 48 | SHARED_APERTURE >> 48 << 16) as u32
         }
@@ -34,18 +34,24 @@ fn hardware_register(wave: &Wave, register: u8) -> u32 {
 }
 
 fn set_mode(field: HardwareField, value: Input) -> Step {
-    Step::routine(move |wave, group| {
-        let kept = wave.scalar(Slot::MODE) & !mask(field);
-        let mode = kept | value.scalar(wave) << field.offset & mask(field);
-        if mode & ROUNDING_MODES != 0 {
-            let name = "that sets a rounding mode other than to nearest even".to_owned();
-            return group.fail(
-                FaultKind::UnknownInstruction(name),
-                wave.first_active_lane(),
-            );
-        }
-        wave.set_scalar(Slot::MODE, mode);
-        Flow::Next
+    Step::routine(move |gang, group| {
+        let set = gang.for_each_wave(|gang| {
+            let kept = gang.scalar(Slot::MODE) & !mask(field);
+            let mode = kept | value.scalar(gang) << field.offset & mask(field);
+            gang.set_scalar(Slot::MODE, mode);
+            if mode & ROUNDING_MODES == 0 {
+                Ok(())
+            } else {
+                Err(gang.first_active_lane())
+            }
+        });
+        set.map_or_else(
+            |lane| {
+                let name = "that sets a rounding mode other than to nearest even".to_owned();
+                group.fail(FaultKind::UnknownInstruction(name), lane)
+            },
+            |()| Flow::Next,
+        )
     })
 }
 
@@ -56,13 +62,13 @@ impl Block {
             scalar.op.types()[0].dwords() as usize,
         );
         let inputs = scalar.src.map(|operand| self.input(operand));
-        let write = move |wave: &mut Wave, dst: Slot, value: u64| match dwords {
-            1 => wave.set_scalar(dst, value as u32),
-            _ => wave.set_scalar_pair(dst, value),
+        let write = move |gang: &mut Gang, dst: Slot, value: u64| match dwords {
+            1 => gang.set_scalar(dst, value as u32),
+            _ => gang.set_scalar_pair(dst, value),
         };
         // Like hardware, takes a register out of range to be the first.
-        let relative = move |wave: &Wave, slot: Slot| {
-            let number = slot.index() + wave.scalar(Slot::M0) as usize;
+        let relative = move |gang: &Gang, slot: Slot| {
+            let number = slot.index() + gang.scalar(Slot::M0) as usize;
             Slot::scalar(if number + dwords <= register::SCALAR_COUNT {
                 number as u8
             } else {
@@ -70,10 +76,10 @@ impl Block {
             })
         };
         let step = match scalar.op {
-            ScalarOp::GetPc => Step::new(copy(2), dst, &[Input::constant(next)]),
-            ScalarOp::GetRegister(field) => Step::on_registers(move |wave| {
-                let bits = hardware_register(wave, field.register) & mask(field);
-                wave.set_scalar(dst, bits >> field.offset);
+            ScalarOp::GetPc => copy(2).step(dst, &[Input::constant(next)]),
+            ScalarOp::GetRegister(field) => Step::on_each_wave(move |gang| {
+                let bits = hardware_register(gang, field.register) & mask(field);
+                gang.set_scalar(dst, bits >> field.offset);
             }),
             ScalarOp::SetRegister(field) => match field.register {
                 HardwareField::MODE => set_mode(field, inputs[0]),
@@ -83,17 +89,36 @@ impl Block {
                 | HardwareField::TRAP_STATUS => return Some(()),
                 _ => return None,
             },
-            ScalarOp::RealTime(_) => Step::on_registers(move |w| write(w, dst, nanoseconds() / 10)),
-            ScalarOp::Cycles => Step::on_registers(move |wave| write(wave, dst, nanoseconds())),
-            ScalarOp::MoveFromRelative(_) => Step::on_registers(move |wave| {
-                write(wave, dst, wave.scalar_pair(relative(wave, inputs[0].slot)));
+            ScalarOp::RealTime(_) => Step::on_each_wave(move |w| write(w, dst, nanoseconds() / 10)),
+            ScalarOp::Cycles => Step::on_each_wave(move |gang| write(gang, dst, nanoseconds())),
+            ScalarOp::MoveFromRelative(_) => Step::on_each_wave(move |gang| {
+                write(gang, dst, gang.scalar_pair(relative(gang, inputs[0].slot)));
             }),
-            ScalarOp::MoveToRelative(_) => Step::on_registers(move |wave| {
-                write(wave, relative(wave, dst), inputs[0].scalar_pair(wave));
+            ScalarOp::MoveToRelative(_) => Step::on_each_wave(move |gang| {
+                write(
+                    gang,
+                    relative(gang, dst),
+                    inputs[0].pair_in(gang, gang.waves.first()),
+                );
             }),
+            ScalarOp::WriteExec(logic, ty) => {
+                let op = ScalarOp::Binary(ScalarBinary::Logic(logic), ty);
+                self.scalar(
+                    Scalar {
+                        op,
+                        dst: Operand::EXEC,
+                        src: [scalar.src[0], Operand::EXEC],
+                    },
+                    next,
+                )?;
+                copy(dwords).step(dst, &[Slot::EXEC.into()])
+            }
+            op @ ScalarOp::SaveExec(..) => {
+                semantics(op)?.0.step(dst, &[inputs[0], Slot::EXEC.into()])
+            }
             op => {
-                let (run, immediate) = handler(op)?;
-                Step::new(run, dst, &inputs).with_immediate(immediate)
+                let (semantics, immediate) = semantics(op)?;
+                semantics.step(dst, &inputs).with_immediate(immediate)
             }
         };
         self.push(step);

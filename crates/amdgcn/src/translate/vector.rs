@@ -2,11 +2,11 @@
 
 use super::{Block, cross_lane, destination, overlap, register};
 use crate::alu::{Semantics, modifier, scalar};
+use crate::gang::Slot;
 use crate::isa::{
     Destination, Extension, Operand, OutputScale, Part, Rest, Source, Type, Unary, Vector, VectorOp,
 };
 use crate::step::{Input, Step};
-use crate::wave::Slot;
 
 fn dwords(ty: Type) -> usize {
     ty.dwords() as usize
@@ -140,15 +140,16 @@ impl Block {
     }
 
     fn set_exec(&mut self, mask: Slot) {
-        self.push(Step::new(
-            scalar::copy(self.mask_dwords()),
-            Slot::EXEC,
-            &[mask.into()],
-        ));
+        self.push(scalar::copy(self.mask_dwords()).step(Slot::EXEC, &[mask.into()]));
     }
 
     /// Applies a source's part, `abs` and `neg`.
     fn modified(&mut self, mut input: Input, source: Source, can_negate: bool) -> Input {
+        if source.ty == Type::Mask && input.constant != 0 {
+            let mask = self.scalar_temporary();
+            self.push(scalar::copy(2).step(mask, &[input]));
+            return mask.into();
+        }
         let is_low_half = source.part == Part::Word(0) && source.ty.bits() == 16;
         if source.extension == Extension::Half || (source.part != Part::Whole && !is_low_half) {
             input = self.apply(modifier::extract(source.part, source.extension), &[input]);
