@@ -146,6 +146,11 @@ impl Kernel {
         })
     }
 
+    pub fn flushes_denormals(&self) -> bool {
+        const KEEPS_DENORMALS: u32 = 0xf0;
+        self.mode & KEEPS_DENORMALS != KEEPS_DENORMALS
+    }
+
     /// Starts the waves of a work-group from work-item `first`. Registers that a kernel is not
     /// promised keep whatever they held.
     pub fn start(&self, gang: &mut Gang, first: usize, group: &Placement) {

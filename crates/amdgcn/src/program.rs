@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use crate::chain::Chain;
-use crate::isa::{Target, WaveSize};
+use crate::isa::Target;
 use crate::translate::{self, Variant};
 
 /// Bytes of code whose table of blocks is allocated together.
@@ -19,8 +19,8 @@ pub struct Program {
     target: Target,
     load_address: u64,
     code: Box<[u8]>,
-    /// By wave size, then by whether it is checked.
-    translations: [[OnceLock<Translation>; 2]; 2],
+    /// By [`Variant::index`].
+    translations: [OnceLock<Translation>; Variant::COUNT],
 }
 
 /// A processor whose instruction set is not implemented.
@@ -60,8 +60,7 @@ impl Program {
     /// The steps from `pc` on, unless no instruction can be there.
     pub(crate) fn block(&self, variant: Variant, pc: u64) -> Option<&Chain> {
         let offset = self.offset(pc)?;
-        let by_size = &self.translations[usize::from(variant.wave_size == WaveSize::Wave64)];
-        let pages = by_size[usize::from(variant.check)]
+        let pages = self.translations[variant.index()]
             .get_or_init(|| self.code.chunks(PAGE).map(|_| OnceLock::new()).collect());
         let page = pages[offset / PAGE].get_or_init(|| Box::new([const { OnceLock::new() }; _]));
         let code_at = |pc| Some(&self.code[self.offset(pc)?..]);

@@ -78,11 +78,11 @@ fn unary<F: Float>(op: U) -> Option<Semantics> {
             let fraction = F::round(a.wide() - a.wide().floor());
             F::from_bits(fraction.bits() - u64::from(fraction.wide() == 1.0))
         }),
-        U::Reciprocal => simd(|a: F| F::round(1.0 / a.wide())),
-        U::ReciprocalSqrt => simd(|a: F| F::round(1.0 / F::round(a.wide().sqrt()).wide())),
-        U::Sqrt => simd(|a: F| F::round(a.wide().sqrt())),
-        U::Exp2 => rare(|a: F| F::round(a.wide().exp2())),
-        U::Log2 => rare(|a: F| F::round(a.wide().log2())),
+        U::Reciprocal => simd(|a: F| transcendental(a, |x| 1.0 / x)),
+        U::ReciprocalSqrt => simd(|a: F| transcendental(a, |x| 1.0 / F::round(x.sqrt()).wide())),
+        U::Sqrt => simd(|a: F| transcendental(a, f64::sqrt)),
+        U::Exp2 => rare(|a: F| transcendental(a, f64::exp2)),
+        U::Log2 => rare(|a: F| transcendental(a, f64::log2)),
         U::Sin => rare(|a: F| F::round(sine_of_turns(a.wide()))),
         U::Cos => rare(|a: F| F::round(sine_of_turns(0.25 - a.wide().fract().abs()))),
         U::FrexpMantissa => rare(|a: F| F::round(libm::frexp(a.wide()).0)).unless(|a: F| {
@@ -185,6 +185,15 @@ fn to_integer<N: Integer, F: Float>() -> Semantics {
         let value = if value > high { high } else { value };
         N::from_bits((value + (3u64 << 51) as f64).to_bits())
     })
+}
+
+/// At f32, hardware has no denormals for these in any mode, and compilers scale around that.
+#[inline(always)]
+fn transcendental<F: Float>(a: F, function: impl Fn(f64) -> f64) -> F {
+    match F::WIDTH {
+        Width::Dword => F::round(function(a.flushed().wide())).flushed(),
+        _ => F::round(function(a.wide())),
+    }
 }
 
 #[inline(always)]

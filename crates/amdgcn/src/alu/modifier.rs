@@ -7,6 +7,7 @@ use super::shape::{Bitwise, Sum};
 use super::{Semantics, rare, shaped, simd};
 use crate::gang::Slot;
 use crate::isa::{Extension, OutputScale, Part, Rest, Type};
+use crate::step::Input;
 
 pub fn copy() -> Semantics {
     shaped(Sum, |a: u32| a)
@@ -70,6 +71,29 @@ pub fn clamp(ty: Type) -> Semantics {
         Type::F32 => at::<f32>(),
         _ => at::<f64>(),
     }
+}
+
+/// Which side of an operation [`flush`] is for, as its bit in a pair of MODE's denormal bits.
+#[derive(Clone, Copy)]
+pub enum Side {
+    Source,
+    Result,
+}
+
+/// Makes a denormal zero, unless MODE keeps denormals of this type on this side.
+pub fn flush(ty: Type, side: Side) -> (Semantics, Input) {
+    fn at<F: Float>() -> Semantics {
+        simd(|a: F, keep: u32, mode: u32| if mode & keep == 0 { a.flushed() } else { a })
+    }
+    let (semantics, first_bit) = match ty {
+        Type::F16 => (at::<f16>(), 6),
+        Type::F32 => (at::<f32>(), 4),
+        _ => (at::<f64>(), 6),
+    };
+    (
+        semantics.with(Slot::MODE),
+        Input::constant(1 << (first_bit + side as u32)),
+    )
 }
 
 /// `omod`, whose second source is the exponent from [`scale_exponent`].

@@ -54,7 +54,11 @@ impl<'a> Runner<'a> {
             gangs,
             group,
             used: 0,
-            variant: Variant { wave_size, check },
+            variant: Variant {
+                wave_size,
+                check,
+                flushes: job.kernel.flushes_denormals(),
+            },
             blocks: [None; RECENT_BLOCKS],
             executed: 0,
             next_poll: 0,

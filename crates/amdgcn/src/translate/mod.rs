@@ -21,6 +21,17 @@ const MAX_INSTRUCTIONS: u16 = 512;
 pub struct Variant {
     pub wave_size: WaveSize,
     pub check: bool,
+    /// Whether the kernel starts with denormals flushed. Others never ask for that later.
+    pub flushes: bool,
+}
+
+impl Variant {
+    pub const COUNT: usize = 8;
+
+    pub fn index(self) -> usize {
+        let is_wave64 = self.wave_size == WaveSize::Wave64;
+        usize::from(is_wave64) | usize::from(self.check) << 1 | usize::from(self.flushes) << 2
+    }
 }
 
 /// Translates from `entry` on, past conditional branches and through unconditional ones. The last

@@ -1,6 +1,7 @@
 //! Vector ALU instructions. Modifiers become steps of their own, so the operation's has none.
 
 use super::{Block, cross_lane, destination, overlap, register};
+use crate::alu::modifier::Side;
 use crate::alu::{Semantics, modifier, scalar};
 use crate::gang::Slot;
 use crate::isa::{
@@ -69,6 +70,13 @@ impl Block {
         let arity = signature.src.iter().flatten().count();
         for (index, input) in inputs[..arity].iter_mut().enumerate() {
             *input = self.modified(*input, vector.src[index], semantics.can_negate(index));
+            let ty = vector.src[index].ty;
+            // These two see denormals in every mode.
+            let sees_denormals = matches!(vector.op, VectorOp::Class(_) | VectorOp::DivFmas(_));
+            if self.variant.flushes && ty.is_float() && !sees_denormals {
+                let (flush, keep) = modifier::flush(ty, Side::Source);
+                *input = self.apply(flush, &[*input, keep]);
+            }
         }
 
         let Destination {
@@ -106,6 +114,10 @@ impl Block {
             ..semantics.step(result, &inputs[..arity])
         });
 
+        if is_float && self.variant.flushes {
+            let (flush, keep) = modifier::flush(ty, Side::Result);
+            self.push(flush.step(result, &[result.into(), keep]));
+        }
         if scales {
             let exponent = Input::constant(modifier::scale_exponent(vector.scale) as u64);
             self.push(modifier::scale(ty).step(result, &[result.into(), exponent]));

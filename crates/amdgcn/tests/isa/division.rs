@@ -77,6 +77,44 @@ impl Format {
     }
 }
 
+/// With f32 denormals flushed, the division sequence turns them on and off around its middle.
+#[test]
+fn flushing_denormals() {
+    let flags = ["-O2", "-fno-math-errno", "-fdenormal-fp-math=preserve-sign"];
+    let pairs = [
+        (1.0, 3.0),
+        (1e-37, 7.0),
+        (1e-37, 1e3),
+        (1e-40, 1e-3),
+        (1e30, 3e38f32),
+    ];
+    let flushed = |value: f32| if value.is_subnormal() { 0.0 } else { value };
+    for machine in [Machine::GFX90A, Machine::GFX1100] {
+        let image = Image::compile(machine, SOURCE, &flags).unwrap();
+        let mut cells: Vec<u64> = pairs
+            .iter()
+            .flat_map(|&(a, b): &(f32, f32)| [a, b])
+            .map(|x| x.to_bits().into())
+            .collect();
+        image
+            .run(
+                "divide_float",
+                Launch::new(1, pairs.len() as u16),
+                &mut [&mut cells],
+            )
+            .unwrap();
+        let quotients: Vec<_> = cells
+            .chunks(2)
+            .map(|cell| f32::from_bits(cell[0] as u32))
+            .collect();
+        assert_eq!(
+            quotients,
+            pairs.map(|(a, b)| flushed(flushed(a) / b)),
+            "{machine}"
+        );
+    }
+}
+
 #[test]
 fn correctly_rounded() {
     let mut rng = fastrand::Rng::with_seed(setting("AMDGCN_TEST_SEED", 0));

@@ -70,7 +70,9 @@ impl Scheduler {
             let threads = config
                 .threads
                 .or_else(|| std::thread::available_parallelism().ok());
-            Executor::new(threads.unwrap_or(NonZeroUsize::MIN))
+            Executor::with_spawner(threads.unwrap_or(NonZeroUsize::MIN), |body| {
+                thread::try_spawn(c"sim-kernel", body)
+            })
         })
     }
 

@@ -118,6 +118,13 @@ fn denormal_modes() {
     check([
         case("v_add_f32 v0, v2, v2", &[1], 2),
         case("v_mul_f32 v0, 0.5, v2", &[smallest_normal], smallest_normal / 2),
+        case("v_rcp_f32 v0, v2", &[smallest_normal / 2], INFINITY),
+        case("v_exp_f32 v0, v2", &[single(-130.0)], 0),
+        flushing(case("v_mul_f32 v0, 4.0, v2", &[smallest_normal / 2], 0)),
+        flushing(case("v_mul_f32 v0, 0.5, -v2", &[smallest_normal], NEGATIVE_ZERO)),
+        flushing(case("v_cmp_eq_f32 VCC, 0, v2; v_cndmask_b32 v0, 0, 1, VCC", &[1], 1)),
+        flushing(case("v_cmp_class_f32 VCC, v2, v4; v_cndmask_b32 v0, 0, 1, VCC", &[1, 1 << 7], 1)),
+        case("v_add_f16 v0, v2, v2", &[1], 0).with_descriptor(".amdhsa_float_denorm_mode_16_64 0"),
         flushing(case("v_add_f64 v[0:1], v[2:3], v[2:3]", &[1], 2)),
         flushing(case("s_denorm_mode 15; v_add_f32 v0, v2, v2", &[1], 2)),
         flushing(case("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 3; v_add_f32 v0, v2, v2", &[1], 2)),
