@@ -8,16 +8,17 @@ foreach(source
     generic_mode.c geometry.c schedules.c synchronisation.c team_memory.c dynamic_team_memory.c
     recursion.c private_arrays.c globals.c link.c constructors.cpp classes.cpp lambdas.cpp
     firstprivate.c large_copies.c map_counts.c map_hold.c map_members.c map_pointers.c mappers.c
-    update_strided.c device_pointers.c target_memory.c allocators.c
+    update_strided.c device_pointers.c target_memory.c
     conditional.c nowait.c host_threads.c)
   matrix(${source})
 endforeach()
 
+matrix(allocators.c EXCEPT llvm16)
 matrix(two_devices.c DEVICE_COUNT 2)
 matrix(unified_memory.c XNACK)
 
 # LLVM 16 lacks these features.
-foreach(source bare_kernel.c clock.c device_heap.c indirect.c interop.c target_memory_async.c)
+foreach(source bare_kernel.c clock.c critical.c dynamic_schedules.c device_heap.c indirect.c interop.c target_memory_async.c)
   matrix(${source} EXCEPT "^clang16")
 endforeach()
 

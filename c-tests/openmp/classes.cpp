@@ -21,10 +21,12 @@ template <typename T, int N> class Areas {
 
 public:
   explicit Areas(T scale) : scale(scale) {
-#pragma omp target enter data map(to : this[ : 1]) map(alloc : values[ : N])
+#pragma omp target enter data map(to : this[ : 1])
+#pragma omp target enter data map(alloc : values[ : N])
   }
   ~Areas() {
-#pragma omp target exit data map(delete : values[ : N], this[ : 1])
+#pragma omp target exit data map(delete : values[ : N])
+#pragma omp target exit data map(delete : this[ : 1])
     delete[] values;
   }
   void compute() {

@@ -1,7 +1,11 @@
 // The device library's `__kmpc_get_hardware_num_blocks` counts the teams.
 #include "check.h"
 
+#ifdef __AMDGCN__
 unsigned __kmpc_get_hardware_num_blocks(void);
+#else
+static unsigned __kmpc_get_hardware_num_blocks(void) { return 0; }
+#endif
 
 int main(void) {
   for (int teams = 1; teams < 100; teams += 36) {

@@ -6,7 +6,7 @@
 # For each program: build(<name> RUNS <run>... <arguments of offload_program>).
 macro(usual_builds)
   build(clang16-cov4 COMPILER clang-16 RUNS plugin16 plugin17 llvm16 omprtl plugin16-seeded)
-  build(clang16-cov5 COMPILER clang-16 CODE_OBJECT_VERSION 5 RUNS plugin16 llvm16)
+  build(clang16-cov5 COMPILER clang-16 CODE_OBJECT_VERSION 5 RUNS plugin16 omprtl) # LLVM 16's runtime knows only 4.
   build(clang19-cov5 OPTIONS -g RUNS omprtl llvm19 plugin18 omprtl-seeded llvm19-seeded omprtl-checked)
   build(clang22 COMPILER clang-22 RUNS omprtl)
 endmacro()
