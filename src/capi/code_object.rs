@@ -137,10 +137,10 @@ pub unsafe extern "C" fn omprtl_code_object_open_file(
     path: *const c_char,
     code_object: Option<&mut MaybeUninit<Box<omprtl_code_object>>>,
 ) -> omprtl_status {
-    // SAFETY: the caller gives a C string.
     guard(|| {
-        Output::new(code_object, "code_object")?
-            .set(Box::new(unsafe { omprtl_code_object::read(path) }?))
+        // SAFETY: the caller gives a C string.
+        let opened = unsafe { omprtl_code_object::read(path) }?;
+        Output::new(code_object, "code_object")?.set(Box::new(opened))
     })
 }
 

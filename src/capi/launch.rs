@@ -12,6 +12,10 @@ use super::kernel::omprtl_kernel;
 use super::stream::{omprtl_stream, ready};
 use crate::{Clauses, ExecutionMode, Grid, Kernel};
 
+const VALUE: u32 = OMPRTL_ARGUMENT_VALUE as u32;
+const POINTER: u32 = OMPRTL_ARGUMENT_POINTER as u32;
+const LOCAL: u32 = OMPRTL_ARGUMENT_LOCAL as u32;
+
 /// Sizes in three dimensions. Unused ones are 1.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -36,11 +40,11 @@ impl omprtl_argument {
     #[inline]
     fn kind(&self) -> Option<omprtl_argument_kind> {
         match enum_number(self.kind) {
-            1 if !self.data.is_null() && self.size <= u32::MAX as usize => {
+            VALUE if !self.data.is_null() && self.size <= u32::MAX as usize => {
                 Some(OMPRTL_ARGUMENT_VALUE)
             }
-            2 => Some(OMPRTL_ARGUMENT_POINTER),
-            3 if self.size <= u32::MAX as usize => Some(OMPRTL_ARGUMENT_LOCAL),
+            POINTER => Some(OMPRTL_ARGUMENT_POINTER),
+            LOCAL if self.size <= u32::MAX as usize => Some(OMPRTL_ARGUMENT_LOCAL),
             _ => None,
         }
     }
@@ -48,12 +52,12 @@ impl omprtl_argument {
     /// What the core takes for this argument.
     ///
     /// # Safety
-    /// A value's `data` points at `size` bytes.
+    /// The argument is well formed, and a value's `data` points at `size` bytes.
     #[inline]
     unsafe fn bytes(&self) -> &[u8] {
-        let (start, len) = match self.kind() {
-            Some(OMPRTL_ARGUMENT_VALUE) => (self.data.cast(), self.size),
-            Some(OMPRTL_ARGUMENT_POINTER) => (ptr::from_ref(&self.data).cast(), size_of::<usize>()),
+        let (start, len) = match enum_number(self.kind) {
+            VALUE => (self.data.cast(), self.size),
+            POINTER => (ptr::from_ref(&self.data).cast(), size_of::<usize>()),
             // The low half of the size, on a little-endian host.
             _ => (ptr::from_ref(&self.size).cast(), size_of::<u32>()),
         };
@@ -86,6 +90,30 @@ fn refuse(kernel: &omprtl_kernel, problem: impl std::fmt::Display) -> Failure {
 /// Checks the kinds of `arguments` against the kernel's from `first` on. The core checks their count.
 #[inline]
 fn check_kinds(kernel: &omprtl_kernel, first: usize, arguments: &[omprtl_argument]) -> Result {
+    let is_exact =
+        |(argument, &(kind, size)): (&omprtl_argument, &(omprtl_argument_kind, usize))| {
+            let given = enum_number(argument.kind);
+            given == kind as u32
+                && argument.size == size
+                && (given == POINTER || given == VALUE && !argument.data.is_null())
+        };
+    match kernel.parameters.get(first..) {
+        Some(expected)
+            if expected.len() == arguments.len()
+                && arguments.iter().zip(expected).all(is_exact) =>
+        {
+            Ok(())
+        }
+        _ => check_unusual_kinds(kernel, first, arguments),
+    }
+}
+
+#[inline(never)]
+fn check_unusual_kinds(
+    kernel: &omprtl_kernel,
+    first: usize,
+    arguments: &[omprtl_argument],
+) -> Result {
     let expected = kernel
         .parameters
         .get(first..)

@@ -25,23 +25,25 @@ fn generate() -> String {
         ("PATCH", env!("CARGO_PKG_VERSION_PATCH")),
     ];
     let version = version.map(|(part, number)| format!("\n#define OMPRTL_VERSION_{part} {number}"));
-    let mut config = Config::default();
-    config.language = Language::C;
-    config.cpp_compat = true;
-    config.usize_is_size_t = true;
-    config.documentation_style = DocumentationStyle::C99;
-    config.header = Some(include_str!("preamble.h").trim_end().into());
-    config.include_guard = Some("OMPRTL_AMDGPU_H".into());
-    config.no_includes = true;
-    config.sys_includes = ["stdbool.h", "stddef.h", "stdint.h"]
-        .map(String::from)
-        .into();
-    config.includes = vec![HEADERS[1].into()];
-    config.after_includes = Some(format!(
-        "{}\n{}",
-        version.concat(),
-        include_str!("macros.h").trim_end()
-    ));
+    let mut config = Config {
+        language: Language::C,
+        cpp_compat: true,
+        usize_is_size_t: true,
+        documentation_style: DocumentationStyle::C99,
+        header: Some(include_str!("preamble.h").trim_end().into()),
+        include_guard: Some("OMPRTL_AMDGPU_H".into()),
+        no_includes: true,
+        sys_includes: ["stdbool.h", "stddef.h", "stdint.h"]
+            .map(String::from)
+            .into(),
+        includes: vec![HEADERS[1].into()],
+        after_includes: Some(format!(
+            "{}\n{}",
+            version.concat(),
+            include_str!("macros.h").trim_end()
+        )),
+        ..Config::default()
+    };
     config
         .export
         .rename

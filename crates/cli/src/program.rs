@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
 use object::read::elf::{Dyn, SectionHeader};
-use omprtl_amdgpu::code_object::TargetId;
+use omprtl_amdgpu::code_object::{Feature, TargetId};
 
 use crate::images;
 
@@ -22,13 +22,23 @@ pub fn locate(name: &OsStr) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// The AMD GPUs that the file has images for.
+/// The AMD GPUs that the file has images for, with xnack on if it requires unified memory.
 pub fn targets(path: &Path) -> Result<Vec<TargetId>> {
-    let mut targets = Vec::new();
-    images::for_each(&images::map(path)?, &mut |image| {
+    let (bytes, mut targets) = (images::map(path)?, Vec::new());
+    images::for_each(&bytes, &mut |image| {
         targets.extend(image.target_id().filter(|target| !targets.contains(target)));
         Ok(())
     })?;
+    if requires_unified_memory(&bytes) {
+        let has_xnack = |target: &&mut TargetId| {
+            target.xnack == Feature::Any && target.processor().starts_with("gfx9")
+        };
+        targets
+            .iter_mut()
+            .filter(has_xnack)
+            .for_each(|target| target.xnack = Feature::On);
+        targets.sort_by_key(|target| target.xnack != Feature::On);
+    }
     Ok(targets)
 }
 

@@ -1,8 +1,6 @@
 //! `run`, `devices` and `doctor`. The runtime and plugin directories are empty here, as only what
 //! is set up for the program is tested; `c-tests/conformance` runs programs on the installed tree.
 
-use std::path::Path;
-
 use insta::assert_snapshot;
 
 use crate::{shell, transcript};
@@ -34,10 +32,13 @@ fn status_and_signals_are_the_programs() {
 
 #[test]
 fn without_a_gpu_a_target_of_the_program_is_simulated() {
-    let has_gpu = Path::new("/dev/kfd").exists();
+    let has_gpu = shell("grep -qs 0x1002 /sys/bus/pci/devices/*/vendor || [ -e /dev/kfd ]")
+        .status
+        .success();
     for (command, device) in [
         ("omprtl run true", "gfx90a"),
         ("omprtl run true plain.hipfb", "gfx90a:xnack+"),
+        ("omprtl run true unified", "gfx90a:xnack+"),
         ("omprtl run true compressed-22.o", "gfx1100"),
         (
             "OMPRTL_SIM_DEVICES=gfx906 omprtl run true kernels.co",
