@@ -1,7 +1,10 @@
 //! Writes a random kernel whose results do not depend on the order in which threads run.
 //!
 //! In a template, `@` is the type's name, `$T` an expression of that type, `$I` one of any integer
-//! type, `$F` one of any float type, `$C` a condition and `$N` a small number.
+//! type, `$F` one of any float type, `$C` a condition and `$N` a small number. `$O` is like `$T`,
+//! but the compiler knows none of its bits. That keeps clear of faults in clang 19, which crashes
+//! on a narrow atomic that changes nothing, divides a sign-extended `u64` in 32 bits, and folds
+//! some bit reversals to zero.
 
 use std::fmt::Write;
 
@@ -24,13 +27,13 @@ const ANY_TYPE: &[&str] = &[
 #[rustfmt::skip]
 const INTEGER: &[&str] = &[
     "$T & $T", "$T | $T", "$T ^ $T", "~$T", "$T & ~$T", "~($T ^ $T)", "($T & $T) | $T",
-    "$T / divisor_@($T)", "$T % divisor_@($T)", "$T / ($N + 3)", "$T % ($N + 3)",
+    "$O / divisor_@($T)", "$O % divisor_@($T)", "$O / ($N + 3)", "$O % ($N + 3)",
     "(u64)$T << count_@($I)", "$T >> count_@($I)", "((u64)$T << count_@($N)) + $T",
     "$T >> count_@($N) & ((1ul << $N) - 1)", "(i32)((u32)$T << $N) >> $N", "$T + ($C)", "$T - ($C)",
     "(u64)(u32)$I * (u32)$I + $T", "(i64)(i32)$I * (i32)$I >> 32", "((i32)$I >> 8) * ((i32)$I >> 8)",
     "(unsigned __int128)(u64)$T * (u64)$T >> 64", "__builtin_popcountl($T)",
     "__builtin_clzg((u32)$T, 32)", "__builtin_ctzg((u64)$T, 64)", "__builtin_clrsb($T)",
-    "__builtin_bswap32($T)", "__builtin_bitreverse64($T) >> $N", "__builtin_rotateleft32($T, $I)",
+    "__builtin_bswap32($T)", "__builtin_bitreverse64($O)", "__builtin_rotateleft32($T, $I)",
     "__builtin_abs((i16)$T)", "add_saturating_@($T, $T)", "sub_saturating_@($T, $T)",
     "overflow_@($T, $T)", "fold_@((@x2){$T, $T} >> (@x2){$N % 8, $N % 8})",
     "fold_@(__builtin_elementwise_max((@x2){$T, $T}, (@x2){$T, $T}))",
@@ -115,7 +118,9 @@ impl Generator {
             text += &match &piece[..1] {
                 "T" => self.expression(ty, depth),
                 "I" => self.expression(integer, depth),
-                "F" => self.expression(float, depth),
+                "O" => self.fill("((@)($T ^ UNIFORM(@, $N)))", ty, depth),
+                // clang loses the sign of a zero f32 product that is converted to f16.
+                "F" => self.fill("((@)($T + 0))", float, depth),
                 "C" => self.condition(depth),
                 _ => self.rng.u32(..32).to_string(),
             };
@@ -291,9 +296,8 @@ impl Generator {
         let template = match self.pick(&operations) {
             "swap" => format!("__atomic_exchange_n({cell}, $T, {order})"),
             "swap_if" => format!("swap_if_@({cell}, $C ? *{cell} : $T, $T)"),
-            // clang 19 crashes on a narrow atomic whose operand is a constant that changes nothing.
             operation => {
-                format!("__atomic_fetch_{operation}({cell}, $T ^ UNIFORM(@, $N), {order})")
+                format!("__atomic_fetch_{operation}({cell}, $O, {order})")
             }
         };
         let ty = Type::any_integer(&mut self.rng);
@@ -310,9 +314,7 @@ impl Generator {
         let index = self.rng.usize(..CELLS.len());
         let (operation, ty) = CELLS[index];
         let sums = self.pick(&["out[0]", "lds->sums"]);
-        let template = format!(
-            "__atomic_fetch_{operation}((@ *)&{sums}[{index}], $T ^ UNIFORM(@, $N), {RELAXED});"
-        );
+        let template = format!("__atomic_fetch_{operation}((@ *)&{sums}[{index}], $O, {RELAXED});");
         self.emit(&template, TYPES[ty], 1);
     }
 }
