@@ -130,6 +130,8 @@ offload_test(runtime.lifetime.first_use_in_a_constructor COMMAND opener "${built
 scenario(lifetime fork_before_use)
 scenario(lifetime fork_after_use EXPECTS "forked after its parent had used the GPU")
 scenario(lifetime exit_status OPERAND first_use_in_atexit VARIANT .atexit EXPECTS "late offload works")
+scenario(lifetime exit_status OPERAND use_library_in_atexit VARIANT .library ENV "LIBRARY=${built}/libopened.so"
+  EXPECTS "count is 103")
 scenario(lifetime exit_status OPERAND use_in_destructor VARIANT .destructor EXPECTS "destructor ran on the device")
 scenario(lifetime exit_status OPERAND exit_with_threads_at_work VARIANT .threads)
 scenario(lifetime exit_status OPERAND exit_with_kernel_running VARIANT .kernel)

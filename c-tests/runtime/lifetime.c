@@ -95,6 +95,20 @@ static void first_use_in_atexit(void) {
   exit(7);
 }
 
+static void *opened_early;
+
+static void call_closed_library(void) {
+  printf("the library's count is %d\n", call(opened_early, "opened_count"));
+}
+
+// The library's own exit handler, which unregisters it, runs before this one.
+static void use_library_in_atexit(void) {
+  atexit(call_closed_library);
+  operand = getenv("LIBRARY");
+  opened_early = open_library();
+  exit(7);
+}
+
 static void use_in_destructor(void) {
   mark_device();
   offloads_in_destructor = 1;
@@ -153,6 +167,7 @@ static void fork_after_use(void) {
 // Runs `operand`, which must exit with status 7, as a child.
 static void exit_status(void) {
   static const struct scenario all[] = {SCENARIO(first_use_in_atexit), SCENARIO(use_in_destructor),
+                                        SCENARIO(use_library_in_atexit),
                                         SCENARIO(exit_with_threads_at_work),
                                         SCENARIO(exit_with_kernel_running)};
   int status = 0;

@@ -1,6 +1,7 @@
 //! A device in use: its mapping table, and the libraries that are loaded on it.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::collections::hash_map::Entry as Slot;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use omprtl_amdgpu::Clauses;
@@ -22,25 +23,20 @@ pub struct Device {
     /// The registry's epoch when its libraries were last all loaded.
     ready_epoch: AtomicU64,
     pub mappings: Mappings,
-    code: Mutex<Code>,
-}
-
-#[derive(Default)]
-struct Code {
-    libraries: Vec<Loaded>,
-    /// Unregistered, and dropped when the next library loads. A library also unregisters when
-    /// the process exits, while other threads may still be running its kernels.
-    retired: Vec<Loaded>,
+    /// Whether unmapped data is used where it lies.
+    is_unified: AtomicBool,
+    libraries: Mutex<Vec<Loaded>>,
 }
 
 struct Loaded {
     library: Arc<Library>,
     /// By host address. Boxed, as constructs keep references to them.
     kernels: FxHashMap<usize, Box<Kernel>>,
-    /// `None` if the device cannot run the library.
+    /// `None` if the library is refused or has no entries.
     module: Option<Module>,
     /// The host addresses of the globals that this library put in the table.
     globals: Vec<usize>,
+    is_refused: bool,
     is_finished: bool,
 }
 
@@ -51,7 +47,8 @@ impl Device {
             backend,
             ready_epoch: AtomicU64::new(0),
             mappings: Mappings::default(),
-            code: Mutex::default(),
+            is_unified: AtomicBool::new(false),
+            libraries: Mutex::default(),
         }
     }
 
@@ -62,62 +59,77 @@ impl Device {
 
     #[inline(always)]
     pub fn visit<'a>(&'a self, plan: &'a mut Plan, info: Info) -> Visit<'a> {
-        self.mappings
-            .visit(self.backend, plan, info, registry::is_unified())
+        self.mappings.visit(
+            self.backend,
+            plan,
+            info,
+            self.is_unified.load(Ordering::Relaxed),
+        )
     }
 
-    /// Loads what has been registered since the last call. If no library runs here, the answer
-    /// is false and the host takes the device's place, so that data and kernels stay together.
-    pub fn load_new_libraries(&self, device_count: u32) -> Result<bool> {
-        let code = &mut *lock(&self.code);
+    /// Loads what has been registered since the last call, and unloads what has gone. If no library
+    /// runs here, the answer is false and the host takes the device's place, so that data and
+    /// kernels stay together.
+    pub fn update_libraries(&self, device_count: u32) -> Result<bool> {
+        let libraries = &mut *lock(&self.libraries);
         let epoch = registry::epoch();
-        for library in registry::libraries() {
-            if code
-                .libraries
+        let is_unified = registry::is_unified() && self.backend.reaches_host_memory();
+        self.is_unified.store(is_unified, Ordering::Relaxed);
+        // The registry first: a library that has replaced another has marked it by then.
+        let registered = registry::libraries();
+        for gone in libraries.extract_if(.., |loaded| loaded.library.is_gone()) {
+            self.forget(&gone);
+        }
+        for library in registered {
+            if !libraries
                 .iter()
                 .any(|loaded| Arc::ptr_eq(&loaded.library, &library))
             {
-                continue;
+                libraries.push(self.load(library, device_count)?);
             }
-            code.retired.clear();
-            let has_work = library.entries().next().is_some();
-            let module = has_work.then(|| self.backend.load(&library, registry::is_unified()));
-            let module = module.and_then(|module| {
-                module
-                    .inspect_err(|error| library.announce_fallback(error))
-                    .ok()
-            });
-            let mut loaded = Loaded {
-                library,
-                kernels: FxHashMap::default(),
-                module,
-                globals: Vec::new(),
-                is_finished: false,
-            };
-            match self.start(&mut loaded, device_count) {
-                Ok(()) => {}
-                Err(error) if error.is_incompatible() => {
-                    loaded.library.announce_fallback(&error);
-                    loaded.module = None;
-                }
-                Err(error) => fail!(
-                    "cannot start {} on device {}: {error}",
-                    loaded.library.name(),
-                    self.number
-                ),
-            }
-            code.libraries.push(loaded);
         }
-        let has_failed =
-            |loaded: &Loaded| loaded.module.is_none() && loaded.library.entries().next().is_some();
-        let has_run = self.ready_epoch.load(Ordering::Relaxed) != 0;
-        let usable = has_run
-            || code.libraries.iter().any(|loaded| loaded.module.is_some())
-            || !code.libraries.iter().any(has_failed);
-        if usable {
+        let is_usable = self.ready_epoch.load(Ordering::Relaxed) != 0
+            || libraries.iter().any(|loaded| loaded.module.is_some())
+            || !libraries.iter().any(|loaded| loaded.is_refused);
+        // A closed library may go at any time, so each construct has to come back and look.
+        if is_usable && !libraries.iter().any(|loaded| loaded.library.is_closed()) {
             self.ready_epoch.store(epoch, Ordering::Release);
         }
-        Ok(usable)
+        Ok(is_usable)
+    }
+
+    fn load(&self, library: Arc<Library>, device_count: u32) -> Result<Loaded> {
+        let mut loaded = Loaded {
+            library,
+            kernels: FxHashMap::default(),
+            module: None,
+            globals: Vec::new(),
+            is_refused: false,
+            is_finished: false,
+        };
+        if loaded.library.entries().next().is_none() {
+            return Ok(loaded);
+        }
+        let refusal = match self.backend.load(&loaded.library, registry::is_unified()) {
+            Ok(module) => {
+                loaded.module = Some(module);
+                match self.start(&mut loaded, device_count) {
+                    Ok(()) => return Ok(loaded),
+                    Err(error) if error.is_incompatible() => error,
+                    Err(error) => fail!(
+                        "cannot start {} on device {}: {error}",
+                        loaded.library.name(),
+                        self.number
+                    ),
+                }
+            }
+            Err(error) => error,
+        };
+        loaded
+            .library
+            .announce_fallback(&format_args!("on device {}, {refusal}", self.number));
+        (loaded.module, loaded.is_refused) = (None, true);
+        Ok(loaded)
     }
 
     fn start(&self, loaded: &mut Loaded, device_count: u32) -> Result {
@@ -146,7 +158,7 @@ impl Device {
         queue.synchronize()?;
         module.start(library, self.number, device_count)?;
         for (entry, address) in variables {
-            // SAFETY: `unload` forgets the name before the library goes.
+            // SAFETY: `forget` drops the name before a construct can find the library gone.
             let name = unsafe { Name::new(entry.name().as_ptr()) };
             let host = entry.address..entry.address + entry.size;
             // Several libraries may share one variable. The first one's copy is the mapped one.
@@ -179,7 +191,15 @@ impl Device {
         queue.synchronize()
     }
 
-    fn finish(&self, loaded: &mut Loaded) {
+    /// Runs a library's device destructors, if it is loaded here.
+    pub fn run_destructors(&self, library: &Arc<Library>) {
+        let mut libraries = lock(&self.libraries);
+        let Some(loaded) = libraries
+            .iter_mut()
+            .find(|loaded| Arc::ptr_eq(&loaded.library, library))
+        else {
+            return;
+        };
         let Some(module) = loaded.module.as_ref().filter(|_| !loaded.is_finished) else {
             return;
         };
@@ -202,51 +222,30 @@ impl Device {
         }
     }
 
-    pub fn run_destructors(&self, library: &Arc<Library>) {
-        let mut code = lock(&self.code);
-        if let Some(loaded) = code
-            .libraries
-            .iter_mut()
-            .find(|loaded| Arc::ptr_eq(&loaded.library, library))
-        {
-            self.finish(loaded);
-        }
-    }
-
-    pub fn unload(&self, library: &Arc<Library>) {
-        let mut code = lock(&self.code);
-        let Some(position) = code
-            .libraries
-            .iter()
-            .position(|loaded| Arc::ptr_eq(&loaded.library, library))
-        else {
-            return;
-        };
-        let mut loaded = code.libraries.remove(position);
-        self.finish(&mut loaded);
+    /// Takes out of the table all that points into a library which has gone.
+    fn forget(&self, gone: &Loaded) {
         self.mappings.with_table(|table| {
-            for &global in &loaded.globals {
+            for &global in &gone.globals {
                 if let Some(slot) = table.find(global, 1) {
                     table.remove(slot);
                 }
             }
-            table.forget_names(&library.extent);
+            table.forget_names(&gone.library.extent);
         });
-        code.retired.push(loaded);
     }
 
     /// The kernel for the host address `id`, or `None` if its library cannot run here.
     /// It lives until the program has closed that library.
     #[cold]
     pub fn kernel(&self, id: usize) -> Result<Option<&'static Kernel>> {
-        let mut code = lock(&self.code);
+        let mut libraries = lock(&self.libraries);
         let mut is_known = false;
         for Loaded {
             library,
             kernels,
             module,
             ..
-        } in &mut code.libraries
+        } in libraries.iter_mut()
         {
             let Some(name) = library.kernel_name(id) else {
                 continue;
@@ -254,12 +253,10 @@ impl Device {
             is_known = true;
             if let Some(module) = module {
                 let kernel: &Kernel = match kernels.entry(id) {
-                    std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-                    std::collections::hash_map::Entry::Vacant(place) => {
-                        place.insert(Box::new(module.kernel(name)?))
-                    }
+                    Slot::Occupied(known) => known.into_mut(),
+                    Slot::Vacant(place) => place.insert(Box::new(module.kernel(name)?)),
                 };
-                // SAFETY: the box is dropped only after its library has unregistered.
+                // SAFETY: the box is dropped only after its library has gone from memory.
                 return Ok(Some(unsafe { &*std::ptr::from_ref(kernel) }));
             }
         }

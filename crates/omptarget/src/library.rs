@@ -14,14 +14,22 @@ use crate::abi::{self, BinaryDescriptor, Entry, EntryKind};
 use crate::failure::{report, warn};
 use crate::settings::{Policy, policy};
 
+/// A library unregisters both on `dlclose` and when the process exits. In the second case other
+/// threads and later exit handlers may still run its regions. The two cannot be told apart at the
+/// time, so a *closed* library stays loaded until it is seen to be gone from memory.
 pub struct Library {
     descriptor: usize,
     /// Its addresses in this process.
     pub extent: Range<usize>,
     /// Empty for the executable.
     path: String,
+    /// Whether it is the executable's own data, and so is never unmapped.
+    pub is_permanent: bool,
     kernels: OnceLock<FxHashMap<usize, Entry<'static>>>,
     is_announced: AtomicBool,
+    is_closed: AtomicBool,
+    /// Whether another has registered at its addresses since it closed.
+    is_replaced: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -34,30 +42,57 @@ pub struct Image<'a> {
 
 impl Library {
     /// # Safety
-    /// The descriptor is a compiler's. Once it is unregistered, images and entries are not read.
+    /// The descriptor is a compiler's. Once the library is closed, its images and entries are
+    /// read only for a region that is running from it.
     pub unsafe fn new(descriptor: *const BinaryDescriptor) -> Self {
         let (extent, path) =
             loaded_object_at(descriptor as usize).unwrap_or((0..0, "a library".to_owned()));
-        Self {
+        let mut library = Self {
             descriptor: descriptor as usize,
             extent,
             path,
+            is_permanent: false,
             kernels: OnceLock::new(),
             is_announced: AtomicBool::new(false),
-        }
+            is_closed: AtomicBool::new(false),
+            is_replaced: AtomicBool::new(false),
+        };
+        let is_inside = |image: Image<'_>| library.extent.contains(&image.bytes.as_ptr().addr());
+        library.is_permanent = library.path.is_empty() && library.images().all(is_inside);
+        library
     }
 
     pub fn is(&self, descriptor: *const BinaryDescriptor) -> bool {
         self.descriptor == descriptor as usize
     }
 
-    pub fn is_executable(&self) -> bool {
-        self.path.is_empty()
+    pub fn close(&self) {
+        self.is_closed.store(true, Ordering::Release);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Acquire)
+    }
+
+    /// Notes a new library, which may be this one opened again.
+    pub fn make_way_for(&self, new: &Self) {
+        if self.is_closed() && self.extent.contains(&new.descriptor) {
+            self.is_replaced.store(true, Ordering::Release);
+        }
+    }
+
+    pub fn is_gone(&self) -> bool {
+        let is_mapped = || {
+            loaded_object_at(self.descriptor)
+                .is_some_and(|(extent, path)| extent == self.extent && path == self.path)
+        };
+        self.is_closed()
+            && (self.is_replaced.load(Ordering::Acquire) || self.path.is_empty() || !is_mapped())
     }
 
     /// What messages call it.
     pub fn name(&self) -> &str {
-        if self.is_executable() {
+        if self.path.is_empty() {
             "the program"
         } else {
             &self.path
@@ -105,6 +140,9 @@ impl Library {
 
     /// The name of the kernel that the program refers to by the host address `id`.
     pub fn kernel_name(&self, id: usize) -> Option<&CStr> {
+        if self.is_closed() && !self.extent.contains(&id) {
+            return None;
+        }
         let kernels = self.kernels.get_or_init(|| {
             // SAFETY: this is the compiler's table.
             let entries = unsafe { abi::entries(self.entry_table()) };

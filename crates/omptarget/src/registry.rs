@@ -4,7 +4,7 @@
 //! device when it is first used.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 
 use omprtl_amdgpu::sync::lock;
 use omprtl_amdgpu::{ErrorKind, Runtime, log};
@@ -29,6 +29,7 @@ static UNIFIED: AtomicBool = AtomicBool::new(false);
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     libraries: Vec::new(),
     unexamined: Vec::new(),
+    closed: Vec::new(),
     numbered: Vec::new(),
     requirements: None,
     silent_reason: None,
@@ -38,6 +39,8 @@ struct Registry {
     libraries: Vec<Arc<Library>>,
     /// Those for which no devices have been sought yet.
     unexamined: Vec<Arc<Library>>,
+    /// Those that have unregistered, while a device still holds them.
+    closed: Vec<Weak<Library>>,
     /// By device number. A later library can only add to the end.
     numbered: Vec<Hardware>,
     requirements: Option<u64>,
@@ -57,7 +60,6 @@ pub fn epoch() -> u64 {
 }
 
 /// Whether the program requires unified shared memory.
-#[inline]
 pub fn is_unified() -> bool {
     UNIFIED.load(Ordering::Relaxed)
 }
@@ -104,6 +106,9 @@ pub unsafe fn register(descriptor: *const BinaryDescriptor) {
         }
     }
     let mut registry = lock(&REGISTRY);
+    for closed in registry.closed.iter().filter_map(Weak::upgrade) {
+        closed.make_way_for(&library);
+    }
     registry.libraries.push(Arc::clone(&library));
     registry.unexamined.push(library);
     EPOCH.fetch_add(1, Ordering::AcqRel);
@@ -122,17 +127,19 @@ pub fn unregister(descriptor: *const BinaryDescriptor) {
     else {
         return;
     };
-    if registry.libraries[position].is_executable() {
-        // It stays usable for threads and destructors that run until the process ends.
-        let library = Arc::clone(&registry.libraries[position]);
-        drop(registry);
-        return started_devices().for_each(|device| device.run_destructors(&library));
+    let library = Arc::clone(&registry.libraries[position]);
+    // The executable stays as it is, for threads and destructors that run until the process ends.
+    if !library.is_permanent {
+        registry.libraries.remove(position);
+        registry.unexamined.retain(|other| !other.is(descriptor));
+        registry.closed.retain(|closed| closed.strong_count() != 0);
+        registry.closed.push(Arc::downgrade(&library));
+        library.close();
+        EPOCH.fetch_add(1, Ordering::AcqRel);
     }
-    let library = registry.libraries.remove(position);
-    registry.unexamined.retain(|other| !other.is(descriptor));
     drop(registry);
-    started_devices().for_each(|device| device.unload(&library));
-    EPOCH.fetch_add(1, Ordering::AcqRel);
+    // Each device also finishes any loading of the library before this returns.
+    started_devices().for_each(|device| device.run_destructors(&library));
 }
 
 /// Takes the `requires` clauses of one compilation unit.
@@ -170,47 +177,50 @@ pub fn device_count() -> usize {
 #[cold]
 fn examine_new_libraries() {
     let enabled = policy() != Policy::Disabled;
-    if enabled
-        && lock(&REGISTRY)
+    let needs_hsa = || {
+        lock(&REGISTRY)
             .unexamined
             .iter()
             .any(|library| library.has_gpu_code())
-    {
-        // This opens a library, so it must not hold the lock that a `dlopen` on another thread needs.
+    };
+    if enabled && needs_hsa() {
+        // HSA opens libraries as it starts, so this must not hold a lock that `dlopen` needs.
         let _ = Runtime::peek(|_| ());
     }
     let mut registry = lock(&REGISTRY);
-    let epoch = epoch();
-    for library in std::mem::take(&mut registry.unexamined)
-        .iter()
-        .filter(|_| enabled)
-    {
-        let mut usable = Vec::new();
-        let refusal = library
-            .has_gpu_code()
-            .then(|| registry.find_gpus(library, &mut usable))
-            .flatten();
-        if backend::choose_host_image(library).is_some() {
-            usable.extend((0..backend::HOST_DEVICE_COUNT).map(Hardware::Host));
-        }
-        match refusal.or_else(|| {
-            library
-                .describe_foreign_image()
-                .filter(|_| usable.is_empty())
-        }) {
-            Some(reason) if usable.is_empty() => library.announce_fallback(&reason),
-            Some(reason) => warn(format_args!(
-                "{} does not use every GPU: {reason}",
-                library.name()
-            )),
-            None => {}
-        }
-        registry.number(usable);
+    let unexamined = std::mem::take(&mut registry.unexamined);
+    if enabled {
+        unexamined
+            .iter()
+            .for_each(|library| registry.examine(library));
     }
-    EXAMINED_EPOCH.store(epoch, Ordering::Release);
+    EXAMINED_EPOCH.store(epoch(), Ordering::Release);
 }
 
 impl Registry {
+    /// Numbers the devices that can run the library, and tells the user of any that cannot.
+    fn examine(&mut self, library: &Library) {
+        let mut usable = Vec::new();
+        let mut refusal = None;
+        if library.has_gpu_code() {
+            refusal = self.find_gpus(library, &mut usable);
+        }
+        if backend::choose_host_image(library).is_some() {
+            usable.extend((0..backend::HOST_DEVICE_COUNT).map(Hardware::Host));
+        }
+        if usable.is_empty() {
+            if let Some(reason) = refusal.or_else(|| library.describe_foreign_image()) {
+                library.announce_fallback(&reason);
+            }
+        } else if let Some(reason) = refusal {
+            warn(format_args!(
+                "{} does not use every GPU: {reason}",
+                library.name()
+            ));
+        }
+        self.number(usable);
+    }
+
     fn number(&mut self, devices: impl IntoIterator<Item = Hardware>) {
         for hardware in devices {
             if !self.numbered.contains(&hardware) && self.numbered.len() < MAX_DEVICES {
@@ -290,7 +300,7 @@ fn prepare(number: i64) -> Result<Option<&'static Device>> {
             place.get_or_init(|| Box::leak(Box::new(Device::new(number as u32, backend))))
         }
     };
-    Ok(device.load_new_libraries(count as u32)?.then_some(device))
+    Ok(device.update_libraries(count as u32)?.then_some(device))
 }
 
 /// The device that a construct runs on, or `None` if its host version is to run.

@@ -76,7 +76,7 @@ impl Module {
     pub fn load(device: &'static Device, library: &Library, unified: bool) -> Result<Self> {
         let bytes = choose_image(library, device, unified)?;
         // A module outlives `dlclose`, so it can borrow only from the executable.
-        let image = if library.is_executable() {
+        let image = if library.is_permanent {
             // SAFETY: the executable is mapped for ever.
             Cow::Borrowed(unsafe { &*std::ptr::from_ref(bytes) })
         } else {

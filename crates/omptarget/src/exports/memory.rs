@@ -9,7 +9,7 @@ use super::devices::{answer, device};
 use crate::backend::Backend;
 use crate::failure::{Result, fail};
 use crate::mapping::Storage;
-use crate::registry;
+
 use crate::source::Name;
 
 pub(super) const FAILURE: c_int = -1;
@@ -170,8 +170,7 @@ pub extern "C" fn omp_target_is_accessible(
     number: c_int,
 ) -> c_int {
     answer("omp_target_is_accessible", 0, || {
-        let reaches = device(number)?
-            .is_none_or(|device| registry::is_unified() && device.backend.reaches_host_memory());
+        let reaches = device(number)?.is_none_or(|device| device.backend.reaches_host_memory());
         Ok((reaches && !address.is_null()).into())
     })
 }
