@@ -85,8 +85,19 @@ impl DataConstruct {
         list: &MapList,
         nowait: bool,
     ) -> Option<Box<Construct>> {
-        let mut construct =
-            Construct::new(registry::device_for_construct(device, location)?, location);
+        let device = registry::device_for_construct(device, location)?;
+        Some(self.start_on(device, location, list, nowait))
+    }
+
+    #[inline(always)]
+    pub fn start_on(
+        self,
+        device: &'static Device,
+        location: Location,
+        list: &MapList,
+        nowait: bool,
+    ) -> Box<Construct> {
+        let mut construct = Construct::new(device, location);
         if construct.info.wants(info::ARGUMENTS) {
             construct
                 .info
@@ -97,7 +108,7 @@ impl DataConstruct {
         construct.check(planned);
         let started = construct.start_copies(self);
         construct.check(started);
-        Some(construct)
+        construct
     }
 
     /// Runs the construct. With `nowait`, compilers have put it in a task already. Entering and

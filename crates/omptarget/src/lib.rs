@@ -12,6 +12,8 @@ mod exports;
 mod failure;
 mod fault;
 mod info;
+#[cfg(all(test, feature = "loom"))]
+mod interleavings;
 mod libomp;
 mod library;
 mod mapping;

@@ -77,7 +77,7 @@ impl Region {
     }
 
     #[inline(always)]
-    fn launch(&self, construct: &mut Construct, kernel: &'static Kernel) -> Result {
+    pub fn launch(&self, construct: &mut Construct, kernel: &'static Kernel) -> Result {
         if construct.info.wants(info::ARGUMENTS) {
             construct
                 .info

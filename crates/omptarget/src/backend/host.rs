@@ -125,6 +125,15 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    #[cfg(all(test, feature = "loom"))]
+    pub fn from_function(function: unsafe extern "C" fn(*mut u32, usize)) -> Self {
+        Self {
+            address: function as usize as u64,
+            name: String::new(),
+            takes_launch_environment: false,
+        }
+    }
+
     /// # Safety
     /// The arguments are those that the compiler meant for the kernel.
     #[inline(never)]

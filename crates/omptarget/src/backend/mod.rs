@@ -1,7 +1,7 @@
 //! The two kinds of device: an AMD GPU, through the plugin's core, and the host itself.
 
 mod gpu;
-mod host;
+pub mod host;
 
 use std::ffi::CStr;
 use std::ptr;
@@ -204,6 +204,8 @@ impl Queue {
 
     #[inline(always)]
     fn stream_for(&mut self, name: Name) -> Result<Option<&mut omprtl_amdgpu::Stream>> {
+        #[cfg(all(test, feature = "loom"))]
+        crate::interleavings::let_others_run();
         let mut stream = self.stream()?;
         if let Some(stream) = &mut stream {
             stream.label_copies(|| name.known());

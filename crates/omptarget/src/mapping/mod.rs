@@ -17,9 +17,12 @@ mod tests;
 mod update;
 
 use std::ops::Range;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::PoisonError;
+#[cfg(not(all(test, feature = "loom")))]
+use std::sync::{Condvar, Mutex, MutexGuard};
 
-use omprtl_amdgpu::sync::lock;
+#[cfg(all(test, feature = "loom"))]
+use loom::sync::{Condvar, Mutex, MutexGuard};
 
 pub use mapper::Components;
 use table::{Attachment, Count, Lookup, Slot, Ticket};
@@ -131,6 +134,11 @@ pub struct Visit<'a> {
 }
 
 impl Mappings {
+    #[inline(always)]
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Starts a phase. The plan's ticket in flight, if any, has landed by now.
     #[inline(always)]
     pub fn visit<'a>(
@@ -140,7 +148,7 @@ impl Mappings {
         info: Info,
         unified: bool,
     ) -> Visit<'a> {
-        let mut state = lock(&self.state);
+        let mut state = self.lock();
         if let Some(ticket) = plan.in_flight.take() {
             if let Some(position) = state.in_flight.iter().position(|&other| other == ticket) {
                 state.in_flight.swap_remove(position);
@@ -164,7 +172,7 @@ impl Mappings {
     }
 
     pub fn with_table<T>(&self, action: impl FnOnce(&mut Table) -> T) -> T {
-        action(&mut lock(&self.state).table)
+        action(&mut self.lock().table)
     }
 
     /// Adds a mapping with an infinite count. Adding the same one again changes nothing.
@@ -175,7 +183,7 @@ impl Mappings {
         name: Name,
         storage: Storage,
     ) -> Result {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.lock();
         match state.table.lookup(host.start, host.len()) {
             Lookup::Absent(place) => {
                 state.last_ticket += 1;
@@ -247,14 +255,12 @@ impl Visit<'_> {
         fn wait(mut state: MutexGuard<'_, State>, landed: &Condvar, tickets: &mut Vec<Ticket>) {
             state.contention = 256;
             state.waiters += 1;
-            let is_pending = |state: &mut State| {
-                tickets
-                    .iter()
-                    .any(|ticket| state.in_flight.contains(ticket))
-            };
-            state = landed
-                .wait_while(state, is_pending)
-                .unwrap_or_else(PoisonError::into_inner);
+            while tickets
+                .iter()
+                .any(|ticket| state.in_flight.contains(ticket))
+            {
+                state = landed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            }
             state.waiters -= 1;
             tickets.clear();
         }
