@@ -7,15 +7,19 @@ foreach(source
     reduction_operators.c reduction_many_teams.c reduction_declared.c
     generic_mode.c geometry.c schedules.c synchronisation.c team_memory.c dynamic_team_memory.c
     recursion.c private_arrays.c globals.c link.c constructors.cpp classes.cpp lambdas.cpp
-    firstprivate.c large_copies.c map_counts.c map_hold.c map_members.c map_pointers.c mappers.c
+    large_copies.c map_counts.c map_hold.c map_members.c map_pointers.c mappers.c
     update_strided.c device_pointers.c target_memory.c
     conditional.c nowait.c host_threads.c)
   matrix(${source})
 endforeach()
 
-matrix(allocators.c EXCEPT llvm16)
 matrix(two_devices.c DEVICE_COUNT 2)
-matrix(unified_memory.c XNACK)
+# libomptarget 18 does not see clang 19's `requires`.
+matrix(unified_memory.c XNACK EXCEPT plugin18)
+# LLVM frees its buffer of small firstprivate values before a delayed copy has read it.
+matrix(firstprivate.c EXCEPT /llvm)
+# LLVM 16's plugin has no shared memory.
+matrix(allocators.c EXCEPT llvm16)
 
 # LLVM 16 lacks these features.
 foreach(source bare_kernel.c clock.c critical.c dynamic_schedules.c device_heap.c indirect.c interop.c target_memory_async.c)

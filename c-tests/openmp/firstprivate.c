@@ -11,8 +11,7 @@ int main(void) {
     char tag;
     double weight;
   } record = {'x', 8};
-  // If the small ones total under 48 bytes, LLVM's runtime may copy them from a dead stack frame.
-  int small[30] = {1, 2, 3}, large[400] = {[399] = 17};
+  int small[3] = {1, 2, 3}, large[400] = {[399] = 17};
 #pragma omp target firstprivate(record, small, large) map(from : total, ran_on_device)
   {
     total = c + s + l + (double)f + d + record.tag + record.weight + small[2] + large[396 - c];
