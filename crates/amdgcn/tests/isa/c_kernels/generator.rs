@@ -119,8 +119,8 @@ impl Generator {
                 "T" => self.expression(ty, depth),
                 "I" => self.expression(integer, depth),
                 "O" => self.fill("((@)($T ^ UNIFORM(@, $N)))", ty, depth),
-                // clang loses the sign of a zero f32 product that is converted to f16.
-                "F" => self.fill("((@)($T + 0))", float, depth),
+                // Fusing an f32 product with its conversion to f16, clang loses the sign of zero.
+                "F" => self.fill("canonical_@($T)", float, depth),
                 "C" => self.condition(depth),
                 _ => self.rng.u32(..32).to_string(),
             };

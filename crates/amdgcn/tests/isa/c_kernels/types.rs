@@ -75,8 +75,9 @@ impl Type {
     }
 
     pub fn random_literal(self, rng: &mut Rng) -> String {
+        // No +0, as clang 19 turns `0.0 - x` into `-x`.
         const FLOATS: [&str; 10] = [
-            "0.0",
+            "-0.0",
             "0.5",
             "1.0",
             "-1.0",
