@@ -61,6 +61,7 @@ const FLOAT_CONDITIONS: &[&str] = &[
 
 /// A kernel's source, and for each row from [`FIRST_TRACE`] on, the statement that fills it.
 pub struct Kernel {
+    pub seed: u64,
     pub name: String,
     pub source: String,
     pub traces: Vec<String>,
@@ -71,6 +72,7 @@ pub fn generate(seed: u64) -> Kernel {
     let mut generator = Generator {
         rng: Rng::with_seed(seed),
         kernel: Kernel {
+            seed,
             name: name.clone(),
             source: String::new(),
             traces: Vec::new(),

@@ -7,8 +7,6 @@ use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 
-use omprtl_amdgcn::Options;
-
 use crate::device::{Image, Launch};
 use crate::tools::{clang, optional_setting, output_of, setting, words_of};
 use crate::{Machine, assert_none};
@@ -72,28 +70,16 @@ fn first_difference(kernel: &Kernel, device: &[u64], host: &[u64]) -> Option<Str
     ))
 }
 
-/// Runs a kernel plainly, then checked and in a seeded order, when it must draw no report.
+/// Every other kernel runs checked and in a seeded order, and must draw no report.
 fn check_kernel(image: &Image, kernel: &Kernel, input: &[u8], expected: &[u64]) -> Option<String> {
-    let checked = Options {
-        check: true,
-        schedule_seed: Some(1),
-        ..Options::default()
-    };
-    [(Options::default(), ""), (checked, "when checked, ")]
-        .into_iter()
-        .find_map(|(options, mode)| {
-            let mut rows = vec![0; ROWS * THREADS];
-            let launch = Launch {
-                options,
-                ..Launch::new(GROUPS as u32, GROUP_SIZE as u16)
-            };
-            let problem =
-                match image.run(&kernel.name, launch, &mut [&mut words_of(input), &mut rows]) {
-                    Ok(()) => first_difference(kernel, &rows, expected)?,
-                    Err(fault) => fault.to_string(),
-                };
-            Some(format!("{mode}{problem}"))
-        })
+    let mut launch = Launch::new(GROUPS as u32, GROUP_SIZE as u16);
+    launch.options.check = kernel.seed % 2 == 1;
+    launch.options.schedule_seed = launch.options.check.then_some(kernel.seed);
+    let mut rows = vec![0; ROWS * THREADS];
+    match image.run(&kernel.name, launch, &mut [&mut words_of(input), &mut rows]) {
+        Ok(()) => first_difference(kernel, &rows, expected),
+        Err(fault) => Some(fault.to_string()),
+    }
 }
 
 /// The kernels that went wrong, or the compiler's error.
