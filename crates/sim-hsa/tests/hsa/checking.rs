@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::support::{SCRATCH, SOURCES, built, on_simulator, output_of, reports};
+use crate::support::{SCRATCH, SOURCES, on_simulator, output_of, reports};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
@@ -19,26 +19,28 @@ fn with_toolchain(script: &str) -> Command {
 
 /// Holds our libomptarget and LLVM's libomp.
 static RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
-    let profile = if cfg!(debug_assertions) {
-        "dev"
-    } else {
-        "release"
-    };
-    // Cargo does not let a test depend on a package that is only a static library.
-    output_of(Command::new(env!("CARGO")).current_dir(ROOT).args([
-        "build",
-        "-p",
-        "omprtl-omptarget",
-        "--profile",
-        profile,
-    ]));
+    // Cargo does not let a test depend on a package that is only a static library. This build has
+    // its own directory, or it would replace libraries that other packages' tests are yet to use.
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("sim-hsa-runtime");
+    output_of(
+        Command::new(env!("CARGO"))
+            .current_dir(ROOT)
+            .args([
+                "build",
+                "--offline",
+                "-p",
+                "omprtl-omptarget",
+                "--target-dir",
+            ])
+            .arg(&target),
+    );
     let directory = SCRATCH.join("runtime");
     let link = r#"need_llvm 19 && mkdir "$2" && ln -s "$OMPRTL_TOOLCHAIN/llvm-19/lib/libomp.so.5" "$2" &&
         cc -shared -o "$2/libomptarget.so.19.1" -Wl,--whole-archive "$1" -Wl,--no-whole-archive \
             -Wl,--gc-sections,--version-script="$0/crates/omptarget/exports.map""#;
     output_of(
         with_toolchain(link)
-            .arg(built("../libomptarget.a"))
+            .arg(target.join("debug/libomptarget.a"))
             .arg(&directory),
     );
     directory
