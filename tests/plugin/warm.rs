@@ -176,3 +176,44 @@ fn a_region_waits_once_whatever_its_size() {
         );
     });
 }
+
+fn resident_pages() -> u64 {
+    let statistics = std::fs::read_to_string("/proc/self/statm").unwrap();
+    statistics.split(' ').nth(1).unwrap().parse().unwrap()
+}
+
+/// `OMPRTL_SOAK_LAUNCHES=10000000` makes this the full soak.
+#[test]
+fn memory_stays_flat_over_many_launches() {
+    isolated(&[("OMPRTL_SIM_MODE", "instant")], || {
+        let launches =
+            std::env::var("OMPRTL_SOAK_LAUNCHES").map_or(100_000, |count| count.parse().unwrap());
+        let (step, event) = (
+            kernels(0).kernel("step").unwrap(),
+            omprtl_amdgpu::Event::default(),
+        );
+        let run = |launches: u64| {
+            for _ in 0..launches / 500 {
+                let mut stream = device(0).stream().unwrap();
+                let value = upload(&mut stream, &[0]);
+                for _ in 0..500 {
+                    launch(&mut stream, &step, &[value, 0], line(1, 1)).unwrap();
+                    stream.record(&event);
+                }
+                download(&mut stream, value, 1);
+                device(0).free(value).unwrap();
+            }
+            (
+                resident_pages(),
+                counter("live_signals"),
+                counter("live_allocations"),
+            )
+        };
+        let (before, after) = (run(5000), run(launches));
+        assert_eq!(counter("dispatches"), 5000 + launches);
+        assert!(
+            after.0 <= before.0 + 16 && (after.1, after.2) == (before.1, before.2),
+            "{before:?} {after:?}"
+        );
+    });
+}
