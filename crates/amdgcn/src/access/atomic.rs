@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::Pointer;
-use super::lanes::{Visitor, each_lane};
+use super::lanes::{Visitor, each_lane, visit_within};
+use super::sums::Sums;
 use crate::alu;
-use crate::gang::{BLOCK, Bits, Gang, Mask, Slot};
+use crate::gang::{BLOCK, Gang, Mask, Slot};
 use crate::isa::{AtomicOp, Type};
 use crate::step::{Detail, Flow, Group, Handler, Step};
 use crate::{Access, AccessKind, FaultKind};
@@ -77,7 +78,7 @@ impl<C: Cell, const ADDS: bool> Visitor for Update<'_, C, ADDS> {
     const RESULTS: usize = C::DWORDS;
 
     #[inline(always)]
-    fn lane(&self, gang: &mut Gang, lane: usize, host: *mut u8) {
+    fn lane(&mut self, gang: &mut Gang, lane: usize, host: *mut u8) {
         let [x, y] = self.0.mask_dst.map(|data| operand::<C>(gang, data, lane));
         // SAFETY: a visitor is given valid addresses. `misaligned_lane` has found them aligned, and
         // device and host addresses agree in their low bits.
@@ -96,8 +97,8 @@ fn misaligned_lane(gang: &mut Gang, step: &Step, size: u32) -> Option<(usize, u6
     let rows = Pointer::of(step).fill_rows(gang);
     gang.exec().blocks().find_map(|(block, bits)| {
         let addresses = rows.addresses(gang, block);
-        let lane = Bits(addresses.misaligned(size) & bits).next()?;
-        Some((block * BLOCK + lane, addresses.at(lane)))
+        let lane = addresses.misaligned(gang, bits, size)?;
+        Some((block * BLOCK + lane, addresses.at(gang, lane)))
     })
 }
 
@@ -111,7 +112,24 @@ fn run<C: Cell, const ADDS: bool>(gang: &mut Gang, step: &Step, group: &mut Grou
     for data in step.mask_dst.into_iter().filter(|&data| data != Slot::ZERO) {
         (0..C::DWORDS).for_each(|dword| gang.fill_row(data.index() + dword));
     }
-    each_lane(gang, step, group, &Update::<C, ADDS>(step, PhantomData))
+    each_lane(gang, step, group, &mut Update::<C, ADDS>(step, PhantomData))
+}
+
+struct Sum<'a, C>(&'a mut Sums, Slot, PhantomData<C>);
+
+impl<C: Cell> Visitor for Sum<'_, C> {
+    const SIZE: u32 = 4 * C::DWORDS as u32;
+    const KIND: AccessKind = AccessKind::Atomic;
+    const RESULTS: usize = 0;
+
+    #[inline(always)]
+    fn lane(&mut self, gang: &mut Gang, lane: usize, host: *mut u8) {
+        // SAFETY: the address is valid and aligned, and its window is kept until the sums are flushed.
+        unsafe {
+            self.0
+                .add(host, Self::SIZE, operand::<C>(gang, self.1, lane))
+        };
+    }
 }
 
 /// An integer addition whose result is unused, and so can be held back.
@@ -122,7 +140,7 @@ fn sum<C: Cell>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
     let mut left = exec;
     for (block, bits) in exec.blocks() {
         let addresses = rows.addresses(gang, block);
-        let address = addresses.at(bits.trailing_zeros() as usize);
+        let address = addresses.at(gang, bits.trailing_zeros() as usize);
         if let Some((window, sums)) = group.spaces.sums(
             step.pc,
             Access {
@@ -130,16 +148,10 @@ fn sum<C: Cell>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
                 size,
                 kind,
             },
-        ) && addresses.misaligned(size) & bits == 0
-            && let Some(within) = addresses.offsets_in(&window, size, bits)
+        ) && addresses.misaligned(gang, bits, size).is_none()
         {
-            let host = window.host(window.start, 0);
-            for lane in Bits(bits) {
-                let addend = operand::<C>(gang, data, block * BLOCK + lane % BLOCK);
-                // SAFETY: the window allows the aligned access, and is kept until the sums are flushed.
-                unsafe { sums.add(host.wrapping_add(within.at(lane)), size, addend) };
-            }
-            left.0[block] = 0;
+            let mut sum = Sum::<C>(sums, data, PhantomData);
+            left.0[block] = visit_within(gang, &window, addresses, (block, bits), &mut sum);
         }
     }
     if left == Mask::NONE {

@@ -1,7 +1,8 @@
 //! Walks over the lanes of an access, finding the host address of each.
 
-use super::Pointer;
-use crate::gang::{BLOCK, Bits, Gang, MAX_LANES};
+use super::Window;
+use super::pointer::{Addresses, Pointer};
+use crate::gang::{BLOCK, BLOCKS, Bits, Gang, MAX_LANES, Shape};
 use crate::step::{Flow, Group, Step};
 use crate::{Access, AccessKind};
 
@@ -13,15 +14,21 @@ pub trait Visitor {
     /// The registers from the step's destination that it writes.
     const RESULTS: usize;
 
-    fn lane(&self, gang: &mut Gang, lane: usize, host: *mut u8);
+    fn lane(&mut self, gang: &mut Gang, lane: usize, host: *mut u8);
 
     /// A whole block of lanes whose bytes lie side by side.
     #[inline(always)]
-    fn block(&self, gang: &mut Gang, block: usize, host: *mut u8) {
+    fn block(&mut self, gang: &mut Gang, block: usize, host: *mut u8) {
         for lane in 0..BLOCK {
             let host = host.wrapping_add(lane * Self::SIZE as usize);
             self.lane(gang, (block * BLOCK + lane) % MAX_LANES, host);
         }
+    }
+
+    /// A whole block of lanes that all have one address.
+    #[inline(always)]
+    fn repeat(&mut self, gang: &mut Gang, block: usize, host: *mut u8) {
+        (0..BLOCK).for_each(|lane| self.lane(gang, (block * BLOCK + lane) % MAX_LANES, host));
     }
 
     #[inline(always)]
@@ -56,7 +63,7 @@ pub fn regular_run<V: Visitor>(
 
 /// Visits the lanes of a [`regular_run`].
 #[inline(always)]
-pub fn sweep<V: Visitor>(gang: &mut Gang, (first, stride): (*mut u8, isize), visitor: &V) {
+pub fn sweep<V: Visitor>(gang: &mut Gang, (first, stride): (*mut u8, isize), visitor: &mut V) {
     let host = |lane: usize| first.wrapping_offset(lane as isize * stride);
     if stride == V::SIZE as isize {
         (0..gang.lanes() / BLOCK).for_each(|block| visitor.block(gang, block, host(block * BLOCK)));
@@ -67,42 +74,81 @@ pub fn sweep<V: Visitor>(gang: &mut Gang, (first, stride): (*mut u8, isize), vis
 
 /// Visits each active lane, until one faults.
 #[inline(never)]
-pub fn each_lane<V: Visitor>(gang: &mut Gang, step: &Step, group: &mut Group, visitor: &V) -> Flow {
-    let (exec, pointer) = (gang.exec(), Pointer::of(step));
-    let rows = pointer.fill_rows(gang);
-    for dword in 0..V::RESULTS {
-        gang.open_row(step.dst.index() + dword);
+pub fn each_lane<V: Visitor>(
+    gang: &mut Gang,
+    step: &Step,
+    group: &mut Group,
+    visitor: &mut V,
+) -> Flow {
+    let (exec, rows) = (gang.exec(), Pointer::of(step).fill_rows(gang));
+    for row in step.dst.index()..step.dst.index() + V::RESULTS {
+        match gang.is_full() {
+            true => gang.shapes[row] = Shape::IN_ROW,
+            false => gang.open_row(row),
+        }
     }
-    for (block, bits) in exec.blocks() {
+    for (block, mut pending) in exec.blocks() {
         let addresses = rows.addresses(gang, block);
-        let first_workitem = gang.first_workitem as usize + block * BLOCK;
-        let mut pending = bits;
         while let Some(lane) = Bits(pending).next() {
-            let address = addresses.at(lane);
-            let window = match group.spaces.window(step.pc, V::access(address)) {
-                Ok(window) => *window,
+            let window = match group
+                .spaces
+                .window(step.pc, V::access(addresses.at(gang, lane)))
+            {
+                Ok(window) => window,
                 Err(fault) => return group.fail(*fault, block * BLOCK + lane),
             };
-            let stride = window.workitem_stride as usize;
-            if let Some(within) = addresses.offsets_in(&window, V::SIZE, pending) {
-                let host = window.host(window.start, first_workitem);
-                let host = |lane: usize| host.wrapping_add(within.at(lane) + lane * stride);
-                if pending != u32::MAX {
-                    Bits(pending).for_each(|lane| {
-                        visitor.lane(gang, (block * BLOCK + lane) % MAX_LANES, host(lane))
-                    });
-                } else if stride == 0 && within.are_adjacent(V::SIZE) {
-                    visitor.block(gang, block, host(0));
-                } else {
-                    (0..BLOCK)
-                        .for_each(|lane| visitor.lane(gang, block * BLOCK + lane, host(lane)));
-                }
-                break;
-            }
-            let host = window.host(address, first_workitem + lane);
-            visitor.lane(gang, (block * BLOCK + lane) % MAX_LANES, host);
-            pending &= pending - 1;
+            pending = visit_within(gang, window, addresses, (block, pending), visitor);
         }
     }
     Flow::Next
+}
+
+/// Visits a block's `lanes` for as long as the window holds them, as it does the first. Returns
+/// those that are left.
+#[inline(always)]
+pub fn visit_within<V: Visitor>(
+    gang: &mut Gang,
+    window: &Window,
+    addresses: Addresses,
+    (block, lanes): (usize, u32),
+    visitor: &mut V,
+) -> u32 {
+    let (reach, stride) = (
+        window.len - u64::from(V::SIZE),
+        window.workitem_stride as usize,
+    );
+    let host = window.host(window.start, gang.first_workitem as usize + block * BLOCK);
+    let first_lane = block % BLOCKS * BLOCK;
+    if lanes == u32::MAX
+        && stride == 0
+        && let Some(offsets) = addresses.relative_to(gang, window.start)
+    {
+        let first = host.wrapping_add(offsets.without_high(gang, 0) as usize);
+        if offsets.without_high(gang, BLOCK - 1) <= reach && offsets.have_stride(gang, V::SIZE) {
+            visitor.block(gang, block, first);
+        } else if offsets.have_stride(gang, 0) {
+            visitor.repeat(gang, block, first);
+        } else {
+            for lane in 0..BLOCK {
+                let offset = offsets.without_high(gang, lane);
+                if offset > reach {
+                    return u32::MAX << lane;
+                }
+                visitor.lane(gang, first_lane + lane, host.wrapping_add(offset as usize));
+            }
+        }
+        return 0;
+    }
+    for lane in Bits(lanes) {
+        let offset = addresses.at(gang, lane).wrapping_sub(window.start);
+        if offset > reach {
+            return lanes & u32::MAX << lane;
+        }
+        visitor.lane(
+            gang,
+            first_lane + lane % BLOCK,
+            host.wrapping_add(offset as usize + lane * stride),
+        );
+    }
+    0
 }

@@ -1,9 +1,6 @@
 //! The operands of an address, and the addresses that they give.
 
-use std::array::from_fn;
-
-use super::Window;
-use crate::gang::{BLOCK, Gang, Shape, Slot};
+use crate::gang::{BLOCK, BLOCKS, Bits, Gang, Shape, Slot};
 use crate::step::{Handler, Input, Step};
 
 /// `base + offset + (high << 32) + (low + bias) % 2^32`, with a scalar `base`.
@@ -87,29 +84,38 @@ impl Pointer {
         ))
     }
 
-    /// Notes where the lanes' operands are, so that the registers may then be opened for writing.
+    /// Puts the lanes' operands in rows, after which their registers may be opened for writing.
     #[inline(always)]
     pub fn fill_rows(self, gang: &mut Gang) -> PointerRows {
-        let mut uniform = |slot: Slot| {
-            let shape = gang.shapes[slot.index()];
-            if !shape.is_uniform() {
-                gang.fill_row(slot.index());
-            }
-            shape.is_uniform().then_some(shape.first)
-        };
-        PointerRows {
-            low: uniform(self.low),
-            high: uniform(self.high),
+        let (low, high) = (
+            gang.shapes[self.low.index()],
+            gang.shapes[self.high.index()],
+        );
+        let mut rows = PointerRows {
             pointer: self,
+            low_block_mask: BLOCKS - 1,
+        };
+        if low.is_uniform() {
+            (rows.pointer.low, rows.low_block_mask) = (Slot::BROADCAST, 0);
+            *gang.rows[Slot::BROADCAST.index()].block_mut(0) = [low.first; BLOCK];
+        } else {
+            gang.fill_row(self.low.index());
         }
+        if high.is_uniform() {
+            rows.pointer.high = Slot::ZERO;
+            rows.pointer.offset = self.offset.wrapping_add(i64::from(high.first) << 32);
+        } else {
+            gang.fill_row(self.high.index());
+        }
+        rows
     }
 }
 
-/// A pointer whose vector operands are in their rows, unless uniform and given here.
+/// A pointer whose vector operands are in their rows.
 pub struct PointerRows {
     pointer: Pointer,
-    low: Option<u32>,
-    high: Option<u32>,
+    /// Zero if every block's low dwords are the first's.
+    low_block_mask: usize,
 }
 
 impl PointerRows {
@@ -122,88 +128,92 @@ impl PointerRows {
             base,
             offset,
         } = self.pointer;
-        let lanes = |uniform: Option<u32>, slot: Slot| match uniform {
-            Some(value) => [value; BLOCK],
-            None => *gang.rows[slot.index()].block(block),
-        };
-        let low = lanes(self.low, low);
         Addresses {
             origin: base
                 .pair_in(gang, gang.wave_of(block * BLOCK))
                 .wrapping_add_signed(offset),
-            low: from_fn(|lane| low[lane].wrapping_add(bias)),
-            high: lanes(self.high, high),
+            low: (low, block & self.low_block_mask),
+            bias,
+            high: (high != Slot::ZERO).then_some((high, block)),
         }
     }
 }
 
-/// The addresses of a block of lanes.
+/// The addresses of a block of lanes. Each operand is a block of a row.
+#[derive(Clone, Copy)]
 pub struct Addresses {
     origin: u64,
-    low: [u32; BLOCK],
-    high: [u32; BLOCK],
+    low: (Slot, usize),
+    bias: u32,
+    high: Option<(Slot, usize)>,
+}
+
+#[inline(always)]
+fn lanes(gang: &Gang, (slot, block): (Slot, usize)) -> &[u32; BLOCK] {
+    gang.rows[slot.index()].block(block)
+}
+
+/// The OR of `bits` over a block, in a loop that vectorises.
+#[inline(always)]
+fn any(lanes: &[u32; BLOCK], bits: impl Fn(u32, u32) -> u32) -> u32 {
+    (0..BLOCK).fold(0, |any, lane| any | bits(lane as u32, lanes[lane]))
 }
 
 impl Addresses {
     #[inline(always)]
-    pub fn at(&self, lane: usize) -> u64 {
-        let (low, high) = (self.low[lane % BLOCK], self.high[lane % BLOCK]);
-        self.origin
-            .wrapping_add(u64::from(high) << 32 | u64::from(low))
+    pub fn at(&self, gang: &Gang, lane: usize) -> u64 {
+        let high = self.high.map_or(0, |high| lanes(gang, high)[lane % BLOCK]);
+        self.without_high(gang, lane)
+            .wrapping_add(u64::from(high) << 32)
     }
 
-    /// The lanes whose address is not a multiple of `size`.
     #[inline(always)]
-    pub fn misaligned(&self, size: u32) -> u32 {
-        let excess = |lane: usize| self.low[lane].wrapping_add(self.origin as u32) & (size - 1);
-        (0..BLOCK).fold(0, |lanes, lane| {
-            lanes | if excess(lane) != 0 { 1 << lane } else { 0 }
-        })
+    pub fn without_high(&self, gang: &Gang, lane: usize) -> u64 {
+        let low = lanes(gang, self.low)[lane % BLOCK].wrapping_add(self.bias);
+        self.origin.wrapping_add(low.into())
     }
 
-    /// The offsets of `lanes` in a window that holds the first one's `size` bytes, if it holds the
-    /// others' too and they share their upper dword.
+    /// The same addresses less `start`, with no high operand, if all the block's lanes share that.
     #[inline(always)]
-    pub fn offsets_in(&self, window: &Window, size: u32, lanes: u32) -> Option<Offsets<'_>> {
-        let first = lanes.trailing_zeros() as usize % BLOCK;
-        let (offset, low, high) = (
-            self.at(first) - window.start,
-            self.low[first],
-            self.high[first],
-        );
-        let below = offset.min(low.into()) as u32;
-        let above = (window.len - u64::from(size) - offset).min((!low).into()) as u32;
-        let mut strays = 0;
-        for lane in 0..BLOCK * usize::from(!lanes.is_power_of_two()) {
-            let is_outside = self.low[lane].wrapping_sub(low - below) > below + above;
-            strays |= if is_outside | (self.high[lane] != high) {
-                1 << lane
-            } else {
-                0
-            };
+    pub fn relative_to(&self, gang: &Gang, start: u64) -> Option<Self> {
+        let mut origin = self.origin.wrapping_sub(start);
+        if let Some(high) = self.high.map(|high| lanes(gang, high)) {
+            if any(high, |_, lane| lane ^ high[0]) != 0 {
+                return None;
+            }
+            origin = origin.wrapping_add(u64::from(high[0]) << 32);
         }
-        (strays & lanes == 0).then_some(Offsets {
-            base: offset.wrapping_sub(low.into()) as usize,
-            low: &self.low,
+        Some(Self {
+            origin,
+            high: None,
+            ..*self
         })
     }
-}
 
-pub struct Offsets<'a> {
-    base: usize,
-    low: &'a [u32; BLOCK],
-}
-
-impl Offsets<'_> {
+    /// Whether the low operand rises by `stride` from each lane to the next, without wrapping.
     #[inline(always)]
-    pub fn at(&self, lane: usize) -> usize {
-        self.base.wrapping_add(self.low[lane % BLOCK] as usize)
+    pub fn have_stride(&self, gang: &Gang, stride: u32) -> bool {
+        let low = lanes(gang, self.low);
+        let span = self
+            .without_high(gang, BLOCK - 1)
+            .wrapping_sub(self.without_high(gang, 0));
+        span == u64::from(stride) * (BLOCK as u64 - 1)
+            && any(low, |lane, value| {
+                value ^ low[0].wrapping_add(lane * stride)
+            }) == 0
     }
 
+    /// The first of the `active` lanes whose address is not a multiple of `size`.
     #[inline(always)]
-    pub fn are_adjacent(&self, size: u32) -> bool {
-        let gap = |lane: usize| self.low[lane] ^ self.low[0].wrapping_add(lane as u32 * size);
-        self.low[0].checked_add((BLOCK as u32 - 1) * size) == Some(self.low[BLOCK - 1])
-            && (0..BLOCK).fold(0, |gaps, lane| gaps | gap(lane)) == 0
+    pub fn misaligned(&self, gang: &Gang, active: u32, size: u32) -> Option<usize> {
+        let (low, shift) = (
+            lanes(gang, self.low),
+            self.bias.wrapping_add(self.origin as u32),
+        );
+        let excess = |value: u32| value.wrapping_add(shift) & (size - 1);
+        if any(low, |_, value| excess(value)) == 0 {
+            return None;
+        }
+        Bits(active).find(|&lane| excess(low[lane % BLOCK]) != 0)
     }
 }

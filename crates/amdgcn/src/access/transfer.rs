@@ -78,7 +78,7 @@ impl<const N: usize, E: Element<N>> Visitor for Load<N, E> {
     const RESULTS: usize = N;
 
     #[inline(always)]
-    fn lane(&self, gang: &mut Gang, lane: usize, host: *mut u8) {
+    fn lane(&mut self, gang: &mut Gang, lane: usize, host: *mut u8) {
         // SAFETY: a visitor is given valid addresses.
         let dwords = unsafe { host.cast::<E>().read_unaligned() }.to_dwords();
         for (row, dword) in rows::<N>(gang, self.0).iter_mut().zip(dwords) {
@@ -87,7 +87,16 @@ impl<const N: usize, E: Element<N>> Visitor for Load<N, E> {
     }
 
     #[inline(always)]
-    fn block(&self, gang: &mut Gang, block: usize, host: *mut u8) {
+    fn repeat(&mut self, gang: &mut Gang, block: usize, host: *mut u8) {
+        // SAFETY: a visitor is given valid addresses.
+        let dwords = unsafe { host.cast::<E>().read_unaligned() }.to_dwords();
+        for (row, dword) in rows::<N>(gang, self.0).iter_mut().zip(dwords) {
+            *row.block_mut(block) = [dword; BLOCK];
+        }
+    }
+
+    #[inline(always)]
+    fn block(&mut self, gang: &mut Gang, block: usize, host: *mut u8) {
         let rows = rows::<N>(gang, self.0);
         for quad in 0..BLOCK / 4 {
             // SAFETY: a visitor is given valid addresses.
@@ -109,7 +118,7 @@ impl<const N: usize, E: Element<N>> Visitor for Store<N, E> {
     const RESULTS: usize = 0;
 
     #[inline(always)]
-    fn lane(&self, gang: &mut Gang, lane: usize, host: *mut u8) {
+    fn lane(&mut self, gang: &mut Gang, lane: usize, host: *mut u8) {
         let rows = rows::<N>(gang, self.0);
         let value = E::from_dwords(std::array::from_fn(|dword| rows[dword].0[lane]));
         // SAFETY: a visitor is given valid addresses.
@@ -117,7 +126,7 @@ impl<const N: usize, E: Element<N>> Visitor for Store<N, E> {
     }
 
     #[inline(always)]
-    fn block(&self, gang: &mut Gang, block: usize, host: *mut u8) {
+    fn block(&mut self, gang: &mut Gang, block: usize, host: *mut u8) {
         let rows = rows::<N>(gang, self.0);
         for quad in 0..BLOCK / 4 {
             let lanes = std::array::from_fn(|dword| rows[dword].block(block).as_chunks().0[quad]);
@@ -130,7 +139,7 @@ impl<const N: usize, E: Element<N>> Visitor for Store<N, E> {
 
 fn load<const N: usize, E: Element<N>>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
     let dst = step.dst.index();
-    let load = Load::<N, E>(dst, PhantomData);
+    let mut load = Load::<N, E>(dst, PhantomData);
     match regular_run::<Load<N, E>>(gang, step, group) {
         Some((host, 0)) => {
             // SAFETY: a run's addresses are valid.
@@ -139,20 +148,20 @@ fn load<const N: usize, E: Element<N>>(gang: &mut Gang, step: &Step, group: &mut
         }
         Some(run) => {
             gang.shapes[dst..dst + N].fill(Shape::IN_ROW);
-            sweep(gang, run, &load);
+            sweep(gang, run, &mut load);
         }
-        None => return each_lane(gang, step, group, &load),
+        None => return each_lane(gang, step, group, &mut load),
     }
     Flow::Next
 }
 
 fn store<const N: usize, E: Element<N>>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
     let data = step.slots[3].index();
-    let store = Store::<N, E>(data, PhantomData);
+    let mut store = Store::<N, E>(data, PhantomData);
     (data..data + N).for_each(|row| gang.fill_row(row));
     match regular_run::<Store<N, E>>(gang, step, group) {
-        Some(run) => sweep(gang, run, &store),
-        None => return each_lane(gang, step, group, &store),
+        Some(run) => sweep(gang, run, &mut store),
+        None => return each_lane(gang, step, group, &mut store),
     }
     Flow::Next
 }

@@ -43,15 +43,22 @@ impl Sources {
 
 /// What an operation does to sources of which some are strided.
 pub trait Rule: 'static {
+    /// Whether this is integer arithmetic of the kind that computes addresses.
+    const KEEPS_SHAPES: bool = true;
+    /// Whether lanes that differ often give one result, as in extending the sign of an index.
+    const OFTEN_LEVELS: bool = false;
+
     fn trend(sources: &Sources) -> Trend;
 }
 
 macro_rules! rules {
-    ($($(#[$doc:meta])* $name:ident $(<$parameter:ident>)?, |$sources:pat_param| $trend:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident $(<$parameter:ident>)?, $($flag:ident = $value:literal,)? |$sources:pat_param| $trend:expr;)*) => {$(
         $(#[$doc])*
         pub struct $name$(<const $parameter: usize>)?;
 
         impl$(<const $parameter: usize>)? Rule for $name$(<$parameter>)? {
+            $(const $flag: bool = $value;)?
+
             #[inline(always)]
             fn trend($sources: &Sources) -> Trend {
                 $trend
@@ -62,7 +69,7 @@ macro_rules! rules {
 
 rules! {
     /// Nothing is known.
-    Opaque, |_| Trend::Unknown;
+    Opaque, KEEPS_SHAPES = false, |_| Trend::Unknown;
     /// Moves, sums and differences.
     Sum, |_| Trend::Linear;
     /// A sum with a left shift by source `AMOUNT`.
@@ -77,7 +84,7 @@ rules! {
         Trend::Monotone.when(first[0].cmp(&first[1]) == last[0].cmp(&last[1]))
     };
     /// Linear if the bits that are shifted out never change.
-    RightShift, |s| {
+    RightShift, OFTEN_LEVELS = true, |s| {
         if !s.is_uniform(1) {
             Trend::Unknown
         } else if s.strides[0].trailing_zeros() >= s.first[1] as u32 {

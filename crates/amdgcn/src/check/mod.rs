@@ -44,6 +44,8 @@ pub struct Transfer {
     pub registers: Slot,
     /// Whether the old contents of memory matter.
     pub reads: bool,
+    /// Whether the registers hold the result of arithmetic, as far as is known.
+    pub is_computed: bool,
     pub pc: u64,
 }
 
@@ -119,7 +121,7 @@ impl Transfer {
         for (block, bits) in gang.exec().blocks() {
             let (addresses, mut previous) = (rows.addresses(gang, block), None);
             for lane in Bits(bits) {
-                let (access, lane) = (self.at(addresses.at(lane)), block * BLOCK + lane);
+                let (access, lane) = (self.at(addresses.at(gang, lane)), block * BLOCK + lane);
                 // The instruction itself reports a bad address.
                 let Ok(window) = group.spaces.window(self.pc, access) else {
                     return Flow::Next;
@@ -162,6 +164,7 @@ impl Transfer {
             pc: self.pc,
             wave: workitem >> gang.wave_size().trailing_zeros(),
             workitem,
+            is_computed: self.is_computed,
         };
         let data = |dword: usize| gang.lane(self.registers.plus(dword), lane);
         let recorded = group.checker.races.record(touch, data);

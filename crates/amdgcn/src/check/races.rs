@@ -2,7 +2,8 @@
 //!
 //! A barrier orders everything. So does, between the waves that take part, any atomic operation:
 //! locks and the OpenMP runtime's own barriers are built from them. A store of the value that was
-//! just stored is no race, since compiled code often has every thread set the same flag.
+//! just stored is no race, since compiled code often has every thread set the same flag. Nor is
+//! raising a cleared flag to 1 under its readers, which LLVM's device runtime does for tasks.
 
 use crate::{Access, AccessKind};
 
@@ -15,6 +16,8 @@ pub struct Touch {
     pub pc: u64,
     pub wave: usize,
     pub workitem: usize,
+    /// Whether a store's value comes from arithmetic, as a counter's does and a flag's does not.
+    pub is_computed: bool,
 }
 
 /// An access to some bytes of a dword.
@@ -160,6 +163,16 @@ impl Cell {
             .filter(|last| last.time > order.group_start);
         if last.is_some_and(|last| write.bytes & (!last.bytes | self.value ^ value) == 0) {
             self.writers |= 1 << wave;
+            return Ok(());
+        }
+        let was_cleared = |last: &Record| {
+            last.bytes & write.bytes == u32::MAX && !order.is_concurrent(last, wave)
+        };
+        if (self.value, value) == (0, 1)
+            && !write.touch.is_computed
+            && last.is_some_and(|last| last.time != write.time && was_cleared(last))
+        {
+            self.value = value;
             return Ok(());
         }
         let same_instruction = last.filter(|last| last.time == write.time);

@@ -23,7 +23,8 @@ pub struct Stall<'a> {
     rounds: u64,
     /// The round at which the state is next recorded.
     next_look: u64,
-    state: u64,
+    /// Fingerprints of the scalar registers, which are quick to compare, and of everything.
+    state: (u64, u64),
     since: Option<Instant>,
     /// Since when all the dispatch's threads have been stalled.
     stuck_since: Option<Instant>,
@@ -35,7 +36,7 @@ impl<'a> Stall<'a> {
             job,
             rounds: 0,
             next_look: WINDOW,
-            state: 0,
+            state: (0, 0),
             since: None,
             stuck_since: None,
         }
@@ -64,11 +65,12 @@ impl<'a> Stall<'a> {
         }
         // Another work-group may be waiting for these.
         spaces.flush_sums();
-        let state = fingerprint(gangs, spaces);
+        let scalars = fingerprint(gangs, Slot::V0, &[]);
+        let whole = || fingerprint(gangs, Slot::VECTOR_TEMPORARIES, spaces.lds());
         if self.rounds == self.next_look {
-            self.state = state;
+            self.state = (scalars, whole());
             spaces.forget_recent();
-        } else if state == self.state {
+        } else if scalars == self.state.0 && whole() == self.state.1 {
             self.next_look = self.rounds + 1;
             return self.wait() || !spaces.used_global_memory();
         } else if self.rounds == self.next_look + WINDOW {
@@ -104,12 +106,13 @@ impl Drop for Stall<'_> {
     }
 }
 
-fn fingerprint(gangs: &[Box<Gang>], spaces: &Spaces) -> u64 {
+/// A hash of LDS and of the registers below `end`.
+fn fingerprint(gangs: &[Box<Gang>], end: Slot, lds: &[u64]) -> u64 {
     let mut hasher = DefaultHasher::new();
-    spaces.lds().hash(&mut hasher);
+    lds.hash(&mut hasher);
     for gang in gangs {
         gang.waves.pcs.hash(&mut hasher);
-        for slot in (0..Slot::VECTOR_TEMPORARIES.index()).map(|index| Slot::scalar(0).plus(index)) {
+        for slot in (0..end.index()).map(|index| Slot::scalar(0).plus(index)) {
             match gang.shapes[slot.index()] {
                 Shape::IN_ROW => gang.rows[slot.index()].0[..gang.lanes()].hash(&mut hasher),
                 Shape::PER_WAVE => gang.scalars(slot).hash(&mut hasher),

@@ -201,6 +201,7 @@ impl Block {
                 size,
                 registers,
                 reads,
+                is_computed: self.computed.contains(&registers),
                 pc,
             }));
         }

@@ -53,6 +53,7 @@ pub fn block<'a>(
         indexing: None,
         followed: vec![entry],
         branch_targets: Vec::new(),
+        computed: Vec::new(),
     };
     while let Some(pc) = block.next {
         let full = block.executed >= MAX_INSTRUCTIONS;
@@ -85,6 +86,8 @@ struct Block {
     followed: Vec<u64>,
     /// The targets of its conditional branches.
     branch_targets: Vec<u64>,
+    /// The vector registers to which it last wrote a sum or a difference.
+    computed: Vec<Slot>,
 }
 
 impl Block {
@@ -113,6 +116,8 @@ impl Block {
             step.into_iter().for_each(|step| self.push(step));
         }
         match instruction.operation {
+            // The waves of a work-group share a thread, so nothing needs ordering between them.
+            Operation::Control(_) if instruction.mnemonic == "buffer_gl0_inv" => Some(()),
             Operation::Control(control) => self.control(control, next),
             Operation::Scalar(scalar) => self.scalar(scalar, next),
             Operation::ScalarLoad(load) => self.scalar_load(load),

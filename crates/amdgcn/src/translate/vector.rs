@@ -5,7 +5,8 @@ use crate::alu::modifier::Side;
 use crate::alu::{Semantics, modifier, scalar};
 use crate::gang::Slot;
 use crate::isa::{
-    Destination, Extension, Operand, OutputScale, Part, Rest, Source, Type, Unary, Vector, VectorOp,
+    Binary, Destination, Extension, Operand, OutputScale, Part, Rest, Source, Type, Unary, Vector,
+    VectorOp,
 };
 use crate::step::{Input, Step};
 
@@ -92,6 +93,10 @@ impl Block {
             || signature.dst.is_none()
             || (part, rest) == (Part::Word(0), Rest::Zero) && semantics.gives_word();
         let dst = destination(operand);
+        self.computed.retain(|&slot| slot != dst);
+        if let VectorOp::Binary(Binary::Add | Binary::Sub, _) | VectorOp::AddCarry = vector.op {
+            self.computed.push(dst);
+        }
         let result = if is_whole {
             dst
         } else {
