@@ -2,7 +2,7 @@
 
 use crate::Dispatch;
 use crate::access::buffer::stack_descriptor;
-use crate::gang::{Gang, MAX_LANES, MAX_WAVES, Mask, Shape, Slot};
+use crate::gang::{BLOCK, Gang, MAX_LANES, MAX_WAVES, Mask, Shape, Slot};
 use crate::isa::{Generation, Target, WaveSize};
 use crate::translate::ROUNDING_MODES;
 
@@ -172,7 +172,10 @@ impl Kernel {
         gang.set_scalar(self.scratch_offset_slot, 0);
         gang.set_scalar(Slot::MODE, self.mode);
         gang.set_scalar_pair(Slot::EXEC, u64::MAX >> (64 - size));
-        if workitems < gang.lanes() {
+        if workitems == BLOCK && size > BLOCK {
+            gang.halve();
+            gang.set_scalar(Slot::EXEC.plus(1), 0);
+        } else if workitems < gang.lanes() {
             let mut present = Mask::NONE;
             (0..workitems).for_each(|lane| present.insert_if(lane, true));
             gang.set_mask(Slot::EXEC, present);

@@ -222,8 +222,8 @@ impl Step {
     /// Stores a bit that all lanes of a full gang share.
     #[inline(always)]
     pub fn write_uniform_mask(&self, gang: &mut Gang, bit: bool) {
-        let bits = Shape::uniform(u32::from(bit).wrapping_neg() ^ self.immediate as u32);
-        gang.shapes[self.mask_dst[0].index()] = bits;
-        gang.shapes[self.mask_dst[1].index()] = bits;
+        let bits = u32::from(bit).wrapping_neg() ^ self.immediate as u32;
+        gang.shapes[self.mask_dst[0].index()] = Shape::uniform(bits);
+        gang.shapes[self.mask_dst[1].index()] = Shape::uniform(bits & gang.upper_lanes);
     }
 }

@@ -135,7 +135,7 @@ impl<C: Cell> Visitor for Sum<'_, C> {
 /// An integer addition whose result is unused, and so can be held back.
 fn sum<C: Cell>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
     let (size, kind, data) = (4 * C::DWORDS as u32, AccessKind::Atomic, step.slots[3]);
-    let (exec, rows) = (gang.exec(), Pointer::of(step).fill_rows(gang));
+    let (exec, rows) = (gang.active.lanes, Pointer::of(step).fill_rows(gang));
     (0..C::DWORDS).for_each(|dword| gang.fill_row(data.index() + dword));
     let mut left = exec;
     for (block, bits) in exec.blocks() {
@@ -158,7 +158,9 @@ fn sum<C: Cell>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
         return Flow::Next;
     }
     gang.set_mask(Slot::EXEC, left);
+    gang.refresh();
     let flow = run::<C, true>(gang, step, group);
     gang.set_mask(Slot::EXEC, exec);
+    gang.refresh();
     flow
 }

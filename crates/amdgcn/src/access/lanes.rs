@@ -80,14 +80,16 @@ pub fn each_lane<V: Visitor>(
     group: &mut Group,
     visitor: &mut V,
 ) -> Flow {
-    let (exec, rows) = (gang.exec(), Pointer::of(step).fill_rows(gang));
+    let (exec, rows) = (gang.active.lanes, Pointer::of(step).fill_rows(gang));
     for row in step.dst.index()..step.dst.index() + V::RESULTS {
         match gang.is_full() {
             true => gang.shapes[row] = Shape::IN_ROW,
             false => gang.open_row(row),
         }
     }
-    for (block, mut pending) in exec.blocks() {
+    for (block, mut pending) in
+        Bits(gang.active.blocks.into()).map(|block| (block % BLOCKS, exec.0[block % BLOCKS]))
+    {
         let addresses = rows.addresses(gang, block);
         while let Some(lane) = Bits(pending).next() {
             let window = match group

@@ -10,6 +10,7 @@ pub mod scalar;
 mod spaces;
 mod sums;
 pub mod transfer;
+#[cfg(target_arch = "x86_64")]
 mod transpose;
 
 pub use pointer::Pointer;

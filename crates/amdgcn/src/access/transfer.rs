@@ -1,8 +1,10 @@
 //! Plain loads and stores.
 
+use std::array::from_fn;
 use std::marker::PhantomData;
 
 use super::lanes::{Visitor, each_lane, regular_run, sweep};
+#[cfg(target_arch = "x86_64")]
 use super::transpose;
 use crate::AccessKind;
 use crate::gang::{BLOCK, Gang, Row, Shape};
@@ -98,12 +100,16 @@ impl<const N: usize, E: Element<N>> Visitor for Load<N, E> {
     #[inline(always)]
     fn block(&mut self, gang: &mut Gang, block: usize, host: *mut u8) {
         let rows = rows::<N>(gang, self.0);
-        for quad in 0..BLOCK / 4 {
+        #[cfg(target_arch = "x86_64")]
+        if transpose::suits(size_of::<E>()) {
             // SAFETY: a visitor is given valid addresses.
-            let values =
-                unsafe { host.cast::<[E; 4]>().add(quad).read_unaligned() }.map(E::to_dwords);
-            for (row, lanes) in rows.iter_mut().zip(transpose::to_rows(values)) {
-                row.block_mut(block).as_chunks_mut().0[quad] = lanes;
+            return unsafe { transpose::load(host, rows, block) };
+        }
+        // SAFETY: a visitor is given valid addresses.
+        let values = unsafe { host.cast::<[E; BLOCK]>().read_unaligned() };
+        for (dword, row) in rows.iter_mut().enumerate() {
+            for (lane, value) in row.block_mut(block).iter_mut().zip(&values) {
+                *lane = value.to_dwords()[dword];
             }
         }
     }
@@ -120,7 +126,7 @@ impl<const N: usize, E: Element<N>> Visitor for Store<N, E> {
     #[inline(always)]
     fn lane(&mut self, gang: &mut Gang, lane: usize, host: *mut u8) {
         let rows = rows::<N>(gang, self.0);
-        let value = E::from_dwords(std::array::from_fn(|dword| rows[dword].0[lane]));
+        let value = E::from_dwords(from_fn(|dword| rows[dword].0[lane]));
         // SAFETY: a visitor is given valid addresses.
         unsafe { host.cast::<E>().write_unaligned(value) };
     }
@@ -128,12 +134,14 @@ impl<const N: usize, E: Element<N>> Visitor for Store<N, E> {
     #[inline(always)]
     fn block(&mut self, gang: &mut Gang, block: usize, host: *mut u8) {
         let rows = rows::<N>(gang, self.0);
-        for quad in 0..BLOCK / 4 {
-            let lanes = std::array::from_fn(|dword| rows[dword].block(block).as_chunks().0[quad]);
-            let values = transpose::to_lanes(lanes).map(E::from_dwords);
+        #[cfg(target_arch = "x86_64")]
+        if transpose::suits(size_of::<E>()) {
             // SAFETY: a visitor is given valid addresses.
-            unsafe { host.cast::<[E; 4]>().add(quad).write_unaligned(values) };
+            return unsafe { transpose::store(host, rows, block) };
         }
+        let value = |lane: usize| E::from_dwords(from_fn(|dword| rows[dword].block(block)[lane]));
+        // SAFETY: a visitor is given valid addresses.
+        unsafe { host.cast::<[E; BLOCK]>().write_unaligned(from_fn(value)) };
     }
 }
 

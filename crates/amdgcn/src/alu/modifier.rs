@@ -17,6 +17,11 @@ pub fn add() -> Semantics {
     shaped(Sum, |a: u32, b: u32| a.wrapping_add(b))
 }
 
+/// The first half of a 64-bit addition, which is in most address computations.
+pub fn add_without_carry_in() -> Semantics {
+    shaped(Sum, |a: u32, b: u32| (a.wrapping_add(b), a > !b))
+}
+
 /// `(a & b) ^ c`, which clears or flips a sign.
 pub fn change_sign(ty: Type) -> Semantics {
     match ty.dwords() {

@@ -11,7 +11,7 @@ pub fn run(gang: &mut Gang, step: &Step, _: &mut Group) -> Flow {
         op.sources[source] != Width::Bit && shapes.iter().all(|shape| shape.is_uniform())
     };
     if !gang.is_full() || !(0..4).all(is_uniform) {
-        return finish(gang, step, &gang.exec(), Mask::NONE);
+        return finish(gang, step, gang.active.lanes, Mask::NONE);
     }
     let pair = |source: usize| step.input(source).uniform_pair(gang);
     let Outcome { value, flag, .. } = (op.apply)(std::array::from_fn(pair));
@@ -24,7 +24,7 @@ pub fn run(gang: &mut Gang, step: &Step, _: &mut Group) -> Flow {
 
 /// Runs the step in `lanes`, the other active ones having given `flags`.
 #[inline(never)]
-pub fn finish(gang: &mut Gang, step: &Step, lanes: &Mask, mut flags: Mask) -> Flow {
+pub fn finish(gang: &mut Gang, step: &Step, lanes: Mask, mut flags: Mask) -> Flow {
     let (op, dst) = (step.lane_op(), step.dst.index());
     for dword in 0..op.result.dwords() {
         gang.open_row(dst + dword);
@@ -43,7 +43,7 @@ pub fn finish(gang: &mut Gang, step: &Step, lanes: &Mask, mut flags: Mask) -> Fl
             flags.insert_if(lane, flag);
         }
     }
-    step.write_mask(gang, flags, gang.exec());
+    step.write_mask(gang, flags, gang.active.lanes);
     Flow::Next
 }
 

@@ -106,6 +106,9 @@ rules! {
 /// Runs the step if all lanes are active and the result has a shape. Returns whether it did.
 #[inline(always)]
 pub fn try_run<A, F: LaneFn<A>, R: Rule>(gang: &mut Gang, step: &Step) -> bool {
+    if !gang.is_full() {
+        return false;
+    }
     let mut sources = Sources {
         first: [0; 4],
         strides: [0; 4],
@@ -139,7 +142,7 @@ pub fn try_run<A, F: LaneFn<A>, R: Rule>(gang: &mut Gang, step: &Step) -> bool {
     read(1);
     read(2);
     read(3);
-    if codes & 1 != 0 || !gang.is_full() {
+    if codes & 1 != 0 {
         return false;
     }
 

@@ -5,12 +5,14 @@
 //! order that hardware could have chosen too. Waves that branch away are parked until the others
 //! reach them or give way.
 
+mod active;
 mod mask;
 mod scalars;
 mod shape;
 mod slot;
 mod waves;
 
+use active::Active;
 pub use mask::{Bits, Mask, non_zero};
 pub use shape::Shape;
 pub use slot::Slot;
@@ -51,9 +53,12 @@ impl Row {
 
 #[repr(C)]
 pub struct Gang {
+    pub active: Active,
     pub waves: Waves,
     /// All ones in wave64, where a lane mask has a second dword.
     pub upper_half: u32,
+    /// As `upper_half`, but zero while the gang is [half a wave](Self::halve).
+    pub upper_lanes: u32,
     pub last_lane: u32,
     /// The number, within the work-group, of the work-item in lane 0.
     pub first_workitem: u32,
@@ -77,11 +82,12 @@ impl Gang {
         };
         if self.upper_half != upper_half || self.last_lane == 0 {
             self.upper_half = upper_half;
-            self.write(Slot::LANE, &!Mask::NONE, |lane| {
-                (lane % size.lanes()) as u32
-            });
+            self.rows[Slot::LANE.index()].0 =
+                std::array::from_fn(|lane| (lane % size.lanes()) as u32);
+            self.shapes[Slot::LANE.index()] = Shape::IN_FIRST_WAVE;
         }
         self.last_lane = (waves * size.lanes()) as u32 - 1;
+        self.upper_lanes = upper_half;
         self.waves = Waves::new(waves, pc);
     }
 
@@ -101,10 +107,10 @@ impl Gang {
         ((lane / BLOCK) >> (self.upper_half & 1)) % MAX_WAVES
     }
 
-    /// Whether every lane of every wave takes part in a vector instruction.
+    /// Whether every lane of every wave takes part in the current vector instruction.
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.waves.active == self.waves.all && self.uniform_bit(Slot::EXEC) == Some(true)
+        self.active.is_full != 0
     }
 
     /// The bit of a lane mask that is all zeros or all ones in every wave.
@@ -113,7 +119,7 @@ impl Gang {
         let (low, high) = (self.shapes[mask.index()], self.shapes[mask.index() + 1]);
         let filled = (low.first as i32 >> 31) as u32;
         let differences = |half: Shape| (half.first ^ filled) | half.code as u32;
-        (differences(low) | differences(high) & self.upper_half == 0).then_some(filled != 0)
+        (differences(low) | differences(high) & self.upper_lanes == 0).then_some(filled != 0)
     }
 
     /// The lanes that take part in a vector instruction.
@@ -133,6 +139,7 @@ impl Gang {
         match self.shapes[slot.index()] {
             shape if !shape.is_irregular() => shape.at(lane),
             Shape::PER_WAVE => self.scalar_in(slot, self.wave_of(lane)),
+            Shape::IN_FIRST_WAVE => self.rows[slot.index()].0[lane & (self.wave_size() - 1)],
             _ => self.rows[slot.index()].0[lane % MAX_LANES],
         }
     }
@@ -148,6 +155,13 @@ impl Gang {
     #[inline(never)]
     fn write_out(&mut self, index: usize) {
         let (shape, blocks) = (self.shapes[index], self.lanes() / BLOCK);
+        if shape == Shape::IN_FIRST_WAVE {
+            for block in self.wave_size() / BLOCK..blocks {
+                *self.rows[index].block_mut(block) =
+                    *self.rows[index].block(block & self.upper_half as usize & 1);
+            }
+            return;
+        }
         if shape.is_irregular() {
             let values = self.per_wave[index % Slot::V0.index()].0;
             for block in 0..blocks {
@@ -165,6 +179,15 @@ impl Gang {
         }
     }
 
+    /// As [`open_row`](Self::open_row), for a register that is and will be the same in all waves.
+    #[inline(always)]
+    pub fn open_first_wave(&mut self, index: usize) {
+        if let Shape { first, code: 0 } = self.shapes[index] {
+            self.rows[index].0[..2 * BLOCK].fill(first);
+        }
+        self.shapes[index] = Shape::IN_FIRST_WAVE;
+    }
+
     /// Moves a vector register's lanes to its row, so that some of them can be written.
     #[inline(always)]
     pub fn open_row(&mut self, index: usize) {
@@ -179,7 +202,10 @@ impl Gang {
 
     #[inline(always)]
     pub fn write(&mut self, slot: Slot, lanes: &Mask, mut value: impl FnMut(usize) -> u32) {
-        self.open_row(slot.index());
+        match *lanes == Mask::of_blocks(u8::MAX >> (BLOCKS - self.lanes() / BLOCK)) {
+            true => self.shapes[slot.index()] = Shape::IN_ROW,
+            false => self.open_row(slot.index()),
+        }
         for (block, bits) in lanes.blocks() {
             let row = self.rows[slot.index()].block_mut(block);
             let write = |lane: usize| row[lane % BLOCK] = value(block * BLOCK + lane);

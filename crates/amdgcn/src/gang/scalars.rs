@@ -15,6 +15,14 @@ static MEMBERS: [Mask; 256] = {
     members
 };
 
+impl Mask {
+    /// All the lanes of a set of blocks.
+    #[inline(always)]
+    pub fn of_blocks(blocks: u8) -> Self {
+        MEMBERS[usize::from(blocks)]
+    }
+}
+
 impl Gang {
     #[inline(always)]
     fn per_wave(&self, slot: Slot) -> &Scalars {
@@ -120,7 +128,7 @@ impl Gang {
         // Doubles each of four bits.
         let spread = (waves | waves << 2) & 0x33;
         let doubled = ((spread | spread << 1) & 0x55).wrapping_mul(3);
-        MEMBERS[usize::from(if self.upper_half == 0 { waves } else { doubled })]
+        Mask::of_blocks(if self.upper_half == 0 { waves } else { doubled })
     }
 
     /// The waves in which a register, or a lane mask if `is_mask`, is not zero.

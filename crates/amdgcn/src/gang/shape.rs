@@ -26,6 +26,16 @@ impl Shape {
         Self { first, code: 0 }
     }
 
+    /// Every wave has the same lanes, as for values computed from the lane number. The row holds
+    /// those of the first.
+    pub const IN_FIRST_WAVE: Self = Self { first: 0, code: 5 };
+
+    /// Whether every wave is known to have the same lanes.
+    #[inline(always)]
+    pub const fn repeats_in_each_wave(self) -> bool {
+        self.is_uniform() || self.code == Self::IN_FIRST_WAVE.code
+    }
+
     /// `first`, `first + 1` and so on, for a small `first`.
     pub const fn counting(first: u32) -> Self {
         Self { first, code: 2 }

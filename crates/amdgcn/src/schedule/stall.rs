@@ -114,7 +114,9 @@ fn fingerprint(gangs: &[Box<Gang>], end: Slot, lds: &[u64]) -> u64 {
         gang.waves.pcs.hash(&mut hasher);
         for slot in (0..end.index()).map(|index| Slot::scalar(0).plus(index)) {
             match gang.shapes[slot.index()] {
-                Shape::IN_ROW => gang.rows[slot.index()].0[..gang.lanes()].hash(&mut hasher),
+                Shape::IN_ROW | Shape::IN_FIRST_WAVE => {
+                    gang.rows[slot.index()].0[..gang.lanes()].hash(&mut hasher)
+                }
                 Shape::PER_WAVE => gang.scalars(slot).hash(&mut hasher),
                 shape => shape.hash(&mut hasher),
             }

@@ -94,6 +94,7 @@ impl Block {
             } => self.follow(target(offset)),
             Control::Branch { condition, offset } => {
                 self.branch_targets.push(target(offset));
+                self.knows_active_lanes = false;
                 self.push(control_step(branch(condition), target(offset)));
             }
             Control::Call { link, offset } => {
@@ -141,6 +142,7 @@ impl Block {
     pub(super) fn meet_branches(&mut self, pc: u64) {
         if self.branch_targets.contains(&pc) {
             self.push(control_step(rejoin, pc));
+            self.knows_active_lanes = false;
         }
     }
 

@@ -35,6 +35,7 @@ pub fn dpp(dpp: Dpp, dst: Slot, src: Input, dwords: usize) -> Step {
         }
         gang.set_mask(Slot::SAVED_EXEC, exec);
         gang.set_mask(Slot::EXEC, written);
+        gang.refresh();
     })
 }
 
@@ -61,20 +62,20 @@ pub fn move_relative(dst: Slot, src: Input, relative: [bool; 2], index_mask: u32
 
 /// Gives each active lane the `src` of the lane that `sources` names, or 0 if that is inactive.
 fn permute(gang: &mut Gang, dst: Slot, src: Slot, sources: &[u8; MAX_LANES]) {
-    let (exec, mut row) = (gang.exec(), gang.read(src));
-    if !gang.is_full() {
-        for (lanes, bits) in row.as_chunks_mut::<BLOCK>().0.iter_mut().zip(exec.0) {
-            *lanes = from_fn(|lane| {
-                if bits & 1 << lane != 0 {
-                    lanes[lane]
-                } else {
-                    0
-                }
-            });
+    let (exec, mut values) = (gang.active.lanes, [0; MAX_LANES]);
+    gang.fill_row(src.index());
+    for (block, bits) in exec.blocks() {
+        let (from, to) = (
+            gang.rows[src.index()].block(block),
+            &mut values.as_chunks_mut().0[block],
+        );
+        match bits {
+            u32::MAX => *to = *from,
+            _ => Bits(bits).for_each(|lane| to[lane % BLOCK] = from[lane % BLOCK]),
         }
     }
     gang.write(dst, &exec, |lane| {
-        row[usize::from(sources[lane % MAX_LANES])]
+        values[usize::from(sources[lane % MAX_LANES])]
     });
 }
 
@@ -85,10 +86,14 @@ fn addressed(gang: &mut Gang, address: Operand, offset: u16, span: u8) -> [u8; M
         span.min(gang.wave_size() as u8) - 1,
     );
     gang.fill_row(address);
-    let row = &gang.rows[address].0;
-    from_fn(|lane| {
-        lane as u8 & !within | (row[lane].wrapping_add(offset.into()) / 4) as u8 & within
-    })
+    let mut lanes = [0; MAX_LANES];
+    for (block, lanes) in lanes.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+        let base = (block * BLOCK) as u8 & !within;
+        for (lane, address) in lanes.iter_mut().zip(gang.rows[address].block(block)) {
+            *lane = base | (address.wrapping_add(offset.into()) / 4) as u8 & within;
+        }
+    }
+    lanes
 }
 
 /// Sets the step's scalar destination from the lane of each wave that `lane` picks.
@@ -123,6 +128,7 @@ fn read_lane(gang: &mut Gang, step: &Step, _: &mut Group) -> Flow {
 
 fn write_lane(gang: &mut Gang, step: &Step, _: &mut Group) -> Flow {
     let size = gang.wave_size();
+    gang.make_whole();
     gang.open_row(step.dst.index());
     for wave in Bits(gang.waves.active.into()) {
         let lane = wave * size + (step.input(1).scalar_in(gang, wave) as usize & (size - 1));

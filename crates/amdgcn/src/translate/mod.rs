@@ -10,7 +10,7 @@ pub use scalar::ROUNDING_MODES;
 
 use crate::gang::Slot;
 use crate::isa::{self, Aperture, DecodeError, Operand, Operation, Target, WaveSize};
-use crate::step::{Input, Step};
+use crate::step::{Flow, Handler, Input, Step};
 use crate::{FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, check};
 
 /// A block ends here if nothing else ends it.
@@ -54,6 +54,7 @@ pub fn block<'a>(
         followed: vec![entry],
         branch_targets: Vec::new(),
         computed: Vec::new(),
+        knows_active_lanes: false,
     };
     while let Some(pc) = block.next {
         let full = block.executed >= MAX_INSTRUCTIONS;
@@ -88,6 +89,8 @@ struct Block {
     branch_targets: Vec<u64>,
     /// The vector registers to which it last wrote a sum or a difference.
     computed: Vec<Slot>,
+    /// Whether [`Gang::active`](crate::gang::Gang::active) is up to date at this point.
+    knows_active_lanes: bool,
 }
 
 impl Block {
@@ -111,6 +114,13 @@ impl Block {
         let next = self.pc + u64::from(instruction.length);
         self.next = Some(next);
         (self.scalar_temporaries, self.vector_temporaries) = (0, 0);
+        let is_scalar = matches!(
+            instruction.operation,
+            Operation::Control(_) | Operation::Scalar(_) | Operation::ScalarLoad(_)
+        );
+        if !is_scalar {
+            self.refresh();
+        }
         if self.variant.check {
             let step = check::follow_values(&instruction.operation, self.mask_dwords() as u32);
             step.into_iter().for_each(|step| self.push(step));
@@ -129,7 +139,21 @@ impl Block {
         .ok_or_else(|| instruction.mnemonic.to_owned())
     }
 
+    fn refresh(&mut self) {
+        let run: Handler = |gang, _, _| {
+            gang.refresh();
+            Flow::Next
+        };
+        if !self.knows_active_lanes {
+            self.push(Step::new(run, Slot::DISCARD, &[]));
+            self.knows_active_lanes = true;
+        }
+    }
+
     fn push(&mut self, step: Step) {
+        let exec = (Slot::EXEC, 2);
+        self.knows_active_lanes &=
+            !overlap((step.dst, 1), exec) && !overlap((step.mask_dst[0], 1), exec);
         let (pc, executed) = (self.pc, self.executed);
         self.steps.push(Step {
             pc,

@@ -75,6 +75,16 @@ impl Block {
                 0
             })
         };
+        // These write EXEC without naming it as their step's destination.
+        if scalar.dst == Operand::EXEC
+            || dst == Slot::EXEC.plus(1)
+            || matches!(
+                scalar.op,
+                ScalarOp::SaveExec(..) | ScalarOp::MoveToRelative(_)
+            )
+        {
+            self.knows_active_lanes = false;
+        }
         let step = match scalar.op {
             ScalarOp::GetPc => copy(2).step(dst, &[Input::constant(next)]),
             ScalarOp::GetRegister(field) => Step::on_each_wave(move |gang| {

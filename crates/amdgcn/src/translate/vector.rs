@@ -61,7 +61,12 @@ impl Block {
 
     fn vector_of(&mut self, vector: Vector, mut inputs: [Input; 3]) -> Option<()> {
         let signature = vector.op.signature();
-        let semantics = Semantics::of(vector.op, vector.clamp)?;
+        let semantics = match (vector.op, vector.src[2].operand) {
+            (VectorOp::AddCarry, Operand::None) if !vector.clamp => {
+                modifier::add_without_carry_in()
+            }
+            _ => Semantics::of(vector.op, vector.clamp)?,
+        };
         if let Some(dpp) = vector.dpp {
             let (source, moved) = (usize::from(dpp.source), self.vector_temporary());
             let dwords = dwords(vector.src[source].ty);

@@ -45,12 +45,12 @@ fn run_lanes<A, F: LaneFn<A>, R: Rule>(gang: &mut Gang, step: &Step) -> Flow {
     let avx2 = Avx2::new();
     let (dst, dwords) = (step.dst.index(), F::Result::WIDTH.dwords());
     let full = gang.is_full();
-    let exec = if full {
-        gang.lanes_of(gang.waves.all)
-    } else {
-        avx2.exec(gang)
-    };
-    if !full {
+    let once = gang.active.repeats_in_each_wave() && repeats::<A, F>(gang, step);
+    if once {
+        (0..dwords)
+            .filter(|_| !full)
+            .for_each(|dword| gang.open_first_wave(dst + dword));
+    } else if !full {
         (0..dwords).for_each(|dword| gang.open_row(dst + dword));
     } else if F::Result::IS_SHORT_CUT {
         // A source must survive under lanes that are left to `portable::finish`.
@@ -64,37 +64,68 @@ fn run_lanes<A, F: LaneFn<A>, R: Rule>(gang: &mut Gang, step: &Step) -> Flow {
             .for_each(|row| gang.open_row(row));
     }
     let sources = [
-        prepare::<A, F, 0>(avx2, gang, step),
-        prepare::<A, F, 1>(avx2, gang, step),
-        prepare::<A, F, 2>(avx2, gang, step),
-        prepare::<A, F, 3>(avx2, gang, step),
+        prepare::<A, F, 0>(avx2, gang, step, once),
+        prepare::<A, F, 1>(avx2, gang, step, once),
+        prepare::<A, F, 2>(avx2, gang, step, once),
+        prepare::<A, F, 3>(avx2, gang, step, once),
     ];
-    gang.shapes[dst..dst + dwords].fill(Shape::IN_ROW);
+    gang.shapes[dst..dst + dwords].fill(if once {
+        Shape::IN_FIRST_WAVE
+    } else {
+        Shape::IN_ROW
+    });
+    let first_wave = gang.upper_half & 2 | 1;
+    let blocks = u32::from(gang.active.blocks) & if once { first_wave } else { u32::MAX };
     let (mut flags, mut left, mut any_left) = (Mask::NONE, Mask::NONE, 0);
-    for block in Bits(avx2.blocks(exec)).map(|block| block % BLOCKS) {
+    for block in Bits(blocks).map(|block| block % BLOCKS) {
         let results = match full {
             true => run_block::<A, F, false>(avx2, gang, &sources, dst, block, u32::MAX),
-            false => run_block::<A, F, true>(avx2, gang, &sources, dst, block, exec.0[block]),
+            false => run_block::<A, F, true>(
+                avx2,
+                gang,
+                &sources,
+                dst,
+                block,
+                gang.active.lanes.0[block],
+            ),
         };
         (flags.0[block], left.0[block]) = results;
         any_left |= results.1;
     }
     if any_left != 0 {
-        return portable::finish(gang, step, &left, flags);
+        return portable::finish(gang, step, left, flags);
     }
-    if full && dwords != 0 && (R::OFTEN_LEVELS || (dwords == 2 && R::KEEPS_SHAPES)) {
+    if full && !once && dwords != 0 && (R::OFTEN_LEVELS || (dwords == 2 && R::KEEPS_SHAPES)) {
         avx2.recognise_uniform(gang, dst + dwords - 1);
     }
-    if F::Result::HAS_FLAG {
-        avx2.write_mask(gang, step, &flags, &exec);
+    if F::Result::HAS_FLAG && step.mask_dst[0] != Slot::DISCARD {
+        avx2.write_mask(gang, step, &flags, once || gang.waves.all == 1);
     }
     Flow::Next
+}
+
+/// Whether all that the step reads is the same in each wave, so that the first can stand for all.
+#[inline(always)]
+fn repeats<A, F: LaneFn<A>>(gang: &Gang, step: &Step) -> bool {
+    let repeats = |slot: Slot, width: Width| {
+        let dwords = if width == Width::Bit {
+            2
+        } else {
+            width.dwords()
+        };
+        gang.shapes[slot.index()..][..dwords]
+            .iter()
+            .all(|shape| shape.repeats_in_each_wave())
+    };
+    !F::Result::IS_SHORT_CUT
+        && (0..4).all(|source| repeats(step.slots[source], F::SOURCES[source]))
+        && (gang.is_full() || repeats(step.dst, F::Result::WIDTH))
 }
 
 /// Where a source's blocks are read.
 struct Source {
     row: usize,
-    /// Zero if every block is the first.
+    /// Maps a block to the one that holds its lanes.
     block_mask: usize,
     /// The bits to flip in a float's top dword.
     flipped: u32,
@@ -102,7 +133,12 @@ struct Source {
 }
 
 #[inline(always)]
-fn prepare<A, F: LaneFn<A>, const I: usize>(avx2: Avx2, gang: &mut Gang, step: &Step) -> Source {
+fn prepare<A, F: LaneFn<A>, const I: usize>(
+    avx2: Avx2,
+    gang: &mut Gang,
+    step: &Step,
+    once: bool,
+) -> Source {
     let (row, constant, dwords) = (
         step.slots[I].index(),
         step.constants[I],
@@ -126,7 +162,16 @@ fn prepare<A, F: LaneFn<A>, const I: usize>(avx2: Avx2, gang: &mut Gang, step: &
         }
     } else {
         source.flipped = (constant >> (32 * (dwords - 1))) as u32;
-        (0..dwords).for_each(|dword| gang.fill_row(row + dword));
+        // Later waves could not read the first's lanes from a row that the step overwrites.
+        if gang.shapes[row..row + dwords]
+            .iter()
+            .all(|shape| shape.code == Shape::IN_FIRST_WAVE.code)
+            && (once || row.abs_diff(step.dst.index()) > 1)
+        {
+            source.block_mask = gang.upper_half as usize & 1;
+        } else {
+            (0..dwords).for_each(|dword| gang.fill_row(row + dword));
+        }
     }
     source
 }
@@ -158,7 +203,7 @@ fn run_block<A, F: LaneFn<A>, const BLENDS: bool>(
                 .0[chunk];
             *lanes = cast(match BLENDS {
                 true => avx2.blend(
-                    cast(*lanes),
+                    avx2.load_for_blend(lanes),
                     result.halves[dword],
                     avx2.expand(active, chunk),
                 ),

@@ -63,10 +63,12 @@ impl Avx2 {
             _mm256_movemask_ps(cast(lanes)) as u32
         }
 
-        /// A bit for each block that has a lane in `mask`.
-        fn blocks(mask: Mask) -> u32 {
-            let empty = _mm256_cmpeq_epi32(cast(mask), _mm256_setzero_si256());
-            _mm256_movemask_ps(cast(empty)) as u32 ^ 0xff
+        /// A load that the compiler cannot fuse with a blend and a store into a masked store, which
+        /// is microcoded on AMD processors.
+        fn load_for_blend(lanes: &[u32; CHUNK]) -> __m256i {
+            let lanes = std::ptr::from_ref(lanes).cast::<__m256i>();
+            assert!(lanes.is_aligned());
+            lanes.read_volatile()
         }
 
         /// Makes quadwords of low and high dwords, in an order that only `split` undoes.
@@ -100,16 +102,19 @@ macro_rules! shared {
 }
 
 shared! {
-    fn exec(gang: &Gang) -> Mask {
-        gang.exec()
-    }
-
     fn mask(gang: &Gang, slot: Slot) -> Mask {
         gang.mask(slot)
     }
 
-    fn write_mask(gang: &mut Gang, step: &Step, flags: &Mask, exec: &Mask) {
-        step.write_mask(gang, *flags, *exec);
+    /// Stores the step's flags. If `once`, those of the first wave are those of all.
+    fn write_mask(gang: &mut Gang, step: &Step, flags: &Mask, once: bool) {
+        if !once {
+            return step.write_mask(gang, *flags, gang.active.lanes);
+        }
+        for (half, slot) in step.mask_dst.into_iter().enumerate() {
+            let bits = (flags.0[half] ^ step.immediate as u32) & gang.active.lanes.0[half];
+            gang.shapes[slot.index()] = Shape::uniform(bits);
+        }
     }
 
     /// Gives a row its shape back if all its lanes are equal, as the upper half of an address is.
