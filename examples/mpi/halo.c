@@ -13,12 +13,14 @@ static double relax(double left, double centre, double right) { return (left + 2
 // Cells 0 and CELLS + 1 are the halo: copies of the neighbours' edges.
 static void exchange_halo(double *cells, int rank, int ranks) {
   int left = (rank + ranks - 1) % ranks, right = (rank + 1) % ranks;
-#pragma omp target update from(cells[1], cells[CELLS])
+#pragma omp target update from(cells[1])
+#pragma omp target update from(cells[CELLS])
   MPI_Sendrecv(&cells[1], 1, MPI_DOUBLE, left, 0, &cells[CELLS + 1], 1, MPI_DOUBLE, right, 0, MPI_COMM_WORLD,
                MPI_STATUS_IGNORE);
   MPI_Sendrecv(&cells[CELLS], 1, MPI_DOUBLE, right, 1, &cells[0], 1, MPI_DOUBLE, left, 1, MPI_COMM_WORLD,
                MPI_STATUS_IGNORE);
-#pragma omp target update to(cells[0], cells[CELLS + 1])
+#pragma omp target update to(cells[0])
+#pragma omp target update to(cells[CELLS + 1])
 }
 
 // Repeats the whole ring on the host.
@@ -38,16 +40,12 @@ static int count_wrong_cells(const double *cells, int rank, int ranks) {
   return wrong;
 }
 
-// 0 on the host.
 static int wave_size(void) {
-  int size = 0;
-#pragma omp target map(size)
-  {
 #ifdef __AMDGCN__
-    size = __builtin_amdgcn_wavefrontsize();
+  return __builtin_amdgcn_wavefrontsize();
+#else
+  return 0;
 #endif
-  }
-  return size;
 }
 
 int main(int argc, char **argv) {
@@ -68,8 +66,10 @@ int main(int argc, char **argv) {
       to[i] = relax(from[i - 1], from[i], from[i + 1]);
   }
 
-  int wrong = count_wrong_cells(cells[STEPS % 2], rank, ranks), gpus = omp_get_num_devices();
-  printf("rank %d sees %d GPU, of wave size %d: %d wrong cells\n", rank, gpus, wave_size(), wrong);
+  int wrong = count_wrong_cells(cells[STEPS % 2], rank, ranks), gpus = omp_get_num_devices(), wave;
+#pragma omp target map(from : wave)
+  wave = wave_size();
+  printf("rank %d sees %d GPU, of wave size %d: %d wrong cells\n", rank, gpus, wave, wrong);
   MPI_Finalize();
   return wrong == 0 && gpus == 1 ? 0 : 1;
 }
