@@ -56,6 +56,13 @@ plain_program(info_host info.c 19 ${for_host} -g)
 offload_test(runtime.info.as_llvm NO_KERNELS
   COMMAND "${here}/same-as-llvm" "${llvm19}" "${here}/print-info" "${here}/print-info" "${built}/info_host" 123)
 
+foreach(release 16 19 22)
+  plain_program(sections_${release} sections.c ${release} ${for_host} -O1)
+  offload_test(runtime.sections.clang${release} COMMAND sections_${release} RUNTIME omprtl-${release} NO_KERNELS)
+endforeach()
+offload_test(runtime.sections.member COMMAND sections_22 member RUNTIME omprtl-22 NO_KERNELS)
+offload_test(runtime.sections.garbled_member COMMAND sections_19 member FAILS EXPECTS "garbles a non-contiguous section")
+
 # Images and devices that do not fit
 
 offload_program(where SOURCES where.c)

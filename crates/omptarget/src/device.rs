@@ -143,11 +143,14 @@ impl Device {
             return Ok(());
         };
         let mut queue = self.backend.queue();
-        let (mut constructors, mut variables) = (Vec::new(), Vec::new());
+        let (mut constructors, mut variables, mut functions) = (Vec::new(), Vec::new(), Vec::new());
         for entry in library.entries() {
             match entry.kind {
                 EntryKind::Constructor => constructors.push(entry),
                 EntryKind::Global => variables.push((entry, module.global(entry.name())?)),
+                EntryKind::IndirectFunction => {
+                    functions.push((entry, module.global(entry.name())?, 0u64))
+                }
                 _ => {}
             }
         }
@@ -155,7 +158,23 @@ impl Device {
             // SAFETY: both sides are the variable, which here points at the host's data.
             unsafe { queue.upload(*address, entry.address, entry.size, Name::NONE) }?;
         }
-        queue.synchronize()?;
+        let started = functions.iter_mut().try_for_each(|(_, pointer, address)| {
+            // SAFETY: the symbol holds the function's device address, and the wait follows.
+            unsafe {
+                queue.download(
+                    std::ptr::from_mut(address) as usize,
+                    *pointer,
+                    size_of::<u64>(),
+                    Name::NONE,
+                )
+            }
+        });
+        started.and(queue.synchronize())?;
+        // Mapping a function's first byte translates the pointers to it that regions capture.
+        variables.extend(functions.into_iter().map(|(mut entry, _, address)| {
+            entry.size = 1;
+            (entry, address)
+        }));
         module.start(library, self.number, device_count)?;
         for (entry, address) in variables {
             // SAFETY: `forget` drops the name before a construct can find the library gone.

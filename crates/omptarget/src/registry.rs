@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 
+use omprtl_amdgpu::settings::{info_bits, text};
 use omprtl_amdgpu::sync::lock;
 use omprtl_amdgpu::{ErrorKind, Runtime, log};
 
@@ -246,7 +247,7 @@ impl Registry {
         });
         match found {
             Ok(()) => (!reasons.is_empty()).then(|| reasons.join(". On another GPU, ")),
-            Err(error) if error.kind() != ErrorKind::NoDevice || Runtime::machine_has_gpu() => {
+            Err(error) if error.kind() != ErrorKind::NoDevice || expects_a_gpu() => {
                 Some(error.to_string())
             }
             Err(error) => {
@@ -255,6 +256,10 @@ impl Registry {
             }
         }
     }
+}
+
+fn expects_a_gpu() -> bool {
+    Runtime::machine_has_gpu() || text("OMPRTL_HSA_LIBRARY").is_some() || info_bits() != 0
 }
 
 /// The device, if it is up to date with the libraries.

@@ -11,6 +11,7 @@ mod enter;
 mod exit;
 mod index;
 mod mapper;
+mod section;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -1,47 +1,10 @@
 //! `target update`.
 
 use super::table::Slot;
-use super::{Visit, cut_into_pieces, not_present};
+use super::{Visit, cut_into_pieces, not_present, section};
 use crate::abi::{Item, MapList, MapType};
 use crate::failure::{Result, fail};
 use crate::info::{self, Change, Direction};
-use crate::transfer::{Dimension, Strided};
-
-/// One dimension of a non-contiguous section, as compilers describe it. The last is the element.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Section {
-    offset: usize,
-    count: usize,
-    /// The step times the size of what the dimension indexes, in bytes.
-    stride: usize,
-}
-
-const MAX_DIMENSIONS: usize = 64;
-
-/// Turns a compiler's description into runs of bytes, with no device side yet.
-///
-/// The description gives a start in elements but only the product of step and element size. The
-/// element size is known for the innermost dimension alone, so the others are taken to step by 1.
-fn runs_of(sections: &[Section], base: usize) -> Option<Strided> {
-    let (element, sections) = sections.split_last()?;
-    let (innermost, outer) = sections.split_last()?;
-    let skipped: usize = outer
-        .iter()
-        .map(|section| section.offset.wrapping_mul(section.stride))
-        .sum();
-    let host = base
-        .wrapping_add(skipped)
-        .wrapping_add(innermost.offset.wrapping_mul(element.stride));
-    let dimensions = sections
-        .iter()
-        .map(|&Section { count, stride, .. }| Dimension {
-            count,
-            host_stride: stride,
-            device_stride: stride,
-        });
-    Strided::new(host, 0, element.stride, dimensions)
-}
 
 fn directions(kind: MapType) -> impl Iterator<Item = Direction> {
     let both = [
@@ -119,33 +82,20 @@ impl Visit<'_> {
 
     #[inline(never)]
     fn update_strided(&mut self, list: &MapList, item: Item) -> Result {
-        if !(2..=MAX_DIMENSIONS).contains(&item.size) {
+        // For a member, clang 16 to 19 put the description where the structure's start belongs.
+        if let Some(parent) = item.kind.parent()
+            && self.state.table.find(list.item(parent).begin, 0).is_none()
+            && self.state.table.find(item.base, 0).is_some()
+        {
             fail!(
-                "the compiler describes the strided section {} as having {} dimensions. \
-                 Give the section a 'target update' of its own",
-                item.name.quoted(),
-                item.size
+                "this compiler garbles a non-contiguous section of a member, such as {}. Update it through a \
+                 pointer to the member, or build with clang 22",
+                item.name.quoted()
             );
         }
-        // SAFETY: `begin` of such an item points at `size` sections.
-        let sections =
-            unsafe { std::slice::from_raw_parts(item.begin as *const Section, item.size) };
-        let Some(mut runs) = runs_of(sections, item.base) else {
+        let Some(mut runs) = section::runs_of(list, item)? else {
             return Ok(());
         };
-        // For a member, the base is the structure's. Its own start is known if it is the only one.
-        if let Some(parent) = item
-            .kind
-            .parent()
-            .filter(|_| !item.kind.any(MapType::POINTER_AND_OBJECT))
-            && list
-                .items()
-                .filter(|other| other.kind.parent() == Some(parent))
-                .count()
-                == 1
-        {
-            runs.host = list.item(parent).begin;
-        }
         let whole = Item {
             begin: runs.host,
             size: runs.host_extent(),
