@@ -139,7 +139,16 @@ impl Diagnosis<'_> {
                     "the kernel called abort, failed an assertion or ran out of heap",
                 )
             }
-            FaultKind::UnknownInstruction(_) | FaultKind::InvalidJump { .. } => {
+            FaultKind::InvalidJump { target } => Finding::exception(
+                "jump out of the code",
+                Status::ILLEGAL_INSTRUCTION,
+            )
+            .with("target", format!("{target:#x}"))
+            .with(
+                "hint",
+                "a host function pointer, or a virtual call on an object that the host made",
+            ),
+            FaultKind::UnknownInstruction(_) => {
                 Finding::exception(kind.to_string(), Status::ILLEGAL_INSTRUCTION)
             }
             FaultKind::InvalidDispatch(_) => {
@@ -195,6 +204,9 @@ impl Diagnosis<'_> {
 
     fn source(&self, site: &Site) -> String {
         let offset = site.pc.wrapping_sub(self.image.address(0));
+        if offset >= self.image.slot.size() {
+            return "unknown, as the thread has left the image".to_owned();
+        }
         let lines = self.image.source.lines(offset);
         if lines.is_empty() {
             let reason = if self.image.source.is_present() {

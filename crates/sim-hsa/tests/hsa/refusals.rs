@@ -74,6 +74,7 @@ fn kernel_faults() {
             "kernel_traps",
             "queue_without_callback",
             "kernel_illegal_instruction",
+            "kernel_calls_the_host",
             "kernel_overruns_lds",
             "kernel_overruns_stack",
             "kernel_unreleased_barrier",

@@ -29,6 +29,8 @@ KERNEL trap(int *unused, long wanted) {
 
 KERNEL illegal_instruction(int *unused, long also_unused) { __asm__ volatile(".long 0xffffffff"); }
 
+KERNEL call(void (*function)(void), long unused) { function(); }
+
 static volatile LDS int team_array[16];
 
 KERNEL write_lds(int *unused, long index) { team_array[index] = 1; }

@@ -133,6 +133,7 @@ BAD_PACKET(packet_kernarg_access, hsa_amd_agents_allow_access(1, &cpu, NULL, p.k
 
 CASE(kernel_traps) { run(kernel("trap", NULL, (void *)1)); }
 CASE(kernel_illegal_instruction) { run(kernel("illegal_instruction", NULL, NULL)); }
+CASE(kernel_calls_the_host) { run(kernel("call", abort, NULL)); }
 CASE(kernel_overruns_lds) { run(kernel("write_lds", NULL, (void *)1000)); }
 CASE(kernel_overruns_stack) { run(kernel("write_stack", NULL, (void *)1000)); }
 CASE(kernel_null_pointer) { run(kernel("store", (void *)8, NULL)); }
