@@ -156,7 +156,11 @@ fn lanes(gang: &Gang, (slot, block): (Slot, usize)) -> &[u32; BLOCK] {
 /// The OR of `bits` over a block, in a loop that vectorises.
 #[inline(always)]
 fn any(lanes: &[u32; BLOCK], bits: impl Fn(u32, u32) -> u32) -> u32 {
-    (0..BLOCK).fold(0, |any, lane| any | bits(lane as u32, lanes[lane]))
+    let mut any = 0;
+    for (lane, &value) in (0..).zip(lanes) {
+        any |= bits(lane, value);
+    }
+    any
 }
 
 impl Addresses {
@@ -199,7 +203,7 @@ impl Addresses {
             .wrapping_sub(self.without_high(gang, 0));
         span == u64::from(stride) * (BLOCK as u64 - 1)
             && any(low, |lane, value| {
-                value ^ low[0].wrapping_add(lane * stride)
+                value ^ low[0].wrapping_add(lane.wrapping_mul(stride))
             }) == 0
     }
 

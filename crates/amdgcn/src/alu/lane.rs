@@ -15,6 +15,7 @@ pub enum Width {
 
 impl Width {
     /// The registers that a lane's value takes.
+    #[inline(always)]
     pub const fn dwords(self) -> usize {
         match self {
             Self::Absent | Self::Bit => 0,

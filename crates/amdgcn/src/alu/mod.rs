@@ -13,6 +13,8 @@ mod packed;
 mod portable;
 pub mod scalar;
 mod shape;
+#[cfg(test)]
+mod tests;
 
 use half::f16;
 pub use lane::LaneOp;

@@ -8,30 +8,40 @@ use crate::gang::{Bits, Gang, MAX_WAVES, Scalars, Shape, Slot};
 use crate::isa::{Logic, Predicate, ScalarBinary as B, ScalarOp, ScalarUnary as U, Type};
 use crate::step::{Flow, Handler, Step};
 
+/// A source's value if it is uniform, and a code that is zero if so.
+#[inline(always)]
+fn source<A, F: LaneFn<A>, const I: usize>(gang: &Gang, step: &Step) -> (u64, i32) {
+    let (input, low) = (step.input(I), gang.shapes[step.slots[I].index()]);
+    match const { F::SOURCES[I] } {
+        Width::Absent => (0, 0),
+        Width::Pair => (input.uniform_pair(gang), input.pair_code(gang)),
+        _ => (u64::from(low.first) ^ input.constant, low.code),
+    }
+}
+
 /// Computes the step once for all waves, if they are together and agree on its sources.
 #[inline(always)]
 fn try_uniform<A, F: LaneFn<A>>(gang: &Gang, step: &Step) -> Option<Outcome> {
-    let (mut sources, mut codes) = ([0; 4], 0);
-    for (source, value) in sources.iter_mut().enumerate().take(2) {
-        let (input, low) = (step.input(source), gang.shapes[step.slots[source].index()]);
-        (*value, codes) = match F::SOURCES[source] {
-            Width::Absent => continue,
-            Width::Pair => (input.uniform_pair(gang), codes | input.pair_code(gang)),
-            _ => (u64::from(low.first) ^ input.constant, codes | low.code),
-        };
-    }
-    if F::SOURCES[2] != Width::Absent {
+    let ((a, a_code), (b, b_code)) = (source::<A, F, 0>(gang, step), source::<A, F, 1>(gang, step));
+    let (mut sources, mut codes) = ([a, b, 0, 0], a_code | b_code);
+    if const { !matches!(F::SOURCES[2], Width::Absent) } {
         let scc = gang.shapes[Slot::SCC.index()];
         (sources[2], sources[3], codes) =
             ((scc.first != 0).bits(), step.immediate, codes | scc.code);
     }
-    (codes == 0 && gang.waves.are_together()).then(|| F::apply(sources))
+    if codes != 0 || !gang.waves.are_together() {
+        return None;
+    }
+    Some(F::apply(sources))
 }
 
 #[inline(always)]
 fn write_uniform(gang: &mut Gang, slot: Slot, width: Width, value: u64) {
-    for dword in 0..width.dwords() {
-        gang.shapes[slot.index() + dword] = Shape::uniform((value >> (32 * dword)) as u32);
+    if width.dwords() > 0 {
+        gang.shapes[slot.index()] = Shape::uniform(value as u32);
+    }
+    if width.dwords() > 1 {
+        gang.shapes[slot.index() + 1] = Shape::uniform((value >> 32) as u32);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The optional checks. Each is a step that checked code has before an instruction's own, so that
 //! unchecked code pays nothing.
 
+mod dataflow;
 mod races;
 mod unwritten;
 

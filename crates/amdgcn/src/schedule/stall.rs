@@ -12,6 +12,7 @@ use crate::gang::{Gang, Shape, Slot};
 
 /// Rounds for which a state is looked for again. A short spin loop repeats within them.
 const WINDOW: u64 = 16;
+const FIRST_LOOK: u64 = 128;
 const LONGEST_PAUSE: u64 = 4096;
 /// How long a spin on global memory may last, with nothing else running, before it is taken for a
 /// deadlock. Only the host or another kernel could still end it.
@@ -35,7 +36,7 @@ impl<'a> Stall<'a> {
         Self {
             job,
             rounds: 0,
-            next_look: WINDOW,
+            next_look: FIRST_LOOK,
             state: (0, 0),
             since: None,
             stuck_since: None,
@@ -45,7 +46,7 @@ impl<'a> Stall<'a> {
     /// Notes that the work-group has moved on.
     #[inline]
     pub fn reset(&mut self) {
-        (self.rounds, self.next_look) = (0, WINDOW);
+        (self.rounds, self.next_look) = (0, FIRST_LOOK);
         self.end();
     }
 

@@ -21,7 +21,6 @@ const RECENT_BLOCKS: usize = 128;
 /// The storage that a thread needs for a work-group, kept between dispatches.
 #[derive(Default)]
 pub struct Workspace {
-    #[expect(clippy::vec_box, reason = "a gang is too large to move")]
     gangs: Vec<Box<Gang>>,
     group: Box<Group>,
 }
