@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 
 use crate::report;
 use crate::runtime::Runtime;
@@ -217,15 +217,16 @@ impl Reader<'_> {
         if index >= self.0.rung.load(Relaxed) {
             return None;
         }
-        // The header is the first word, so it is read first.
-        let packet = Packet(
-            self.0
-                .slot(index)
-                .0
-                .each_ref()
-                .map(|word| word.load(Acquire)),
-        );
-        (!packet.is_empty()).then_some((index, packet))
+        let words = &self.0.slot(index).0;
+        // SAFETY: the header is the slot's first two bytes. Until it is valid, a producer may be
+        // writing all the others.
+        let header = unsafe { AtomicU16::from_ptr(words[0].as_ptr().cast()) }.load(Acquire);
+        Packet::is_written(header).then(|| {
+            (
+                index,
+                Packet(words.each_ref().map(|word| word.load(Relaxed))),
+            )
+        })
     }
 
     /// For the scheduler: takes the next packet, whose slot stays occupied.

@@ -29,8 +29,8 @@ impl Packet {
     }
 
     #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.header() as u8 == TYPE_INVALID
+    pub fn is_written(header: u16) -> bool {
+        header as u8 != TYPE_INVALID
     }
 
     /// `None` for a type that a GPU's queue does not take.
