@@ -13,5 +13,5 @@ pub mod transfer;
 #[cfg(target_arch = "x86_64")]
 mod transpose;
 
-pub use pointer::Pointer;
+pub use pointer::{Addresses, Pointer};
 pub use spaces::{Space, Spaces, Window};

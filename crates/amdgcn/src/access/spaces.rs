@@ -59,7 +59,7 @@ impl Window {
     }
 
     #[inline(always)]
-    fn allows(&self, access: Access) -> bool {
+    pub fn allows(&self, access: Access) -> bool {
         self.holds(access.address, access.size)
             && (self.writable || access.kind == AccessKind::Read)
     }

@@ -12,7 +12,7 @@ pub use unwritten::follow_values;
 use unwritten::{Origin, Taints};
 
 use crate::access::scalar;
-use crate::access::{Pointer, Space, Window};
+use crate::access::{Addresses, Pointer, Space, Window};
 use crate::gang::{BLOCK, Bits, Gang, Mask, Slot};
 use crate::step::{Flow, Group, Step};
 use crate::{Access, AccessKind, FaultKind, SHARED_APERTURE};
@@ -62,8 +62,13 @@ unsafe fn marks<'a>(window: &Window, address: u64, size: usize) -> &'a mut [u8] 
     }
 }
 
+#[inline(always)]
 fn all_written(marks: &[u8]) -> bool {
-    marks.iter().fold(1, |all, mark| all & mark) != 0
+    match marks.len() {
+        4 => marks == [1; 4],
+        8 => marks == [1; 8],
+        _ => marks.iter().fold(1, |all, mark| all & mark) != 0,
+    }
 }
 
 pub fn transfer(transfer: Transfer) -> Step {
@@ -90,29 +95,63 @@ impl Transfer {
         }
     }
 
-    /// Deals with the common case: all lanes at one place or side by side, and nothing to report.
+    /// Deals with the commonest case: all lanes at one place or side by side, and nothing to report.
     fn is_plain_run(&self, gang: &Gang, group: &mut Group) -> bool {
-        let Some((address, stride)) = self.pointer.progression(gang) else {
+        let Some((address, stride)) = self.pointer.progression(gang).filter(|_| gang.is_full())
+        else {
             return false;
         };
-        let Ok(window) = group.spaces.window(self.pc, self.at(address)) else {
-            return false;
-        };
-        let size = self.size + (stride as u32).wrapping_mul(gang.last_lane) % (1 << 16);
         let is_dense = stride == 0 || stride == self.size.into();
-        if !is_dense || !gang.is_full() || !window.holds(address, size) {
+        is_dense
+            && group.spaces.find(address).is_some_and(|window| {
+                self.is_plain(&window, address, self.size + stride as u32 * gang.last_lane)
+            })
+    }
+
+    /// Deals with a block of lanes, if they use one window and there is nothing to report.
+    fn is_plain_block(
+        &self,
+        gang: &Gang,
+        window: &Window,
+        addresses: Addresses,
+        lanes: u32,
+    ) -> bool {
+        if lanes == u32::MAX
+            && let Some(addresses) = addresses.relative_to(gang, 0)
+        {
+            let first = addresses.without_high(gang, 0);
+            if let Some(stride) = [self.size, 0]
+                .into_iter()
+                .find(|&stride| addresses.have_stride(gang, stride))
+            {
+                return self.is_plain(window, first, self.size + stride * (BLOCK as u32 - 1));
+            }
+        }
+        Bits(lanes).all(|lane| self.is_plain(window, addresses.at(gang, lane), self.size))
+    }
+
+    /// Whether `size` bytes can be accessed without a report. If so, and they are stored, marks them.
+    #[inline(always)]
+    fn is_plain(&self, window: &Window, address: u64, size: u32) -> bool {
+        if !window.allows(Access {
+            size,
+            ..self.at(address)
+        }) || window.space == Space::Lds
+        {
             return false;
         }
         if window.written.is_null() {
-            return window.space != Space::Lds;
+            return true;
         }
         // SAFETY: checked just above.
         let marks = unsafe { marks(window, address, size as usize) };
-        if self.reads {
-            return all_written(marks);
+        if all_written(marks) {
+            return true;
         }
-        marks.fill(1);
-        true
+        if !self.reads {
+            marks.fill(1);
+        }
+        !self.reads
     }
 
     fn check_lanes(&self, gang: &mut Gang, group: &mut Group) -> Flow {
@@ -121,6 +160,12 @@ impl Transfer {
         group.checker.races.tick();
         for (block, bits) in gang.exec().blocks() {
             let (addresses, mut previous) = (rows.addresses(gang, block), None);
+            let window = group
+                .spaces
+                .find(addresses.at(gang, bits.trailing_zeros() as usize));
+            if window.is_some_and(|window| self.is_plain_block(gang, &window, addresses, bits)) {
+                continue;
+            }
             for lane in Bits(bits) {
                 let (access, lane) = (self.at(addresses.at(gang, lane)), block * BLOCK + lane);
                 // The instruction itself reports a bad address.

@@ -1,5 +1,6 @@
 //! One dispatch in progress: what its threads share.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +15,7 @@ use crate::{Dispatch, Fault, FaultKind, Statistics};
 /// Wave instructions from which a dispatch repays waking another thread.
 const WORTH_SHARING: u64 = 4000;
 /// A card has no more work-groups resident at once, so a kernel cannot count on more.
-const MAX_RESIDENT: u64 = 1024;
+const MAX_RESIDENT: usize = 1024;
 /// Work-groups that a thread takes at once, so that it streams through adjacent memory.
 const MAX_BATCH: u64 = 64;
 
@@ -26,6 +27,7 @@ pub struct Job {
     next_group: AtomicU64,
     has_helpers: AtomicBool,
     has_failed: AtomicBool,
+    has_returns: AtomicBool,
     /// Threads whose work-group spins without effect.
     pub stalled: AtomicUsize,
     progress: Mutex<Progress>,
@@ -37,6 +39,8 @@ struct Progress {
     threads: usize,
     wave_instructions: u64,
     fault: Option<Fault>,
+    /// Work-groups that a thread took, and gave back when it stalled.
+    returned: Vec<Range<u64>>,
 }
 
 impl Job {
@@ -53,6 +57,7 @@ impl Job {
             next_group: AtomicU64::new(0),
             has_helpers: AtomicBool::new(false),
             has_failed: AtomicBool::new(false),
+            has_returns: AtomicBool::new(false),
             stalled: AtomicUsize::new(0),
             progress: Mutex::default(),
             left: Condvar::new(),
@@ -64,8 +69,8 @@ impl Job {
         lock(&self.progress).threads += 1;
         let result = catch_unwind(AssertUnwindSafe(|| {
             let mut runner = Runner::new(self, workspace);
-            while let Some(mut batch) = self.claim() {
-                batch.try_for_each(|number| runner.run_group(number))?;
+            while let Some(batch) = self.claim() {
+                runner.run_batch(batch)?;
             }
             Ok(runner.executed)
         }));
@@ -86,15 +91,26 @@ impl Job {
 
     /// The next work-groups in ascending order, which cross-team reductions rely on.
     fn claim(&self) -> Option<Range<u64>> {
+        if self.has_failed.load(Relaxed) {
+            return None;
+        }
+        if self.has_returns.load(Relaxed)
+            && let Some(batch) = lock(&self.progress).returned.pop()
+        {
+            return Some(batch);
+        }
         let share = self.unclaimed() / (4 * self.pool.threads as u64);
-        let count = if self.groups > MAX_RESIDENT {
-            share.clamp(1, MAX_BATCH)
-        } else {
-            1
-        };
+        let count = share.clamp(1, MAX_BATCH);
         let first = self.next_group.fetch_add(count, Relaxed);
-        let is_wanted = first < self.groups && !self.has_failed.load(Relaxed);
-        is_wanted.then(|| first..self.groups.min(first + count))
+        (first < self.groups).then(|| first..self.groups.min(first + count))
+    }
+
+    /// Takes back work-groups that a stalled thread has not started. It may be waiting for them.
+    pub fn take_back(&self, batch: Range<u64>) {
+        let returned = &mut lock(&self.progress).returned;
+        returned.push(batch);
+        returned.sort_by_key(|batch| Reverse(batch.start));
+        self.has_returns.store(true, Relaxed);
     }
 
     fn unclaimed(&self) -> u64 {
@@ -121,11 +137,14 @@ impl Job {
     /// Called by a stalled thread. If all are stalled, they may be waiting for a work-group that a
     /// card would have started, so one more starts. Returns whether nothing is left to try.
     pub fn is_stuck(self: &Arc<Self>) -> bool {
-        let threads = lock(&self.progress).threads;
+        let (threads, has_returns) = {
+            let progress = lock(&self.progress);
+            (progress.threads, !progress.returned.is_empty())
+        };
         if self.stalled.load(Relaxed) < threads {
             return false;
         }
-        if self.unclaimed() == 0 || self.groups > MAX_RESIDENT {
+        if (self.unclaimed() == 0 && !has_returns) || threads >= MAX_RESIDENT {
             return true;
         }
         self.has_helpers.store(true, Relaxed);

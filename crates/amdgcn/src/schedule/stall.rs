@@ -43,6 +43,10 @@ impl<'a> Stall<'a> {
         }
     }
 
+    pub fn is_stalled(&self) -> bool {
+        self.since.is_some()
+    }
+
     /// Notes that the work-group has moved on.
     #[inline]
     pub fn reset(&mut self) {

@@ -1,5 +1,6 @@
 //! Runs one work-group at a time: its waves take turns, and meet at barriers.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -64,7 +65,14 @@ impl<'a> Runner<'a> {
         }
     }
 
-    pub fn run_group(&mut self, number: u64) -> Result<(), Fault> {
+    pub fn run_batch(&mut self, mut batch: Range<u64>) -> Result<(), Fault> {
+        while let Some(number) = batch.next() {
+            self.run_group(number, &mut batch)?;
+        }
+        Ok(())
+    }
+
+    fn run_group(&mut self, number: u64, later: &mut Range<u64>) -> Result<(), Fault> {
         self.start(number);
         let seed = self.job.dispatch.options.schedule_seed;
         let mut random = seed.map(|seed| Rng::with_seed(seed ^ number << 32));
@@ -87,6 +95,9 @@ impl<'a> Runner<'a> {
                     stall.reset();
                 } else if stall.is_endless(gangs, &mut self.group.spaces) {
                     self.deadlock().map_or(Ok(()), Err)?;
+                }
+                if stall.is_stalled() && !later.is_empty() {
+                    self.job.take_back(std::mem::take(later));
                 }
                 continue;
             }
@@ -178,7 +189,10 @@ impl<'a> Runner<'a> {
             let (last, flow) = block.run(gang, group);
             gang.waves.count(gang.waves.active, last.executed.into());
             (executed, from) = (executed + u64::from(last.executed), last.pc);
-            if flow != Flow::Jump || executed >= turn {
+            // A jump out of the code is reported at once, while its address is known.
+            if flow != Flow::Jump
+                || (executed >= turn && self.job.dispatch.program.contains(gang.waves.pc))
+            {
                 break flow;
             }
             if gang.waves.parked != 0 {

@@ -1,5 +1,5 @@
 // Kernels that end only if waves and groups wait for each other as they do on a GPU.
-// Each runs in groups of 256, and leaves its answer in out[0].
+// Each leaves its answer in out[0].
 
 #define KERNEL __attribute__((amdgpu_kernel, visibility("protected"))) void
 #define SHARED static __attribute__((address_space(3), loader_uninitialized))
@@ -64,4 +64,43 @@ KERNEL groups_start_in_order(long *out) {
   if (THREAD != 0) return;
   while (LOAD(out) != GROUP) {}
   STORE(out, GROUP + 1);
+}
+
+// A card would have all six groups resident, so each may wait for the others.
+KERNEL groups_wait_for_the_last(long *out) {
+  if (THREAD != 0) return;
+  ADD(&out[1], 1);
+  while (LOAD(&out[1]) != 6) __builtin_amdgcn_s_sleep(1);
+  ADD(out, 1);
+}
+
+// Additions whose results are unused may be held back, but not past a store that publishes them.
+KERNEL sums_land_before_a_flag(long *out) {
+  ADD(&out[1], 1);
+  __builtin_amdgcn_s_barrier();
+  if (THREAD != 0) return;
+  STORE((char *)&out[2] + GROUP, 1);
+  if (GROUP != 0) return;
+  while (LOAD(&out[2]) != 0x010101010101) __builtin_amdgcn_s_sleep(1);
+  out[0] = LOAD(&out[1]);
+}
+
+#ifdef __GFX9__
+// A wave with work-items in only some lanes, which then enables and reads the others.
+KERNEL absent_lanes_are_enabled(long *out) {
+  int value = THREAD + 1, lane = 0;
+  __asm__ volatile("s_or_saveexec_b64 s[20:21], -1\n"
+                   "v_mbcnt_lo_u32_b32 %1, -1, 0\n"
+                   "v_mbcnt_hi_u32_b32 %1, -1, %1\n"
+                   "s_mov_b64 exec, s[20:21]\n"
+                   "v_add_u32 %1, %0, %1\n"
+                   : "+v"(value), "=&v"(lane) : : "s20", "s21");
+  ADD(out, lane + __builtin_amdgcn_readlane(lane, 63));
+}
+#endif
+
+KERNEL first_group_waits_for_the_second(long *out) {
+  if (GROUP == 1) STORE(&out[1], 1);
+  while (GROUP == 0 && !LOAD(&out[1])) __builtin_amdgcn_s_sleep(1);
+  ADD(out, 1);
 }

@@ -12,6 +12,8 @@ fn waiting_kernels_finish_in_any_schedule() {
         ("waves_spin_on_lds", GROUPS * 4321),
         ("critical_section", GROUPS * 4 * 20),
         ("groups_start_in_order", GROUPS),
+        ("groups_wait_for_the_last", GROUPS),
+        ("sums_land_before_a_flag", GROUPS * 256),
     ];
     for machine in [Machine::GFX90A, Machine::GFX1030, Machine::GFX1100] {
         let image = Image::compile(machine, include_str!("progress.c"), &["-O2"]).unwrap();
@@ -29,4 +31,35 @@ fn waiting_kernels_finish_in_any_schedule() {
             }
         }
     }
+}
+
+#[test]
+fn lanes_without_work_items_keep_their_values() {
+    let image = Image::compile(Machine::GFX90A, include_str!("progress.c"), &["-O2"]).unwrap();
+    for size in [20, 32] {
+        let mut out = [0];
+        image
+            .run(
+                "absent_lanes_are_enabled",
+                Launch::new(1, size),
+                &mut [&mut out],
+            )
+            .unwrap();
+        let expected: u64 = (0..u64::from(size)).map(|lane| 2 * lane + 1 + 63).sum();
+        assert_eq!(out, [expected], "{size} work-items");
+    }
+}
+
+#[test]
+fn a_stalled_thread_gives_back_the_groups_it_has_not_started() {
+    let image = Image::compile(Machine::GFX90A, include_str!("progress.c"), &["-O2"]).unwrap();
+    let mut out = [0; 2];
+    image
+        .run(
+            "first_group_waits_for_the_second",
+            Launch::new(64, 1),
+            &mut [&mut out],
+        )
+        .unwrap();
+    assert_eq!(out, [64, 1]);
 }
