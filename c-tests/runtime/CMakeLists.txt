@@ -87,6 +87,9 @@ falls_back(unified_xnack_off where_unified "unified shared memory.*xnack is off"
 falls_back(unified_no_xnack where_unified "unified shared memory.*has no xnack" DEVICES gfx1030)
 falls_back(rpc where_rpc "RPC server")
 falls_back(jit where_jit "bitcode.*-fopenmp-target-jit")
+add_library(old_hsa MODULE old_hsa.c)
+target_link_libraries(old_hsa -Wl,--no-as-needed "${ours}/sim/libhsa-runtime64.so.1")
+falls_back(old_rocm where "code object version 5.*-mcode-object-version=4" ENV "OMPRTL_HSA_LIBRARY=$<TARGET_FILE:old_hsa>")
 offload_test(runtime.unfit.other_vendor COMMAND foreign_image NO_KERNELS EXPECTS "NVIDIA.*--offload-arch")
 
 offload_test(runtime.devices.one_of_two_fits COMMAND where DEVICES gfx1030 gfx90a EXPECTS "^1 devices, ran on 1$")
@@ -163,6 +166,8 @@ scenario(limits clamped_clauses ENV OMP_NUM_TEAMS=8)
 scenario(limits allocation_fails_and_recovers ENV OMPRTL_SIM_MEMORY=64M)
 scenario(limits routines_refuse_bad_arguments EXPECTS "omp_target_alloc: there is no device 5")
 scenario(limits too_much_team_memory FAILS EXPECTS "limits.c:[0-9]+.*LDS.*65536")
+scenario(limits recursion FAILS ENV LIBOMPTARGET_STACK_SIZE=1G EXPECTS "1073741824 bytes of stack.*the limit is")
+scenario(limits requirements_disagree FAILS EXPECTS "requires unified_shared_memory' not used consistently")
 scenario(limits map_too_large FAILS ENV OMPRTL_SIM_MEMORY=64M EXPECTS "cannot map 'field.0:n.' of 104857600 bytes.*67108864")
 scenario(limits negative_length FAILS EXPECTS "cannot map 'array.0:n.' with a size of -4 bytes")
 scenario(limits partial_overlap FAILS EXPECTS "explicit extension not allowed.*'array.2:4.' overlaps 'array.0:4.'")
@@ -188,6 +193,8 @@ foreach(name regions routines)
   offload_test(runtime.fail_each_call.${name} COMMAND "${here}/fail-each-call" "${built}/sweep" ${name} NO_KERNELS
     ENV LIBOMP_NUM_HIDDEN_HELPER_THREADS=2 KMP_BLOCKTIME=0)
 endforeach()
+
+offload_test(runtime.fail_each_call.optional COMMAND "${here}/fail-each-call" "${built}/where" NO_KERNELS ENV ${optional})
 
 # What constructs cost
 

@@ -54,6 +54,21 @@ static void too_much_team_memory(void) {
   MARK_DEVICE();
 }
 
+static int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
+
+static void recursion(void) {
+  int n = 10;
+#pragma omp target map(n)
+  n = fibonacci(n);
+}
+
+// What two source files built by clang 16 do, if only one has the directive.
+void __tgt_register_requires(int64_t);
+static void requirements_disagree(void) {
+  __tgt_register_requires(1);
+  __tgt_register_requires(8);
+}
+
 // Only the pages that are touched take memory, on either side.
 static void buffer_past_4_gib(void) {
   size_t n = (4ul << 30) + 4096;
@@ -159,4 +174,5 @@ MAIN(SCENARIO(zero_sizes), SCENARIO(trip_count_past_32_bits), SCENARIO(clamped_c
      SCENARIO(too_much_team_memory), SCENARIO(buffer_past_4_gib),
      SCENARIO(allocation_fails_and_recovers), SCENARIO(map_too_large), SCENARIO(negative_length),
      SCENARIO(partial_overlap), SCENARIO(not_present), SCENARIO(no_such_device),
-     SCENARIO(routines_refuse_bad_arguments), SCENARIO(pinned_by_others))
+     SCENARIO(routines_refuse_bad_arguments), SCENARIO(pinned_by_others), SCENARIO(recursion),
+     SCENARIO(requirements_disagree))

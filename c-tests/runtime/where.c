@@ -21,5 +21,6 @@ int main(void) {
     on_device += !omp_is_initial_device();
   }
   printf("%d devices, ran on %d\n", devices, on_device);
+  puts(value == 2 ? "PASS" : "FAIL");
   return value != 2;
 }
