@@ -1,6 +1,9 @@
 // Escape times in single precision: a float loop that each lane leaves at its own time.
 #include "../harness.h"
 
+// Escape times are chaotic, so the host and the device must round alike.
+#pragma clang fp contract(off)
+
 static int side, count;
 static int *times;
 

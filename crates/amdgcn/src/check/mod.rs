@@ -71,6 +71,29 @@ fn all_written(marks: &[u8]) -> bool {
     }
 }
 
+/// Whether each of a block's `lanes` addresses `SIZE` written bytes of a window that has marks.
+fn are_written<const SIZE: usize>(
+    gang: &Gang,
+    window: &Window,
+    addresses: Addresses,
+    lanes: u32,
+) -> bool {
+    // SAFETY: the window has marks for all its bytes.
+    let marks = unsafe { marks(window, window.start, window.len as usize) };
+    let is_written = |offset: u64| {
+        marks.get(offset as usize..).and_then(<[u8]>::first_chunk) == Some(&[1; SIZE])
+    };
+    match addresses
+        .relative_to(gang, window.start)
+        .filter(|_| lanes == u32::MAX)
+    {
+        Some(offsets) => (0..BLOCK).all(|lane| is_written(offsets.without_high(gang, lane))),
+        None => {
+            Bits(lanes).all(|lane| is_written(addresses.at(gang, lane).wrapping_sub(window.start)))
+        }
+    }
+}
+
 pub fn transfer(transfer: Transfer) -> Step {
     Step::routine(move |gang, group| {
         if transfer.kind == AccessKind::Atomic {
@@ -127,7 +150,12 @@ impl Transfer {
                 return self.is_plain(window, first, self.size + stride * (BLOCK as u32 - 1));
             }
         }
-        Bits(lanes).all(|lane| self.is_plain(window, addresses.at(gang, lane), self.size))
+        let has_marks = !window.written.is_null() && self.kind != AccessKind::Write;
+        match self.size {
+            4 if has_marks && are_written::<4>(gang, window, addresses, lanes) => true,
+            8 if has_marks && are_written::<8>(gang, window, addresses, lanes) => true,
+            size => Bits(lanes).all(|lane| self.is_plain(window, addresses.at(gang, lane), size)),
+        }
     }
 
     /// Whether `size` bytes can be accessed without a report. If so, and they are stored, marks them.

@@ -1,6 +1,6 @@
 //! The lanes that vector instructions act on, worked out once for a run of them.
 
-use super::{BLOCK, Gang, Mask, Shape, Slot, non_zero};
+use super::{BLOCK, BLOCKS, Gang, Mask, Shape, Slot, non_zero};
 
 #[repr(C)]
 pub struct Active {
@@ -27,24 +27,26 @@ impl Gang {
         if self.upper_lanes != self.upper_half && high != Shape::uniform(0) {
             self.make_whole();
         }
-        let is_whole = self.waves.active == all;
-        if is_whole && self.uniform_bit(Slot::EXEC) == Some(true) {
-            let blocks = u8::MAX >> (8 - self.lanes() / BLOCK);
+        let (low, is_whole) = (self.shapes[Slot::EXEC.index()], self.waves.active == all);
+        let high = if self.upper_half == 0 { low } else { high };
+        if !is_whole || low.code | high.code != 0 {
+            let lanes = self.exec();
             self.active = Active {
-                lanes: Mask::of_blocks(blocks),
-                blocks,
-                is_full: 1,
-                repeats: all >> 1,
+                lanes,
+                blocks: non_zero(lanes.0),
+                is_full: 0,
+                repeats: 0,
             };
             return;
         }
-        let lanes = self.exec();
-        let codes = self.shapes[Slot::EXEC.index()].code | high.code & self.upper_half as i32;
+        let present = u8::MAX >> (BLOCKS - self.lanes() / BLOCK);
+        let (even, odd) = (low.first, high.first);
+        let has_lanes = if even == 0 { 0 } else { 0x55 } | if odd == 0 { 0 } else { 0xaa };
         self.active = Active {
-            lanes,
-            blocks: non_zero(lanes.0),
-            is_full: 0,
-            repeats: if is_whole && codes == 0 { all >> 1 } else { 0 },
+            lanes: Mask([even, odd, even, odd, even, odd, even, odd]) & Mask::of_blocks(present),
+            blocks: present & has_lanes,
+            is_full: (even & (odd | !self.upper_lanes) == u32::MAX).into(),
+            repeats: all >> 1,
         };
     }
 

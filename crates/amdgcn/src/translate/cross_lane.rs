@@ -2,8 +2,9 @@
 
 use std::array::from_fn;
 
+use super::permute::{self, Pattern};
 use super::{Block, destination, register};
-use crate::gang::{BLOCK, BLOCKS, Bits, Gang, MAX_LANES, MAX_WAVES, Mask, Shape, Slot};
+use crate::gang::{Bits, Gang, MAX_LANES, MAX_WAVES, Mask, Slot};
 use crate::isa::register::VECTOR_COUNT;
 use crate::isa::{CrossLane, Dpp, Operand};
 use crate::step::{Flow, Group, Input, Step};
@@ -58,90 +59,6 @@ pub fn move_relative(dst: Slot, src: Input, relative: [bool; 2], index_mask: u32
         );
         gang.write(dst.unwrap_or(Slot::DISCARD), &gang.exec(), |lane| row[lane]);
     })
-}
-
-/// For each lane of a wave, a lane of the same wave.
-type Pattern = [u32; 2 * BLOCK];
-
-/// Gives each active lane of a wave the `src` of the lane that `pattern` names, or 0 if that is
-/// inactive. The rows of both registers are ready.
-#[inline(always)]
-fn permute(gang: &mut Gang, dst: Slot, src: Slot, wave: usize, pattern: &Pattern) {
-    let (blocks, mut values) = (gang.wave_size() / BLOCK, [[0; BLOCK]; 2]);
-    let block_at = |half: usize| (wave * blocks + half) % BLOCKS;
-    for (half, to) in values.iter_mut().enumerate().take(blocks) {
-        let from = gang.rows[src.index()].block(block_at(half));
-        match gang.active.lanes.0[block_at(half)] {
-            u32::MAX => *to = *from,
-            bits => Bits(bits).for_each(|lane| to[lane % BLOCK] = from[lane % BLOCK]),
-        }
-    }
-    for (half, sources) in pattern
-        .as_chunks::<BLOCK>()
-        .0
-        .iter()
-        .enumerate()
-        .take(blocks)
-    {
-        let to = gang.rows[dst.index()].block_mut(block_at(half));
-        let value =
-            |lane: usize| values.as_flattened()[sources[lane % BLOCK] as usize % (2 * BLOCK)];
-        match gang.active.lanes.0[block_at(half)] {
-            u32::MAX => *to = from_fn(value),
-            bits => Bits(bits).for_each(|lane| to[lane % BLOCK] = value(lane)),
-        }
-    }
-}
-
-/// Calls `action` for each active wave with the lanes that its byte addresses name, each within its
-/// own group of `span`.
-#[inline(always)]
-fn with_addressed(
-    gang: &mut Gang,
-    [dst, src, address]: [Slot; 3],
-    (offset, span): (u16, u8),
-    action: impl Fn(&mut Gang, usize, &Pattern),
-) {
-    let (size, repeats) = (
-        gang.wave_size(),
-        gang.shapes[address.index()] == Shape::IN_FIRST_WAVE,
-    );
-    let within = u32::from(span).min(size as u32) - 1;
-    if !repeats {
-        gang.fill_row(address.index());
-    }
-    ready_rows(gang, dst, src);
-    let mut pattern = [0; 2 * BLOCK];
-    for wave in Bits(gang.waves.active.into()) {
-        if !repeats || wave == gang.waves.first() {
-            let first = if repeats { 0 } else { wave * size };
-            let addresses = &gang.rows[address.index()].0[first..first + size];
-            for ((lane, named), address) in (0u32..).zip(&mut pattern).zip(addresses) {
-                *named = lane & !within | (address.wrapping_add(offset.into()) / 4) & within;
-            }
-        }
-        action(gang, wave, &pattern);
-    }
-}
-
-fn ready_rows(gang: &mut Gang, dst: Slot, src: Slot) {
-    gang.fill_row(src.index());
-    match gang.is_full() {
-        true => gang.shapes[dst.index()] = Shape::IN_ROW,
-        false => gang.open_row(dst.index()),
-    }
-}
-
-/// Sends each active lane's `src` to the lane that `pattern` names. Others get 0.
-fn scatter(gang: &mut Gang, dst: Slot, src: Slot, wave: usize, pattern: &Pattern) {
-    let (size, active, mut received) = (gang.wave_size(), gang.active.lanes, [0; 2 * BLOCK]);
-    let lanes = (0..size)
-        .map(|lane| (lane, wave * size + lane))
-        .filter(|&(_, lane)| active.has(lane));
-    for (within, lane) in lanes.clone() {
-        received[pattern[within] as usize] = gang.rows[src.index()].0[lane];
-    }
-    lanes.for_each(|(within, lane)| gang.rows[dst.index()].0[lane] = received[within]);
 }
 
 /// Sets the step's scalar destination from the lane of each wave that `lane` picks.
@@ -210,27 +127,20 @@ impl Block {
                 offset,
                 span,
             } => {
-                let slots @ [dst, src, _] = [destination(dst), register(src), register(address)];
-                let gathers = matches!(operation, CrossLane::Gather { .. });
+                let (registers, address) = ([destination(dst), register(src)], register(address));
+                let mover = match operation {
+                    CrossLane::Gather { .. } => permute::gather,
+                    _ => permute::scatter,
+                };
                 Step::on_registers(move |gang| {
-                    with_addressed(
-                        gang,
-                        slots,
-                        (offset, span),
-                        |gang, wave, pattern| match gathers {
-                            true => permute(gang, dst, src, wave, pattern),
-                            false => scatter(gang, dst, src, wave, pattern),
-                        },
-                    );
+                    permute::by_address(gang, mover, registers, address, offset, span)
                 })
             }
             CrossLane::Swizzle { dst, src, pattern } => {
-                let pattern = from_fn(|lane| CrossLane::swizzle_lane(pattern, lane) as u32);
-                let (dst, src) = (destination(dst), register(src));
+                let pattern = Pattern::new(|lane| CrossLane::swizzle_lane(pattern, lane) as u32);
+                let registers = [destination(dst), register(src)];
                 Step::on_registers(move |gang| {
-                    ready_rows(gang, dst, src);
-                    Bits(gang.waves.active.into())
-                        .for_each(|wave| permute(gang, dst, src, wave, &pattern));
+                    permute::by_pattern(gang, permute::gather, registers, &pattern)
                 })
             }
             CrossLane::PermuteRow {

@@ -3,6 +3,7 @@
 mod control;
 mod cross_lane;
 mod memory;
+mod permute;
 mod scalar;
 mod vector;
 
