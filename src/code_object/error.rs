@@ -17,6 +17,8 @@ pub enum Error {
     UnsupportedContainerVersion(u32),
     /// The image is a relocatable object.
     NotLinked,
+    /// The image calls the host through LLVM's GPU libc.
+    NeedsRpcServer,
     /// `part` ends at byte `end` of only `size`.
     Truncated {
         part: &'static str,
@@ -55,6 +57,10 @@ impl fmt::Display for Error {
             Self::NotLinked => {
                 f.write_str("the code object is not linked; build it without -c, or link it with ld.lld -shared")
             }
+            Self::NeedsRpcServer => f.write_str(
+                "the image uses LLVM's GPU libc, whose calls to the host need LLVM's RPC server. \
+                 Link without that libc, or run the program on LLVM's own runtime",
+            ),
             Self::Truncated { part, end, size } => {
                 write!(f, "truncated image: {part} ends at byte {end}, but there are only {size}")
             }

@@ -90,6 +90,15 @@ impl<B: AsRef<[u8]>> CodeObject<B> {
         self.layout.undefined_symbols(self.bytes())
     }
 
+    /// Refuses an image that would wait for ever on LLVM's RPC server.
+    pub fn check_needs_no_rpc(&self) -> Result<(), Error> {
+        const CLIENTS: [&str; 2] = ["__llvm_libc_rpc_client", "__llvm_rpc_client"];
+        if CLIENTS.iter().any(|name| self.symbol(name).is_some()) {
+            return Err(Error::NeedsRpcServer);
+        }
+        Ok(())
+    }
+
     /// Decodes the kernel `name`, given without `.kd`.
     pub fn kernel(&self, name: &str) -> Result<KernelInfo, Error> {
         let descriptor = self

@@ -1,13 +1,15 @@
 //! What a host program was built for, and what it links.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
+use object::elf::DT_NEEDED;
 use object::read::elf::{Dyn, SectionHeader};
+use omprtl_amdgpu::code_object::container::{FileKind, identify};
 use omprtl_amdgpu::code_object::{Feature, TargetId};
 
 use crate::images;
@@ -20,6 +22,22 @@ pub fn locate(name: &OsStr) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)
         .map(|directory| directory.join(name))
         .find(|path| path.is_file())
+}
+
+/// The files that a command line names: a launcher, such as mpirun or gdb, starts one of them.
+pub fn files_in(command: &[OsString]) -> impl Iterator<Item = PathBuf> {
+    let (program, arguments) = command.split_at(1);
+    let arguments = arguments.iter().filter_map(|name| {
+        let here = Some(PathBuf::from(name)).filter(|path| path.is_file());
+        here.or_else(|| locate(name))
+    });
+    locate(&program[0]).into_iter().chain(arguments)
+}
+
+pub fn is_executable_elf(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|metadata| metadata.permissions().mode() & 0o111 != 0)
+        && images::map(path).is_ok_and(|bytes| identify(&bytes) == FileKind::X86_64Elf)
 }
 
 /// The AMD GPUs that the file has images for, with xnack on if it requires unified memory.
@@ -49,6 +67,14 @@ pub struct Dependency {
     pub path: Option<PathBuf>,
 }
 
+impl Dependency {
+    pub fn is_libomptarget(&self) -> bool {
+        self.name.starts_with(LIBOMPTARGET)
+    }
+}
+
+const LIBOMPTARGET: &str = "libomptarget.so";
+
 /// What `ldd` lists; nothing for a file that is not dynamically linked.
 pub fn dependencies(program: &Path) -> Vec<Dependency> {
     let output = Command::new("ldd")
@@ -70,31 +96,24 @@ pub fn dependencies(program: &Path) -> Vec<Dependency> {
         .collect()
 }
 
-/// How a file links libomptarget.
-pub struct LinkedRuntime {
-    pub soname: String,
-    /// Whether a `DT_RPATH` is in force, which the loader searches before `LD_LIBRARY_PATH`.
-    pub has_rpath: bool,
+/// The libraries that a program loads at its start and that link libomptarget themselves.
+pub fn offloading_libraries(dependencies: &[Dependency]) -> impl Iterator<Item = &Path> {
+    dependencies
+        .iter()
+        .filter_map(|dependency| dependency.path.as_deref())
+        .filter(|path| links_libomptarget(path) == Some(true))
 }
 
-pub fn linked_runtime(path: &Path) -> Option<LinkedRuntime> {
+fn links_libomptarget(path: &Path) -> Option<bool> {
     let bytes = &*images::map(path).ok()?;
     let (sections, endian) = images::sections(bytes).ok()?;
     let (entries, strings) = sections.dynamic(endian, bytes).ok()??;
     let strings = sections.strings(endian, bytes, strings).ok()?;
-    let tagged = |tag| {
-        entries
-            .iter()
-            .filter(move |entry| entry.tag32(endian) == Some(tag))
-    };
-    let mut needed = tagged(DT_NEEDED)
-        .filter_map(|entry| str::from_utf8(entry.string(endian, strings).ok()?).ok());
-    Some(LinkedRuntime {
-        soname: needed
-            .find(|name| name.starts_with("libomptarget.so"))?
-            .to_owned(),
-        has_rpath: tagged(DT_RPATH).count() > 0 && tagged(DT_RUNPATH).count() == 0,
-    })
+    let mut needed = entries
+        .iter()
+        .filter(|entry| entry.tag32(endian) == Some(DT_NEEDED))
+        .filter_map(|entry| entry.string(endian, strings).ok());
+    Some(needed.any(|name| name.starts_with(LIBOMPTARGET.as_bytes())))
 }
 
 /// Whether an offload entry states `requires unified_shared_memory`. Before clang 19 it is not

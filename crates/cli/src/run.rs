@@ -12,7 +12,8 @@ use clap::{Args, ValueEnum};
 use omprtl_amdgpu::code_object::TargetId;
 
 use crate::output::{complain, joined};
-use crate::simulator::{SimOption, Simulator};
+use crate::program::Dependency;
+use crate::simulator::{SimOption, Simulator, parse_devices};
 use crate::system::System;
 use crate::{install, program};
 
@@ -58,7 +59,7 @@ enum Runtime {
 impl Options {
     pub fn execute(&self) -> Result<ExitCode> {
         let name = &self.command[0];
-        let Some(program) = program::locate(name).filter(|path| path.exists()) else {
+        if !program::locate(name).is_some_and(|path| path.exists()) {
             let hint = if Path::new(name).is_file() {
                 format!("; did you mean ./{}?", name.display())
             } else {
@@ -66,37 +67,27 @@ impl Options {
             };
             complain(format_args!("{}: no such program{hint}", name.display()));
             return Ok(ExitCode::from(127));
-        };
-        let mut command = Command::new(name);
-        command.args(&self.command[1..]);
-        let mut directories = Vec::from_iter(self.choose_runtime(&program, &mut command)?);
-
-        if !self.devices.sim.is_empty() || !System::this().has_amd_gpu() {
-            let simulator = Simulator::find()?;
-            let devices = self.devices_to_simulate(&program, &simulator)?;
-            command.envs(simulator.environment(&devices)?);
-            let reason = if self.devices.sim.is_empty() {
-                "this machine has no AMD GPU; "
-            } else {
-                ""
-            };
-            complain(format_args!(
-                "{reason}simulating {}",
-                joined(&devices, ", ")
-            ));
-            directories.push(simulator.directory);
+        }
+        self.choose_runtime()?;
+        if self.devices.requested().is_some() || !System::this().has_amd_gpu() {
+            self.simulate()?;
         } else {
             ensure!(
                 !self.check,
                 "--check needs the simulator; add an option such as --sim gfx90a"
             );
         }
-        prepend(&mut command, "LD_LIBRARY_PATH", &directories, b":;")?;
 
+        let mut command = Command::new(name);
+        command.args(&self.command[1..]);
         if self.check {
             command
                 .env("OMPRTL_SIM_CHECK", "1")
                 .env("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0");
+            // A run on the host would pass with nothing checked.
+            if env::var_os("OMP_TARGET_OFFLOAD").is_none_or(|policy| policy.is_empty()) {
+                command.env("OMP_TARGET_OFFLOAD", "mandatory");
+            }
         }
         if self.summary {
             command.env("OMPRTL_SUMMARY", "1");
@@ -120,75 +111,91 @@ impl Options {
         }))
     }
 
-    /// The directory that switches the chosen runtime on.
-    fn choose_runtime(&self, program: &Path, command: &mut Command) -> Result<Option<PathBuf>> {
+    /// The libraries of each program on the command line, as the loader would now find them.
+    fn dependencies(&self) -> impl Iterator<Item = Dependency> {
+        program::files_in(&self.command)
+            .filter(|file| program::is_executable_elf(file))
+            .flat_map(|file| program::dependencies(&file))
+    }
+
+    fn libomptarget(&self) -> Option<Dependency> {
+        self.dependencies().find(Dependency::is_libomptarget)
+    }
+
+    fn choose_runtime(&self) -> Result<()> {
         match self.runtime {
             Runtime::Omprtl => {
                 let directory = install::directory("runtime")?;
-                if let Some(linked) =
-                    program::linked_runtime(program).filter(|linked| linked.has_rpath)
-                {
-                    prepend(
-                        command,
-                        "LD_PRELOAD",
-                        &[directory.join(linked.soname)],
-                        b": ",
-                    )?;
-                }
-                Ok(Some(directory))
-            }
-            Runtime::Plugin => {
-                for dependency in program::dependencies(program) {
-                    let release = dependency
-                        .name
-                        .strip_prefix("libomptarget.so.")
-                        .and_then(|version| version.split('.').next());
-                    if let Some(release @ 19..) =
-                        release.and_then(|release| release.parse::<u32>().ok())
-                    {
-                        bail!(
-                            "the program uses libomptarget {release}, which loads no plugins; leave out --runtime plugin"
-                        );
+                prepend(LIBRARY_PATH, &directory)?;
+                if let Some(Dependency { name, path }) = self.libomptarget() {
+                    let ours = directory.join(&name);
+                    ensure!(
+                        ours.exists(),
+                        "the program uses {name}, for which omprtl has no replacement; add --runtime llvm"
+                    );
+                    // The loader searches a DT_RPATH first.
+                    if path.is_some_and(|path| path != ours) {
+                        prepend(PRELOAD, &ours)?;
                     }
                 }
-                install::directory("plugin").map(Some)
             }
-            Runtime::Llvm => {
-                ensure!(
-                    !self.summary,
-                    "--summary needs omprtl's runtime or plugin; leave out --runtime llvm"
-                );
-                Ok(None)
+            Runtime::Plugin => {
+                let release = self.libomptarget().and_then(|library| {
+                    let version = library.name.strip_prefix("libomptarget.so.")?;
+                    version.split('.').next()?.parse::<u32>().ok()
+                });
+                if let Some(release @ 19..) = release {
+                    bail!(
+                        "the program uses libomptarget {release}, which loads no plugins; leave out --runtime plugin"
+                    );
+                }
+                prepend(LIBRARY_PATH, &install::directory("plugin")?)?;
             }
+            Runtime::Llvm => ensure!(
+                !self.summary,
+                "--summary needs omprtl's runtime or plugin; leave out --runtime llvm"
+            ),
         }
+        Ok(())
     }
 
-    fn devices_to_simulate(&self, program: &Path, simulator: &Simulator) -> Result<Vec<TargetId>> {
-        if !self.devices.sim.is_empty() {
-            return Ok(self.devices.sim.clone());
-        }
+    fn simulate(&self) -> Result<()> {
+        const NO_GPU: &str = "this machine has no AMD GPU; ";
+        let simulator = Simulator::find()?;
+        let (reason, devices, hint) = if let Some(devices) = self.devices.requested() {
+            ("", devices, "")
+        } else if let Some(devices) = self.devices_to_simulate(&simulator)? {
+            (NO_GPU, devices, "")
+        } else {
+            (
+                NO_GPU,
+                simulator.processors[..1].to_vec(),
+                " (the default; --sim chooses another)",
+            )
+        };
+        simulator.switch_on(&devices)?;
+        prepend(LIBRARY_PATH, &simulator.directory)?;
+        complain(format_args!(
+            "{reason}simulating {}{hint}",
+            joined(&devices, ", ")
+        ));
+        Ok(())
+    }
+
+    /// What the environment asks for, or else what the program was built for.
+    fn devices_to_simulate(&self, simulator: &Simulator) -> Result<Option<Vec<TargetId>>> {
         if let Some(list) = env::var("OMPRTL_SIM_DEVICES")
             .ok()
             .filter(|list| !list.trim().is_empty())
         {
-            return list
-                .split(',')
-                .map(str::parse)
-                .collect::<Result<_, _>>()
-                .context("OMPRTL_SIM_DEVICES");
+            return parse_devices(&list).map(Some).context("OMPRTL_SIM_DEVICES");
         }
-        // The images may be in a program that this one starts, as mpirun and gdb do, or in a library.
-        let libraries = std::iter::once(program)
-            .flat_map(program::dependencies)
-            .filter_map(|library| library.path);
-        let files = std::iter::once(program.to_owned())
-            .chain(self.command[1..].iter().map(PathBuf::from))
-            .chain(libraries);
-        let Some(targets) = files
+        let Some(targets) = program::files_in(&self.command)
+            .chain(self.dependencies().filter_map(|library| library.path))
             .filter_map(|file| program::targets(&file).ok())
             .find(|targets| !targets.is_empty())
         else {
-            return Ok(simulator.processors[..1].to_vec());
+            return Ok(None);
         };
         let device = targets.iter().find_map(|target| simulator.device_for(target)).with_context(|| {
             format!(
@@ -197,36 +204,29 @@ impl Options {
                 joined(&simulator.processors, ", ")
             )
         })?;
-        Ok(vec![device])
+        Ok(Some(vec![device]))
     }
 }
 
-/// Puts `paths` in front of a list that the loader splits at any of `separators`.
-fn prepend(
-    command: &mut Command,
-    variable: &str,
-    paths: &[PathBuf],
-    separators: &[u8],
-) -> Result<()> {
-    for path in paths {
-        if let Some(&byte) = path
-            .as_os_str()
-            .as_encoded_bytes()
-            .iter()
-            .find(|byte| separators.contains(byte))
-        {
-            bail!(
-                "{variable} cannot hold {}; install omprtl under a path without '{}'",
-                path.display(),
-                char::from(byte)
-            );
-        }
+/// A variable that holds a list of paths, and the characters at which the loader splits it.
+type PathList = (&'static str, &'static [u8]);
+const LIBRARY_PATH: PathList = ("LD_LIBRARY_PATH", b":;");
+const PRELOAD: PathList = ("LD_PRELOAD", b": ");
+
+/// Puts `path` first in a list of this process, so that `ldd` sees what the program will.
+fn prepend((variable, separators): PathList, path: &Path) -> Result<()> {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    if let Some(&byte) = bytes.iter().find(|byte| separators.contains(byte)) {
+        bail!(
+            "{variable} cannot hold {}; install omprtl under a path without '{}'",
+            path.display(),
+            char::from(byte)
+        );
     }
     // An empty entry would make the loader search the current directory.
     let inherited = env::var_os(variable).filter(|value| !value.is_empty());
-    let entries: Vec<OsString> = paths.iter().map(OsString::from).chain(inherited).collect();
-    if !entries.is_empty() {
-        command.env(variable, entries.join(":".as_ref()));
-    }
+    let entries: Vec<OsString> = std::iter::once(path.into()).chain(inherited).collect();
+    // SAFETY: `run` starts no thread.
+    unsafe { env::set_var(variable, entries.join(":".as_ref())) };
     Ok(())
 }

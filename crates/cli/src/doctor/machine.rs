@@ -15,7 +15,7 @@ pub fn check(system: &System, trouble: Level, findings: &mut Findings) {
     if !system.has_amd_gpu() {
         return findings.add(
             trouble,
-            "this machine has no AMD GPU\n`omprtl run PROGRAM` runs a program on a simulated one.",
+            "this machine has no AMD GPU\n`omprtl run PROGRAM` runs a program on a simulated one, and `omprtl doctor --sim gfx90a PROGRAM` checks it there.",
         );
     }
     let cards = system.pci_gpus();

@@ -95,9 +95,10 @@ impl Options {
         self.devices.apply_to_this_process()?;
 
         let (mut findings, system) = (Findings::default(), System::this());
+        let is_simulated = self.devices.requested().is_some();
         let devices = match Runtime::get() {
             Ok(runtime) => {
-                if self.devices.sim.is_empty() && system.has_amd_gpu() {
+                if !is_simulated && system.has_amd_gpu() {
                     machine::check(&system, Level::Note, &mut findings);
                 }
                 findings.add(
@@ -107,7 +108,9 @@ impl Options {
                 runtime.devices()
             }
             Err(reason) => {
-                machine::check(&system, Level::Problem, &mut findings);
+                if !is_simulated {
+                    machine::check(&system, Level::Problem, &mut findings);
+                }
                 findings.add(Level::Problem, reason);
                 &[]
             }

@@ -9,32 +9,29 @@ use omprtl_amdgpu::code_object::container::{FileKind, identify};
 
 use super::{Findings, Level};
 use crate::output::joined;
-use crate::{images, program};
+use crate::{images, install, program};
 
 pub fn check(path: &Path, devices: &'static [Device], findings: &mut Findings) -> Result<()> {
-    let mut libraries = Vec::new();
-    for dependency in program::dependencies(path) {
-        let name = dependency.name;
-        match dependency.path {
-            // Only an offloading library is worth searching.
-            Some(path) => libraries.extend(program::linked_runtime(&path).map(|_| path)),
-            None if name.starts_with("libomptarget.so") => {
-                findings.add(
-                    Level::Note,
-                    format_args!("{name} is not found; `omprtl run` supplies it"),
-                );
-            }
-            None => findings.add(
+    let dependencies = program::dependencies(path);
+    for missing in dependencies.iter().filter(|library| library.path.is_none()) {
+        let name = &missing.name;
+        if install::directory("runtime").is_ok_and(|ours| ours.join(name).exists()) {
+            findings.add(
+                Level::Note,
+                format_args!("{name} is not found; `omprtl run` supplies it"),
+            );
+        } else {
+            findings.add(
                 Level::Problem,
                 format_args!(
                     "{name} is not found\nInstall it, or add its directory to LD_LIBRARY_PATH."
                 ),
-            ),
+            );
         }
     }
     let mut offloads = check_file(path, devices, findings)?;
-    for library in libraries {
-        offloads |= check_file(&library, devices, findings)?;
+    for library in program::offloading_libraries(&dependencies) {
+        offloads |= check_file(library, devices, findings)?;
     }
     if !offloads {
         let kind = identify(&images::map(path)?);
@@ -122,8 +119,11 @@ fn load(device: &'static Device, image: &[u8]) -> Result<(), String> {
             "its image is LLVM bitcode; link it into a program, without -fopenmp-target-jit".into(),
         );
     }
-    device
+    let module = device
         .load(image.to_vec())
-        .map(drop)
+        .map_err(|error| error.to_string())?;
+    module
+        .code_object()
+        .check_needs_no_rpc()
         .map_err(|error| error.to_string())
 }

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use clap::{Args, value_parser};
 use omprtl_amdgpu::code_object::container::{FileKind, identify};
-use omprtl_amdgpu::code_object::{CodeObject, TargetId};
+use omprtl_amdgpu::code_object::{CodeObject, Feature, TargetId};
 
 use crate::images::{self, Image};
 use crate::output::{self, complain, joined};
@@ -32,7 +32,7 @@ pub struct Options {
     /// List each kernel's arguments too
     #[arg(long)]
     args: bool,
-    /// Only kernels whose name or symbol contains TEXT
+    /// Only kernels whose name or symbol contains TEXT, in any case
     #[arg(long, value_name = "TEXT")]
     kernel: Option<String>,
     /// Only images for this processor, such as gfx90a
@@ -127,7 +127,7 @@ impl Options {
             }
             FileKind::X86_64Elf | FileKind::Aarch64Elf | FileKind::Archive => {
                 bail!(
-                    "no AMDGPU code: it is {kind} without device images; build it with an option such as --offload-arch=gfx90a"
+                    "no AMDGPU code: it is {kind} without device images; build it with an option such as --offload-arch=gfx90a, or inspect the shared library that has its kernels"
                 )
             }
             FileKind::Bitcode => {
@@ -163,9 +163,13 @@ impl Options {
                 .kernels()?
                 .into_iter()
                 .map(|kernel| KernelReport::new(kernel, &target, workgroup_size));
-            let text = self.kernel.as_deref().unwrap_or_default();
+            let text = self.kernel.as_deref().map(str::to_lowercase);
+            let has_text = |name: &str| {
+                text.as_ref()
+                    .is_none_or(|text| name.to_lowercase().contains(text))
+            };
             report.kernels = kernels
-                .filter(|kernel| kernel.name.contains(text) || kernel.symbol.contains(text))
+                .filter(|kernel| has_text(&kernel.name) || has_text(&kernel.symbol))
                 .collect();
             report.format = Format::CodeObject;
             report.code_object_version = Some(object.version());
@@ -214,9 +218,12 @@ impl Options {
     }
 }
 
-/// Whether `--target wanted` picks this image: a bare processor picks it with any features.
+/// Whether `--target wanted` picks this image: a feature that either leaves open matches.
 fn selects(wanted: &TargetId, image: &TargetId) -> bool {
-    wanted.fits(std::slice::from_ref(image)).is_ok()
+    let agree = |a, b| a == b || a == Feature::Any || b == Feature::Any;
+    wanted.processor() == image.processor()
+        && agree(wanted.xnack, image.xnack)
+        && agree(wanted.sramecc, image.sramecc)
 }
 
 /// Writes `FILE[-MEMBER]-TARGET[-N].co`. Another file of that name is never overwritten.

@@ -16,6 +16,7 @@ fn openmp_programs() {
     assert_snapshot!(transcript(&[
         "omprtl inspect regions regions.o",
         "omprtl inspect regions --target GFX1100 --kernel sum --json | grep -A3 openmp",
+        "omprtl inspect regions --target gfx90a:sramecc+:xnack- --kernel SUM",
     ]));
 }
 

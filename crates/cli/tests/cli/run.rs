@@ -1,17 +1,18 @@
-//! `run`, `devices` and `doctor`. The runtime and plugin directories are empty here, as only what
+//! `run`, `devices` and `doctor`. There is no real runtime or plugin here, as only what
 //! is set up for the program is tested; `c-tests/conformance` runs programs on the installed tree.
 
 use insta::assert_snapshot;
 
 use crate::{shell, transcript};
 
-const SHOW: &str = "sh -c 'env | grep -E \"^(OMPRTL|LD|LIBOMP)\" | sort'";
+const SHOW: &str = "sh -c 'env | grep -E \"^(OMP|LD|LIBOMP)\" | sort'";
 
 #[test]
 fn options_become_variables() {
     let script = |options| format!("{options} -- {SHOW}");
     let scripts = [
-        "omprtl run --sim 'GFX90A:xnack+, gfx1100' --check --summary --trace out.json",
+        "omprtl run --sim 'GFX90A:xnack+, gfx1100,' --check --summary --trace out.json",
+        "OMP_TARGET_OFFLOAD=default omprtl run --sim gfx906 --sim gfx908 --check",
         "LD_LIBRARY_PATH=/mine omprtl run --sim gfx906 --runtime plugin",
         "LD_LIBRARY_PATH= omprtl run --sim gfx906 --runtime llvm",
     ];
@@ -36,7 +37,15 @@ fn without_a_gpu_a_target_of_the_program_is_simulated() {
         .status
         .success();
     for (command, device) in [
-        ("omprtl run true", "gfx90a"),
+        (
+            "omprtl run true",
+            "gfx90a (the default; --sim chooses another)",
+        ),
+        ("omprtl run true through-library", "gfx906"),
+        (
+            "PATH=$PWD:$PATH; cd /; omprtl run true unified",
+            "gfx90a:xnack+",
+        ),
         ("omprtl run true plain.hipfb", "gfx90a:xnack+"),
         ("omprtl run true unified", "gfx90a:xnack+"),
         ("omprtl run true compressed-22.o", "gfx1100"),
@@ -57,12 +66,26 @@ fn without_a_gpu_a_target_of_the_program_is_simulated() {
 }
 
 #[test]
+fn an_rpath_does_not_bring_back_llvms_runtime() {
+    let preloaded = |program| {
+        let script = format!("omprtl run --sim gfx90a sh -c 'echo $LD_PRELOAD' {program}");
+        String::from_utf8(shell(&script).stdout).unwrap()
+    };
+    assert!(preloaded("./through-library").ends_with("/runtime/libomptarget.so.19.1\n"));
+    assert_eq!(preloaded("./regions"), "\n");
+}
+
+#[test]
 fn run_refuses_with_a_remedy() {
     assert_snapshot!(transcript(&[
         "omprtl run --sim gfx90a regions",
         "omprtl run --sim gfx90a ./lib",
         "omprtl run --sim gfx803 true",
         "omprtl run --sim mi250 true",
+        "omprtl run --sim 'gfx90a gfx906' true",
+        "omprtl run --sim gfx1100:xnack+ true",
+        "OMPRTL_SIM_MEMORY=lots omprtl run --sim gfx90a true",
+        "omprtl run --sim gfx90a ./too-old",
         "omprtl run --sim gfx90a --runtime plugin ./regions",
         "omprtl run --sim gfx90a --trace no/such/directory.json true",
         "mkdir -p alone/bin; ln bin/omprtl alone/bin; alone/bin/omprtl run true",
@@ -80,10 +103,6 @@ fn devices() {
 
 #[test]
 fn doctor() {
-    // A stand-in for libomp, which may or may not be installed.
-    shell(
-        "mkdir llvm; cc -shared -xc /dev/null -o llvm/libomp.so.5; cp llvm/libomp.so.5 llvm/libomptarget.so.19.1",
-    );
     let script = |options| format!("LD_LIBRARY_PATH=llvm {options}");
     let scripts = [
         "omprtl doctor --sim gfx1100 regions",
@@ -91,6 +110,9 @@ fn doctor() {
         "omprtl doctor --sim gfx90a:xnack- plain.hipfb",
         "omprtl doctor --sim gfx90a:xnack-,gfx1100 unified",
         "omprtl doctor --sim gfx90a regions.o",
+        "omprtl doctor --sim gfx90a rpc",
+        "omprtl doctor --sim gfx906 through-library",
+        "ROCR_VISIBLE_DEVICES=3 omprtl doctor --sim gfx90a",
         "OMP_TARGET_OFFLOAD=' Disabled' OMP_DEFAULT_DEVICE=1 omprtl doctor --sim gfx90a /bin/true",
         "OMPRTL_HSA_LIBRARY=./missing.so omprtl doctor | grep -A1 HSA",
         "omprtl doctor nothing",

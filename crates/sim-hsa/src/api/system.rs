@@ -1,14 +1,16 @@
 //! Start-up, shut-down, system queries and events.
 
-use std::ffi::c_char;
+use std::ffi::{CString, c_char};
 use std::sync::LazyLock;
 
 use super::arguments::{Answer, Out, Text};
+use crate::config::Config;
 use crate::events::{FaultHandler, MemoryFault};
 use crate::model::{DEFAULT_PROCESSOR, MODELS};
 use crate::runtime::{Runtime, timestamp};
 use crate::stats;
 use crate::status::{Result, Status};
+use crate::topology::Topology;
 
 export!(
     fn hsa_init() -> Status {
@@ -98,4 +100,13 @@ extern "C" fn omprtl_sim_targets() -> *const c_char {
         names.join(",") + "\0"
     });
     LIST.as_ptr().cast()
+}
+
+/// Why `hsa_init` would refuse the settings as they are now, or null. The text is never freed.
+#[unsafe(no_mangle)]
+extern "C" fn omprtl_sim_settings_problem() -> *const c_char {
+    match Config::from_environment().and_then(|config| Topology::new(&config)) {
+        Ok(_) => std::ptr::null(),
+        Err(problem) => CString::new(problem).unwrap_or_default().into_raw(),
+    }
 }
