@@ -257,7 +257,7 @@ typedef struct omprtl_memory_info {
   uint32_t device;
 } omprtl_memory_info;
 
-// Receives the status of the work before it. It must not use its own stream.
+// Receives the status of the work before it. Calls on its own stream fail.
 typedef void (*omprtl_host_function)(omprtl_status status, void *context);
 
 #ifdef __cplusplus

@@ -60,7 +60,7 @@ static void check_loading(void) {
     omprtl_memory_info memory;
     OK(omprtl_module_find_global(module, "primes", &address, &size));
     CHECK(size == 3 * sizeof(int));
-    FAILS(omprtl_module_find_global(module, "squares", &address, NULL), NOT_FOUND, "squares");
+    FAILS(omprtl_module_find_global(module, "squares", &address, NULL), NOT_FOUND, "squares; clang hides");
     OK(omprtl_memory_get_info(address, &memory, sizeof memory));
     INVALID(omprtl_free(address), "omprtl_allocate");
     OK(omprtl_module_unload(module));

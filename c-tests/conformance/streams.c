@@ -86,6 +86,12 @@ static void check_elapsed_time(omprtl_stream *stream) {
     omprtl_event_destroy(start), omprtl_event_destroy(end), omprtl_event_destroy(untimed);
 }
 
+static void use_own_stream(omprtl_status status, void *stream) {
+    CHECK(status == OMPRTL_SUCCESS);
+    INVALID(omprtl_stream_synchronize(stream), "its own stream");
+    INVALID(omprtl_stream_destroy(stream), "its own stream");
+}
+
 static void append_on_host(omprtl_status status, void *value) {
     *(int *)value = *(int *)value * 10 + (status == OMPRTL_SUCCESS ? 7 : 9);
 }
@@ -103,6 +109,8 @@ static void check_host_functions(omprtl_stream *stream, int *value) {
     append(stream, value, 2);
     OK(omprtl_stream_synchronize(stream));
     CHECK(*value == 1772);
+    OK(omprtl_stream_call_host(stream, use_own_stream, stream));
+    OK(omprtl_stream_synchronize(stream));
     INVALID(omprtl_stream_call_host(stream, NULL, value), "function is NULL");
 }
 

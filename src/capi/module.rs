@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
-use super::boundary::{Output, Result, guard, omprtl_status, required, text};
+use super::boundary::{Output, Result, failure, guard, omprtl_status, required, text};
 use super::code_object::omprtl_code_object;
 use super::device;
 use super::kernel::omprtl_kernel;
@@ -124,9 +124,15 @@ pub unsafe extern "C" fn omprtl_module_find_global(
             Output::new(address, "address")?,
         );
         // SAFETY: the caller gives a C string.
-        let global = module
-            .module
-            .global(&unsafe { text(name, "name") }?.to_string_lossy())?;
+        let name = unsafe { text(name, "name") }?.to_string_lossy();
+        if module.module.code_object().symbol(&*name).is_none() {
+            return Err(failure!(
+                OMPRTL_ERROR_NOT_FOUND,
+                "the image exports no variable named {name}; clang hides one that lacks \
+                 __attribute__((visibility(\"protected\")))"
+            ));
+        }
+        let global = module.module.global(&name)?;
         regions::write()?.insert(Region {
             start: global.address,
             size: global.size,

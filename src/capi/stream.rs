@@ -1,7 +1,9 @@
 //! Streams, and host functions in their order.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::{self, MaybeUninit};
+use std::ptr;
 use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 
@@ -14,7 +16,7 @@ use crate::sync::lock;
 /// Work on one device that runs in order. Different streams may overlap.
 pub struct omprtl_stream(Mutex<State>);
 
-/// Receives the status of the work before it. It must not use its own stream.
+/// Receives the status of the work before it. Calls on its own stream fail.
 pub type omprtl_host_function =
     Option<unsafe extern "C" fn(status: omprtl_status, context: *mut c_void)>;
 
@@ -49,10 +51,28 @@ impl State {
     }
 }
 
+thread_local! {
+    /// The address of the stream whose host function runs on this thread.
+    static CALLING_STREAM: Cell<usize> = const { Cell::new(0) };
+}
+
+/// The stream waits for its host function, so the function must not wait for the stream.
+#[inline]
+fn check_not_in_host_function(stream: &omprtl_stream) -> Result {
+    if CALLING_STREAM.get() == ptr::from_ref(stream).addr() {
+        return Err(failure!(
+            OMPRTL_ERROR_INVALID_ARGUMENT,
+            "a host function cannot use its own stream; use another"
+        ));
+    }
+    Ok(())
+}
+
 #[inline]
 fn locked(stream: Option<&omprtl_stream>) -> Result<MutexGuard<'_, State>> {
     let stream = required(stream, "stream")?;
     check_not_forked()?;
+    check_not_in_host_function(stream)?;
     Ok(lock(&stream.0))
 }
 
@@ -81,7 +101,15 @@ pub extern "C" fn omprtl_stream_create(
 /// Waits for the stream's work. The stream is gone even if that fails.
 #[unsafe(no_mangle)]
 pub extern "C" fn omprtl_stream_destroy(stream: Option<Box<omprtl_stream>>) -> omprtl_status {
-    guard(|| stream.map_or(Ok(()), |stream| ready(Some(&stream))?.synchronize()))
+    guard(|| {
+        let Some(stream) = stream else { return Ok(()) };
+        if let Err(refusal) = check_not_in_host_function(&stream) {
+            // Its owner may be waiting on it.
+            Box::leak(stream);
+            return Err(refusal);
+        }
+        ready(Some(&stream))?.synchronize()
+    })
 }
 
 /// Waits for the stream's work. Fails with OMPRTL_ERROR_FAULT, naming the kernel, if one faulted.
@@ -124,11 +152,13 @@ pub unsafe extern "C" fn omprtl_stream_call_host(
         let stand_in = State::new(state.stream.device().stream()?);
         let mut earlier = mem::replace(&mut *state, stand_in);
         let context = context.expose_provenance();
+        let address = stream.map_or(0, |stream| ptr::from_ref(stream).addr());
         let call = move || {
+            CALLING_STREAM.set(address);
             earlier.finish_host_call();
             let status = guard(|| earlier.synchronize());
             // SAFETY: the user gave this function and its context.
-            unsafe { function(status, std::ptr::with_exposed_provenance_mut(context)) };
+            unsafe { function(status, ptr::with_exposed_provenance_mut(context)) };
             earlier.stream
         };
         let thread = thread::Builder::new()
