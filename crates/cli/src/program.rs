@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use object::elf::DT_NEEDED;
+use object::elf::{DT_NEEDED, DT_RPATH};
 use object::read::elf::{Dyn, SectionHeader};
 use omprtl_amdgpu::code_object::container::{FileKind, identify};
 use omprtl_amdgpu::code_object::{Feature, TargetId};
@@ -101,19 +101,31 @@ pub fn offloading_libraries(dependencies: &[Dependency]) -> impl Iterator<Item =
     dependencies
         .iter()
         .filter_map(|dependency| dependency.path.as_deref())
-        .filter(|path| links_libomptarget(path) == Some(true))
+        .filter(|path| {
+            let needed = dynamic_strings(path, DT_NEEDED).unwrap_or_default();
+            needed.iter().any(|name| name.starts_with(LIBOMPTARGET))
+        })
 }
 
-fn links_libomptarget(path: &Path) -> Option<bool> {
+/// Whether what the file opens is searched for in its own places before `LD_LIBRARY_PATH`.
+pub fn has_rpath(path: &Path) -> bool {
+    dynamic_strings(path, DT_RPATH).is_some_and(|paths| !paths.is_empty())
+}
+
+fn dynamic_strings(path: &Path, tag: u32) -> Option<Vec<String>> {
     let bytes = &*images::map(path).ok()?;
     let (sections, endian) = images::sections(bytes).ok()?;
     let (entries, strings) = sections.dynamic(endian, bytes).ok()??;
     let strings = sections.strings(endian, bytes, strings).ok()?;
-    let mut needed = entries
+    let values = entries
         .iter()
-        .filter(|entry| entry.tag32(endian) == Some(DT_NEEDED))
+        .filter(|entry| entry.tag32(endian) == Some(tag))
         .filter_map(|entry| entry.string(endian, strings).ok());
-    Some(needed.any(|name| name.starts_with(LIBOMPTARGET.as_bytes())))
+    Some(
+        values
+            .map(|value| String::from_utf8_lossy(value).into_owned())
+            .collect(),
+    )
 }
 
 /// Whether an offload entry states `requires unified_shared_memory`. Before clang 19 it is not

@@ -140,16 +140,23 @@ impl Options {
                 }
             }
             Runtime::Plugin => {
-                let release = self.libomptarget().and_then(|library| {
-                    let version = library.name.strip_prefix("libomptarget.so.")?;
-                    version.split('.').next()?.parse::<u32>().ok()
-                });
+                let directory = install::directory("plugin")?;
+                prepend(LIBRARY_PATH, &directory)?;
+                let Some(Dependency { name, path }) = self.libomptarget() else {
+                    return Ok(());
+                };
+                let release = name
+                    .strip_prefix("libomptarget.so.")
+                    .and_then(|version| version.split('.').next()?.parse::<u32>().ok());
                 if let Some(release @ 19..) = release {
                     bail!(
                         "the program uses libomptarget {release}, which loads no plugins; leave out --runtime plugin"
                     );
                 }
-                prepend(LIBRARY_PATH, &install::directory("plugin")?)?;
+                // Such a libomptarget, like conda-forge's, would take the plugin beside it.
+                if path.is_some_and(|path| program::has_rpath(&path)) {
+                    prepend(PRELOAD, &directory.join("libomptarget.rtl.amdgpu.so"))?;
+                }
             }
             Runtime::Llvm => ensure!(
                 !self.summary,

@@ -67,12 +67,15 @@ fn without_a_gpu_a_target_of_the_program_is_simulated() {
 
 #[test]
 fn an_rpath_does_not_bring_back_llvms_runtime() {
-    let preloaded = |program| {
-        let script = format!("omprtl run --sim gfx90a sh -c 'echo $LD_PRELOAD' {program}");
+    let preloaded = |runtime, program| {
+        let script = format!(
+            "omprtl run --sim gfx90a --runtime {runtime} sh -c 'echo $LD_PRELOAD' {program}"
+        );
         String::from_utf8(shell(&script).stdout).unwrap()
     };
-    assert!(preloaded("./through-library").ends_with("/runtime/libomptarget.so.19.1\n"));
-    assert_eq!(preloaded("./regions"), "\n");
+    assert!(preloaded("omprtl", "./through-library").ends_with("/runtime/libomptarget.so.19.1\n"));
+    assert!(preloaded("plugin", "./own-plugin").ends_with("/plugin/libomptarget.rtl.amdgpu.so\n"));
+    assert_eq!(preloaded("omprtl", "./regions"), "\n");
 }
 
 #[test]
