@@ -9,6 +9,13 @@ template <typename Body> void for_each_index(int count, Body body) {
   }
 }
 
+// The region has no map clause of its own.
+void clear_through_private_lambda(int *out) {
+  auto clear = [out] { out[0] = 0; };
+#pragma omp target firstprivate(clear)
+  clear();
+}
+
 int main() {
   constexpr int N = 200;
   int storage[N], offset = 7, *out = storage;
@@ -16,5 +23,8 @@ int main() {
   for_each_index(N, [out, &offset, scale = 3](int i) { out[i] = scale * i + offset; });
   for (int i = 0; i < N; i++)
     CHECK(storage[i] == 3 * i + 7);
+#pragma omp target data map(out[ : N])
+  clear_through_private_lambda(out + 2);
+  CHECK(storage[1] == 10 && storage[2] == 0);
   return finish();
 }

@@ -85,8 +85,10 @@ impl Region {
         }
         construct.ring = kernel.ring();
         construct.arguments.clear();
+        // The pointers in a private lambda or descriptor are translated too.
         let needs_table = |item: Item| {
-            !item.kind.any(MapType::LITERAL | MapType::PRIVATE) || item.kind.any(MapType::ATTACH)
+            !item.kind.any(MapType::LITERAL | MapType::PRIVATE)
+                || item.kind.any(MapType::ATTACH | MapType::POINTER_AND_OBJECT)
         };
         if self.list.items().any(needs_table) {
             self.enter(construct)?;
