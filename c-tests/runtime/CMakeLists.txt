@@ -163,6 +163,8 @@ foreach(name zero_sizes trip_count_past_32_bits buffer_past_4_gib pinned_by_othe
   scenario(limits ${name})
 endforeach()
 scenario(limits clamped_clauses ENV OMP_NUM_TEAMS=8)
+scenario(limits most_teams ENV OMPRTL_SIM_MODE=instant LIBOMPTARGET_INFO=16 EXPECTS "with 1048576 blocks and 1024 threads")
+scenario(limits large_arrays_fill_the_device ENV OMPRTL_SIM_MEMORY=1G)
 scenario(limits allocation_fails_and_recovers ENV OMPRTL_SIM_MEMORY=64M)
 scenario(limits routines_refuse_bad_arguments EXPECTS "omp_target_alloc: there is no device 5")
 scenario(limits too_much_team_memory FAILS EXPECTS "limits.c:[0-9]+.*LDS.*65536")

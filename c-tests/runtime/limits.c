@@ -48,6 +48,16 @@ static void clamped_clauses(void) {
   mark_device();
 }
 
+// Runs with OMPRTL_SIM_MODE=instant, so only the launch is checked. The loop steps an int by the
+// number of all threads.
+static void most_teams(void) {
+  int visits[300] = {0};
+#pragma omp target teams distribute parallel for num_teams(INT32_MAX) thread_limit(1024) map(visits)
+  for (int i = 0; i < 300; i++)
+    visits[i]++;
+  ran_on_device = counter("dispatches") == 1;
+}
+
 static void too_much_team_memory(void) {
   int bytes = 1 << 20;
 #pragma omp target ompx_dyn_cgroup_mem(bytes) map(from : ran_on_device)
@@ -100,6 +110,15 @@ static void allocation_fails_and_recovers(void) {
   CHECK(large);
   omp_target_free(large, 0);
   mark_device();
+}
+
+// The device has 1 GiB, which holds 31 of these. Rounding sizes up must not take much of it.
+static void large_arrays_fill_the_device(void) {
+  int count = 0;
+  mark_device();
+  while (count < 40 && omp_target_alloc((32 << 20) + 4096, 0))
+    count++;
+  CHECK(count >= 30 && count <= 31);
 }
 
 static void map_too_large(void) {
@@ -175,4 +194,4 @@ MAIN(SCENARIO(zero_sizes), SCENARIO(trip_count_past_32_bits), SCENARIO(clamped_c
      SCENARIO(allocation_fails_and_recovers), SCENARIO(map_too_large), SCENARIO(negative_length),
      SCENARIO(partial_overlap), SCENARIO(not_present), SCENARIO(no_such_device),
      SCENARIO(routines_refuse_bad_arguments), SCENARIO(pinned_by_others), SCENARIO(recursion),
-     SCENARIO(requirements_disagree))
+     SCENARIO(requirements_disagree), SCENARIO(large_arrays_fill_the_device), SCENARIO(most_teams))

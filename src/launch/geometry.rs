@@ -4,6 +4,10 @@ use crate::device::Limits;
 use crate::grid_values;
 use crate::settings::Settings;
 
+/// A distributed loop steps an `int` by the number of all threads. If that overflowed, the loop
+/// would run iterations that it does not have.
+const MAX_LOOP_STRIDE: u32 = 1 << 30;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ExecutionMode {
     /// One thread runs the region, and wakes the others for each `parallel`.
@@ -131,7 +135,7 @@ impl OpenMpRules {
                 .min(self.max_threads),
             _ => threads_asked.min(self.max_threads),
         };
-        let teams = match (teams_asked, clauses.trip_count) {
+        let mut teams = match (teams_asked, clauses.trip_count) {
             (0, 0) => self.default_teams.min(self.max_teams),
             (0, trips) => {
                 let spmd = bare || self.mode == ExecutionMode::Spmd;
@@ -153,6 +157,9 @@ impl OpenMpRules {
             _ if bare => teams_asked,
             _ => teams_asked.min(self.max_teams),
         };
+        if !bare && u64::from(teams) * u64::from(threads) > MAX_LOOP_STRIDE.into() {
+            teams = MAX_LOOP_STRIDE / threads;
+        }
         let mut grid = Grid {
             dimensions: 1,
             groups: [teams, 1, 1],

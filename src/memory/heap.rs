@@ -55,16 +55,27 @@ struct Class {
 }
 
 impl Class {
-    /// Four classes to each doubling. A multiple of a power of two stays one, so blocks keep the
-    /// alignment of any type that fills them.
+    /// Four classes to each doubling, and 32 for the large blocks that fill a GPU. A multiple of a
+    /// power of two stays one, so blocks keep the alignment of any type that fills them.
     #[inline]
     fn of(size: usize) -> Self {
         let last_unit = (size - 1) / ALIGNMENT;
-        let shift = (last_unit | 4).ilog2() as usize - 2;
+        let bits = if size <= LARGEST_SHARING_A_SLAB { 2 } else { 5 };
+        let shift = (last_unit | 4).ilog2() as usize - bits;
         let step = last_unit >> shift;
         Self {
-            index: 4 * shift + step,
+            index: (shift << bits) + step,
             size: ((step + 1) << shift) * ALIGNMENT,
+        }
+    }
+
+    /// How many classes, from this one up, may lend it a free block. That wastes at most a quarter.
+    #[inline]
+    fn reach(self) -> usize {
+        if self.size <= LARGEST_SHARING_A_SLAB {
+            1
+        } else {
+            8
         }
     }
 
@@ -189,7 +200,8 @@ impl Heap {
 impl State {
     #[inline]
     fn take(&mut self, class: Class) -> Option<u64> {
-        let address = self.free_blocks.get_mut(class.index)?.pop()?;
+        let lists = self.free_blocks.get_mut(class.index..)?;
+        let address = lists.iter_mut().take(class.reach()).find_map(Vec::pop)?;
         let block = self.blocks.get_mut(&address)?;
         block.in_use = true;
         let in_use = block.slab.blocks_in_use.load(Relaxed);
@@ -268,10 +280,10 @@ mod tests {
                 class.size >= size + 15
                     && class.size <= (size + size / 4 + 15).next_multiple_of(ALIGNMENT)
             );
+            assert!(size <= LARGEST_SHARING_A_SLAB || class.size <= size + size / 32 + 15);
             assert!(class.size.trailing_zeros() >= (size + 15).trailing_zeros());
             assert!(
-                class == previous
-                    || (class.index == previous.index + 1 && class.size > previous.size)
+                class == previous || (class.index > previous.index && class.size > previous.size)
             );
             previous = class;
         }

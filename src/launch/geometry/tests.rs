@@ -119,7 +119,10 @@ fn any_clauses_give_a_grid_that_the_device_takes() {
             teams >= 1 && (1..=kernel_max).contains(&threads),
             "{asked:?}"
         );
-        assert!(teams.checked_mul(threads).is_some(), "{asked:?}");
+        assert!(
+            u64::from(teams) * u64::from(threads) <= 1 << 30,
+            "{asked:?}"
+        );
         assert!(asked.teams[0] == 0 || teams <= asked.teams[0], "{asked:?}");
         assert!(
             asked.thread_limit[0] == 0
