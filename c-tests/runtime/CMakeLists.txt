@@ -131,6 +131,7 @@ offload_program(libunfit.so SOURCES library.c GPUS gfx1030 OPTIONS ${opened} -g)
 offload_program(lifetime SOURCES lifetime.c OPTIONS "${built}/liblinked.so" -Wl,--allow-shlib-undefined DEPENDS build_liblinked.so)
 scenario(lifetime reopen OPERAND "${built}/libopened.so")
 scenario(lifetime reopen_beside_threads OPERAND "${built}/libopened.so")
+scenario(lifetime closed_after_use_on_another_device OPERAND "${built}/libopened.so" DEVICES gfx90a gfx90a ENV LIBOMPTARGET_INFO=4)
 scenario(lifetime unfit_library OPERAND "${built}/libunfit.so" ENV ${optional} EXPECTS "libunfit.so runs its target regions on the host")
 scenario(lifetime unfit_library_with_mapped_data OPERAND "${built}/libunfit.so" FAILS ENV ${optional}
   EXPECTS "would not see the device's copy of 'value")

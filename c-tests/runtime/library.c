@@ -19,6 +19,10 @@ void INCREMENT(int *value) {
 }
 
 #ifdef BUSY
+// Unlike a static one, it has a row in the mapping table.
+int opened_variable;
+#pragma omp declare target(opened_variable)
+
 __attribute__((constructor)) static void opened(void) {
   if (ENTRY() != 101)
     abort();

@@ -35,6 +35,17 @@ static void reopen(void) {
   CHECK(mallinfo2().uordblks < heap + 32 * 1024);
 }
 
+// Printing the tables must not read the names of the library's variables.
+static void closed_after_use_on_another_device(void) {
+  mark_device();
+  omp_set_default_device(1);
+  void *library = open_library();
+  CHECK(call(library, "opened_count") == 102);
+  dlclose(library);
+  omp_set_default_device(0);
+  mark_device();
+}
+
 static _Atomic int stop, rounds;
 
 static void *keep_offloading(void *unused) {
@@ -180,4 +191,4 @@ static void exit_status(void) {
 
 MAIN(SCENARIO(reopen), SCENARIO(reopen_beside_threads), SCENARIO(unfit_library),
      SCENARIO(unfit_library_with_mapped_data), SCENARIO(fork_before_use), SCENARIO(fork_after_use),
-     SCENARIO(exit_status))
+     SCENARIO(exit_status), SCENARIO(closed_after_use_on_another_device))

@@ -250,7 +250,7 @@ impl Construct {
     fn print_tables(&self) {
         #[cold]
         fn print(location: Location) {
-            for device in registry::started_devices() {
+            for device in registry::updated_devices() {
                 print_line(
                     device
                         .mappings

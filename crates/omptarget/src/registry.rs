@@ -77,6 +77,11 @@ pub fn started_devices() -> impl Iterator<Item = &'static Device> {
         .copied()
 }
 
+/// The devices that are in use, with nothing left in their tables of libraries that have gone.
+pub fn updated_devices() -> impl Iterator<Item = &'static Device> {
+    started_devices().filter_map(|old| device(old.number.into()).ok()?)
+}
+
 /// # Safety
 /// The descriptor is a compiler's, and stays valid until it is unregistered.
 pub unsafe fn register(descriptor: *const BinaryDescriptor) {

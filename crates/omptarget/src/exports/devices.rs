@@ -84,8 +84,7 @@ pub extern "C" fn __tgt_print_device_info(number: i64) -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn ompx_dump_mapping_tables() {
     let location = Location::from_text(c";libomptarget;libomptarget;0;0;;");
-    // Asking for a device anew drops the names of libraries that have gone.
-    for device in registry::started_devices().filter_map(|old| device(old.number as c_int).ok()?) {
+    for device in registry::updated_devices() {
         print(
             &(device
                 .mappings
