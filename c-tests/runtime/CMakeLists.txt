@@ -51,6 +51,9 @@ offload_test(runtime.mapping_sequences.gpu COMMAND ${compare} "${built}/mapping_
 offload_program(info SOURCES info.c OPTIONS -g)
 offload_test(runtime.info.snapshot
   COMMAND "${here}/same-output" "${here}/info.txt" "${here}/print-info" "${built}/info" 1 2 4 8 16 32 64)
+offload_program(names SOURCES names.f90 COMPILER flang-22 OPTIONS -g)
+offload_test(runtime.info.fortran_data_is_named COMMAND names RUNTIME omprtl-22 ENV LIBOMPTARGET_INFO=8
+  EXPECTS "Creating.*Size=400,.*Name=field$")
 # Bit 4 differs: LLVM also prints the empty tables of devices that the program never used.
 plain_program(info_host info.c 19 ${for_host} -g)
 offload_test(runtime.info.as_llvm NO_KERNELS

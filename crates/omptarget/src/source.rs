@@ -32,6 +32,14 @@ impl Name {
         unsafe { CStr::from_ptr(self.0 as *const c_char) }.to_string_lossy()
     }
 
+    /// Whether it is the text that compilers write for an item without a name.
+    #[inline]
+    pub fn is_placeholder(self) -> bool {
+        // SAFETY: both are C strings.
+        self.0 != 0
+            && !unsafe { libc::strstr(self.0 as *const c_char, c";unknown;".as_ptr()) }.is_null()
+    }
+
     /// The expression and where it is declared.
     pub fn parse(self) -> (String, Position) {
         let text = self.text();

@@ -35,6 +35,14 @@ fn alignment_of(item: &Item) -> usize {
     1 << (item.begin | item.size | 256).trailing_zeros()
 }
 
+/// flang names an array's descriptor, which comes first, but not its data.
+fn descriptor_name(list: &MapList, index: usize) -> Option<Name> {
+    let earlier = (list.item(index).kind.parent()?..index).rev();
+    earlier
+        .map(|index| list.item(index).name)
+        .find(|name| !name.is_placeholder())
+}
+
 /// What surrounds an item in its list.
 struct Setting<'a> {
     /// It spans the members that follow it, and may begin in the middle of their structure.
@@ -100,12 +108,15 @@ impl Visit<'_> {
     fn enter_pending(&mut self, list: &MapList) -> Result {
         for position in 0..self.plan.pending.len() {
             let index = self.plan.pending[position].index;
-            let item = list.item(index);
+            let mut item = list.item(index);
             if item.kind.any(MapType::LITERAL | MapType::PRIVATE) {
                 continue;
             } else if list.mapper(index).is_some() {
                 self.enter_components(index)?;
             } else {
+                if item.kind.any(MapType::POINTER_AND_OBJECT) && item.name.is_placeholder() {
+                    item.name = descriptor_name(list, index).unwrap_or(item.name);
+                }
                 let has_members =
                     index + 1 < list.len() && list.item(index + 1).kind.parent() == Some(index);
                 self.plan.pending[position].translated = self.enter_item(
