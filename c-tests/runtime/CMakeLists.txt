@@ -66,6 +66,12 @@ endforeach()
 offload_test(runtime.sections.member COMMAND sections_22 member RUNTIME omprtl-22 NO_KERNELS)
 offload_test(runtime.sections.garbled_member COMMAND sections_19 member FAILS EXPECTS "garbles a non-contiguous section")
 
+offload_program(pointers SOURCES pointers.c)
+foreach(name regions_release_pointers data_constructs_release_pointers another_name_releases_no_pointer
+             pointer_mapped_by_a_later_item)
+  scenario(pointers ${name})
+endforeach()
+
 # Images and devices that do not fit
 
 offload_program(where SOURCES where.c)

@@ -128,6 +128,12 @@ impl Item {
         };
         device_begin.wrapping_add(base.wrapping_sub(self.begin) as u64)
     }
+
+    /// Whether it is a pointer and its object, with no structure that keeps the pointer mapped.
+    #[inline]
+    pub fn counts_its_pointer(&self) -> bool {
+        self.kind.any(MapType::POINTER_AND_OBJECT) && !self.kind.any(MapType::MEMBER_OF)
+    }
 }
 
 /// A user-defined mapper: `(handle, base, begin, size, type, name)`.

@@ -182,9 +182,7 @@ impl Construct {
         match kind {
             DataConstruct::Enter => {
                 self.arguments.clear();
-                visit.enter(list, &mut self.arguments.words)?;
-                visit.plan_uploads();
-                visit.plan.keep_mappings();
+                visit.enter_and_keep(list, &mut self.arguments.words)?;
             }
             DataConstruct::Exit => {
                 visit.collect(list)?;

@@ -216,9 +216,22 @@ impl Visit<'_> {
         Ok(if is_certain { device } else { 0 })
     }
 
-    /// Maps the pointer of a pointer-and-object item. As in LLVM, nothing releases it.
+    /// Maps the pointer of a pointer-and-object item, for as long as the item is.
     #[inline(never)]
     fn acquire_pointer(&mut self, item: Item) -> Result<Option<Slot>> {
+        // A parameter is the object's address, so its pointer matters only if another item maps it.
+        let is_parameter = item.kind.any(MapType::RETURN_PARAMETER)
+            || (item.kind.any(MapType::TARGET_PARAMETER) && !self.keeps_mappings);
+        if is_parameter
+            && item.counts_its_pointer()
+            && self.state.table.find(item.base, POINTER_SIZE).is_none()
+        {
+            self.plan.attach_items.push(Item {
+                size: POINTER_SIZE,
+                ..item
+            });
+            return Ok(None);
+        }
         let own_bytes = Item {
             begin: item.base,
             size: POINTER_SIZE,
@@ -229,9 +242,27 @@ impl Visit<'_> {
             has_members: false,
             arena: None,
         };
-        Ok(self
-            .acquire(own_bytes, !item.kind.any(MapType::MEMBER_OF), plain)?
-            .map(|(slot, _)| slot))
+        let acquired = self.acquire(own_bytes, item.counts_its_pointer(), plain)?;
+        if let Some((slot, true)) = acquired {
+            let created_by = self.state.table[slot].created_by;
+            self.plan
+                .held
+                .push(Held::pointer_of(item, slot, created_by));
+        }
+        Ok(acquired.map(|(slot, _)| slot))
+    }
+
+    /// Enters every item and plans its uploads. A later construct releases the mappings.
+    #[inline(always)]
+    pub fn enter_and_keep(&mut self, list: &MapList, arguments: &mut Vec<u64>) -> Result {
+        self.keeps_mappings = true;
+        self.enter(list, arguments)?;
+        self.plan_uploads();
+        for held in self.plan.held.drain(..).filter(|held| held.is_pointer) {
+            let kept = &mut self.state.table[held.slot].kept_pointers;
+            *kept = kept.saturating_add(1);
+        }
+        Ok(())
     }
 
     /// Finds or creates the item's mapping, and says whether this added to its count.

@@ -1,6 +1,6 @@
 //! Leaving the items of a map list.
 
-use super::table::{Lookup, Slot, Ticket};
+use super::table::{Lookup, POINTER_SIZE, Slot, Ticket};
 use super::{Held, Visit, cut_into_pieces, not_present};
 use crate::abi::{Item, MapList, MapType};
 use crate::failure::Result;
@@ -21,6 +21,18 @@ impl Held {
             slot,
             counted,
             copied_back: false,
+            is_pointer: false,
+        }
+    }
+
+    /// The pointer of a pointer-and-object item, which is counted but never copied or deleted.
+    pub(super) fn pointer_of(item: Item, slot: Slot, created_by: Ticket) -> Self {
+        Self {
+            begin: item.base,
+            size: POINTER_SIZE,
+            kind: MapType(item.kind.0 & MapType::HOLD),
+            is_pointer: true,
+            ..Self::new(item, slot, created_by, true)
         }
     }
 
@@ -65,6 +77,9 @@ impl Visit<'_> {
         {
             return Ok(());
         }
+        if item.counts_its_pointer() {
+            self.collect_pointer(item);
+        }
         let slot = match self.state.table.lookup(item.begin, item.size) {
             Lookup::Inside(slot) => slot,
             Lookup::Overlaps(slot) if item.kind.any(MapType::IMPLICIT) => slot,
@@ -83,6 +98,21 @@ impl Visit<'_> {
                 .push(Held::new(item, slot, mapping.created_by, counted));
         }
         Ok(())
+    }
+
+    /// The object may have been entered by another name, which took no reference to this pointer.
+    #[inline(never)]
+    fn collect_pointer(&mut self, item: Item) {
+        let Some(slot) = self.state.table.find(item.base, POINTER_SIZE) else {
+            return;
+        };
+        let mapping = &mut self.state.table[slot];
+        if mapping.kept_pointers != 0 && !mapping.is_unreferenced() {
+            mapping.kept_pointers -= 1;
+            self.plan
+                .held
+                .push(Held::pointer_of(item, slot, mapping.created_by));
+        }
     }
 
     /// Leaves what was entered or collected, and plans the copies back. If the visit then has a

@@ -66,6 +66,8 @@ struct Held {
     slot: Slot,
     counted: bool,
     copied_back: bool,
+    /// Whether it is the pointer of a pointer-and-object item.
+    is_pointer: bool,
 }
 
 /// An item that takes more than a count and a translation.
@@ -109,11 +111,6 @@ impl Plan {
         !self.dying.is_empty()
     }
 
-    /// Leaves the entered mappings for a later construct to release.
-    pub fn keep_mappings(&mut self) {
-        self.held.clear();
-    }
-
     /// Whether some construct has made it too large to keep.
     pub fn is_bloated(&self) -> bool {
         const KEPT_ITEMS: usize = 1 << 20;
@@ -132,6 +129,8 @@ pub struct Visit<'a> {
     ticket: Ticket,
     unified: bool,
     has_claims: bool,
+    /// Whether what it enters outlasts the construct.
+    keeps_mappings: bool,
 }
 
 impl Mappings {
@@ -169,6 +168,7 @@ impl Mappings {
             ticket,
             unified,
             has_claims: false,
+            keeps_mappings: false,
         }
     }
 

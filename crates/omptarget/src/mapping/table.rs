@@ -84,6 +84,8 @@ pub struct Mapping {
     pub base: usize,
     /// The unused device bytes just before `device`.
     pub padding: u32,
+    /// How many references data constructs hold for pointers in it, on behalf of their objects.
+    pub kept_pointers: u32,
     pub name: Name,
     pub storage: Storage,
     /// Sorted by pointer.
@@ -299,6 +301,7 @@ impl Table {
         self.removals += 1;
         (mapping.begin, mapping.end) = (0, 0);
         (mapping.dynamic, mapping.hold) = (Count(0), Count(0));
+        mapping.kept_pointers = 0;
         (mapping.created_by, mapping.entered_by, mapping.claimed_by) = (0, 0, 0);
         if !mapping.attachments.is_empty() {
             // The slot keeps a short list, so that attaching allocates nothing when warm.
