@@ -29,7 +29,7 @@ pub fn write(out: &mut Stdout, images: &[ImageReport], with_arguments: bool) -> 
             )?,
             (None, Format::Bitcode) => writeln!(
                 out,
-                "{}; its kernels are compiled when the program is linked",
+                "{}; its kernels are compiled when the program is linked, or by a JIT",
                 image.description
             )?,
             (None, _) => writeln!(out, "{}", image.description)?,
