@@ -5,6 +5,15 @@
 #ifdef UNIFIED
 #pragma omp requires unified_shared_memory
 #endif
+#ifdef RESIZED
+#ifdef __AMDGCN__
+float resized;
+#else
+double resized;
+#endif
+#pragma omp declare target(resized)
+#endif
+
 #ifdef RPC
 // What LLVM's GPU libc defines.
 void *__llvm_libc_rpc_client;

@@ -42,6 +42,16 @@ pub struct Clauses {
     pub dynamic_lds_bytes: u32,
 }
 
+impl Clauses {
+    /// How constructors and destructors are run.
+    pub const ONE_THREAD: Self = Self {
+        teams: [1, 0, 0],
+        thread_limit: [1, 0, 0],
+        trip_count: 0,
+        dynamic_lds_bytes: 0,
+    };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
     /// 1 to 3. Sizes in the other dimensions are 1.

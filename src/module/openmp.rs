@@ -53,6 +53,19 @@ impl Module {
         self.run_if_defined(&mut *self.device().stream()?, "amdgcn.device.fini")
     }
 
+    /// The device address of a `declare target` variable that has `size` bytes on the host.
+    pub fn openmp_variable(&self, name: &str, size: usize) -> Result<u64> {
+        let global = self.global(name)?;
+        if global.size != size {
+            return Err(error!(
+                Incompatible,
+                "the variable {name} has {size} bytes on the host and {} on the device. Give it the same type on both",
+                global.size
+            ));
+        }
+        Ok(global.address)
+    }
+
     fn defines(&self, name: &str) -> bool {
         self.code_object().symbol(name).is_some()
     }
@@ -69,13 +82,8 @@ impl Module {
 
     fn run_if_defined(&self, stream: &mut Stream, name: &str) -> Result<()> {
         if self.defines(&format!("{name}.kd")) {
-            let one_thread = Clauses {
-                teams: [1, 0, 0],
-                thread_limit: [1, 0, 0],
-                ..Clauses::default()
-            };
             // SAFETY: the compiler made this kernel to be run so, without arguments.
-            unsafe { stream.launch_openmp(&self.kernel(name)?, &[], &one_thread) }?;
+            unsafe { stream.launch_openmp(&self.kernel(name)?, &[], &Clauses::ONE_THREAD) }?;
         }
         stream.synchronize()
     }

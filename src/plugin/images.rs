@@ -108,7 +108,7 @@ impl Binary {
                 // SAFETY: each entry names a variable of this size on both sides.
                 unsafe {
                     stream.copy_to_device(
-                        find_variable(&module, text(entry.name)?, entry.size)?,
+                        module.openmp_variable(text(entry.name)?, entry.size)?,
                         entry.address as *const u8,
                         entry.size,
                     )
@@ -157,7 +157,7 @@ impl Binary {
             let name = unsafe { text(entry.name) }?;
             entry.address = match entry.size {
                 0 => self.find_kernel(name)?.addr() as u64,
-                size => find_variable(&self.module, name, size)?,
+                size => self.module.openmp_variable(name, size)?,
             };
         }
         let std::ops::Range { start: begin, end } = entries.as_ptr_range();
@@ -187,17 +187,6 @@ impl Binary {
         });
         Ok(&raw const **lock(&self.kernels).push_mut(handle))
     }
-}
-
-fn find_variable(module: &Module, name: &str, size: usize) -> Result<u64> {
-    let global = module.global(name)?;
-    if global.size != size {
-        return Err(error!(
-            Incompatible,
-            "the variable {name} has {size} bytes on the host and {} on the device", global.size
-        ));
-    }
-    Ok(global.address)
 }
 
 /// Runs the destructors of the images that are `gone`, last loaded first, and unloads them.
@@ -273,8 +262,9 @@ unsafe extern "C" fn __tgt_rtl_get_global(
     status(|| {
         // SAFETY: libomptarget passes a C string.
         let name = unsafe { text(name) }?;
-        *required(address, "the place for the address")? =
-            find_variable(&required(binary, "the binary")?.module, name, size as usize)?;
+        *required(address, "the place for the address")? = required(binary, "the binary")?
+            .module
+            .openmp_variable(name, size as usize)?;
         Ok(())
     })
 }

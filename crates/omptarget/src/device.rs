@@ -147,9 +147,11 @@ impl Device {
         for entry in library.entries() {
             match entry.kind {
                 EntryKind::Constructor => constructors.push(entry),
-                EntryKind::Global => variables.push((entry, module.global(entry.name())?)),
+                EntryKind::Global => {
+                    variables.push((entry, module.global(entry.name(), entry.size)?))
+                }
                 EntryKind::IndirectFunction => {
-                    functions.push((entry, module.global(entry.name())?, 0u64))
+                    functions.push((entry, module.global(entry.name(), entry.size)?, 0u64))
                 }
                 _ => {}
             }
@@ -197,13 +199,8 @@ impl Device {
     /// Runs a constructor or destructor that clang 16 or 17 lists among the entries.
     fn run_once(&self, module: &Module, entry: Entry<'_>) -> Result {
         let (kernel, mut queue) = (module.kernel(entry.name())?, self.backend.queue());
-        let one_thread = Clauses {
-            teams: [1, 0, 0],
-            thread_limit: [1, 0, 0],
-            ..Clauses::default()
-        };
         // SAFETY: such a kernel takes no arguments.
-        unsafe { queue.launch(&kernel, &[], &one_thread, Info::new(self.number)) }?;
+        unsafe { queue.launch(&kernel, &[], &Clauses::ONE_THREAD, Info::new(self.number)) }?;
         kernel
             .ring()
             .map_or(Ok(()), |ring| ring.print_until_done(&mut queue))?;

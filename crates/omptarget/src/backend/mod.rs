@@ -140,9 +140,9 @@ impl Module {
         }
     }
 
-    pub fn global(&self, name: &CStr) -> Result<u64> {
+    pub fn global(&self, name: &CStr, size: usize) -> Result<u64> {
         match self {
-            Self::Gpu(module) => Ok(module.code.global(&name.to_string_lossy())?.address),
+            Self::Gpu(module) => Ok(module.code.openmp_variable(&name.to_string_lossy(), size)?),
             Self::Host(module) => module.symbol(name),
         }
     }
