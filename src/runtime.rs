@@ -78,7 +78,12 @@ impl Runtime {
         &self.library_path
     }
 
-    /// Whether AMD's kernel driver is loaded, in which case having no devices deserves a warning.
+    /// Whether having no devices deserves a warning: there is a GPU, or the user chose an HSA library.
+    pub fn gpu_is_expected() -> bool {
+        Self::machine_has_gpu() || crate::settings::text("OMPRTL_HSA_LIBRARY").is_some()
+    }
+
+    /// Whether AMD's kernel driver is loaded.
     pub fn machine_has_gpu() -> bool {
         Path::new("/dev/kfd").exists()
     }

@@ -91,6 +91,16 @@ impl TargetId {
             .find(|&(_, wanted, actual)| wanted != Feature::Any && wanted != actual)
     }
 
+    /// Of the images that fit a device, the greatest suits it best: one for its processor before
+    /// a generic one, and one that states its features before one that runs either way.
+    pub fn specificity(&self) -> [bool; 3] {
+        [
+            !self.is_generic(),
+            self.xnack != Feature::Any,
+            self.sramecc != Feature::Any,
+        ]
+    }
+
     /// Whether an image for this target runs on a device that lists these ISAs, its own first.
     pub fn fits(&self, device_isas: &[TargetId]) -> Result<(), Mismatch> {
         if device_isas

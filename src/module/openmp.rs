@@ -8,12 +8,11 @@ use plain::Plain;
 
 use super::Module;
 use crate::sync::lock;
-use crate::{Clauses, MemoryKind, Result, Stream, error};
+use crate::{Clauses, MemoryKind, Result, Stream, error, trace};
 
 const ENVIRONMENT: &str = "__omp_rtl_device_environment";
 const HEAP: &str = "__omp_rtl_device_memory_pool";
 const HEAP_TRACKER: &str = "__omp_rtl_device_memory_pool_tracker";
-const RPC_CLIENTS: [&str; 2] = ["__llvm_libc_rpc_client", "__llvm_rpc_client"];
 
 /// What device code can learn of the program around it.
 #[derive(Clone, Copy, Default)]
@@ -32,17 +31,14 @@ impl Module {
     /// Writes the device environment, provides the heap if the code uses one, and runs the
     /// image's constructors. Each step is skipped for an image that has no use for it.
     pub fn start_openmp(&self, environment: &OpenMpEnvironment<'_>) -> Result<()> {
-        if RPC_CLIENTS.iter().any(|name| self.defines(name)) {
-            return Err(error!(
-                Incompatible,
-                "the image uses LLVM's GPU libc, whose calls to the host need LLVM's RPC server. \
-                 Link without that libc, or run the program on LLVM's own runtime"
-            ));
-        }
+        self.code_object()
+            .check_needs_no_rpc()
+            .map_err(|why| error!(Incompatible, "{why}"))?;
         self.0
             .openmp_number
             .store(environment.device_number, Ordering::Relaxed);
         let mut stream = self.device().stream()?;
+        stream.label_copies(|| Some(trace::SET_UP.to_owned()));
         self.write_environment(&mut stream, environment)?;
         self.provide_heap(&mut stream)?;
         self.run_if_defined(&mut stream, "amdgcn.device.init")

@@ -68,8 +68,7 @@ fn explain_absence(cause: &Error) {
         .is_some_and(|policy| policy.eq_ignore_ascii_case("mandatory"));
     if mandatory
         || cause.kind() != ErrorKind::NoDevice
-        || Runtime::machine_has_gpu()
-        || settings::text("OMPRTL_HSA_LIBRARY").is_some()
+        || Runtime::gpu_is_expected()
         || settings::info_bits() != 0
     {
         SAID.call_once(|| log::warn(format_args!("no AMD GPU can be used: {cause}")));

@@ -142,12 +142,12 @@ fn refusal(images: &[&[u8]], device: &Device) -> Option<Error> {
 pub unsafe fn image_for(image: &Image, device: &Device) -> Result<&'static [u8]> {
     // SAFETY: the caller vouches for the image.
     let images = unsafe { family(image) };
-    let generic = |image: &&[u8]| target_of(image).is_ok_and(|target| target.is_generic());
+    let specificity = |image: &&[u8]| target_of(image).ok().map(|target| target.specificity());
     let best = images
         .iter()
         .copied()
         .filter(|image| fits(image, device))
-        .min_by_key(generic);
+        .max_by_key(specificity);
     best.ok_or_else(|| {
         refusal(&images, device).unwrap_or_else(|| {
             error!(

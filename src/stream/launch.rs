@@ -243,7 +243,7 @@ impl Stream {
             .allocate(REDUCTION_BUFFER_OFFSET + buffer_bytes, MemoryKind::Device)?;
         // Two 32-bit counters, then the buffer's address.
         let environment = [0, address + REDUCTION_BUFFER_OFFSET as u64].map(u64::to_le_bytes);
-        self.label_copies(|| None);
+        self.label_copies(|| Some(crate::trace::SET_UP.to_owned()));
         // SAFETY: the allocation is new, and longer than the environment.
         if let Err(cause) = unsafe { self.write(address, environment.as_flattened()) } {
             self.device.heap.free(address);

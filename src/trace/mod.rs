@@ -15,6 +15,9 @@ use crate::{Device, Result, log, settings};
 use summary::Summary;
 use timeline_file::{TimelineFile, Track};
 
+/// The label of copies that the program did not ask for.
+pub(crate) const SET_UP: &str = "(runtime set-up)";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Direction {
     ToDevice,

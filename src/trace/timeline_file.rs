@@ -18,6 +18,7 @@ const RANK_VARIABLES: [&str; 4] = [
     "PMI_RANK",
     "SLURM_PROCID",
 ];
+const FLUSH_NANOSECONDS: f64 = 10e6;
 const ENDING: &[u8] = b"\n]\n";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,6 +45,7 @@ pub(super) struct TimelineFile {
     writer: Option<BufWriter<File>>,
     failed: bool,
     finished: bool,
+    next_flush: f64,
     tracks: HashMap<Track, usize>,
 }
 
@@ -55,6 +57,7 @@ impl TimelineFile {
             writer: None,
             failed: false,
             finished: false,
+            next_flush: 0.0,
             tracks: HashMap::new(),
         }
     }
@@ -83,13 +86,24 @@ impl TimelineFile {
                 "ph": "X", "cat": category, "name": name, "pid": std::process::id(), "tid": thread,
                 "ts": time.start.round() / 1e3, "dur": (time.end - time.start).round() / 1e3, "args": details,
             }))?;
-            if file.finished { file.write_ending() } else { Ok(()) }
+            if file.finished { file.write_ending() } else { file.flush_if_due(time.end) }
         });
     }
 
     pub fn finish(&mut self) {
         self.finished = true;
         self.attempt(Self::write_ending);
+    }
+
+    /// A process that is killed runs no exit handler. Perfetto opens a file without its ending.
+    fn flush_if_due(&mut self, now: f64) -> io::Result<()> {
+        match &mut self.writer {
+            Some(writer) if now >= self.next_flush => {
+                self.next_flush = now + FLUSH_NANOSECONDS;
+                writer.flush()
+            }
+            _ => Ok(()),
+        }
     }
 
     fn attempt(&mut self, action: impl FnOnce(&mut Self) -> io::Result<()>) {

@@ -90,3 +90,14 @@ fn each_rank_writes_a_timeline_in_the_order_of_its_work() {
     );
     assert!(starts[4] <= starts[5] + spans[5]["dur"].as_f64().unwrap());
 }
+
+#[test]
+fn the_timeline_is_on_disk_before_the_process_ends() {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("unfinished.json");
+    isolated(&[("LIBOMPTARGET_PROFILE", path.to_str().unwrap())], || {
+        work();
+        let events: Vec<Value> =
+            serde_json::from_str(&(std::fs::read_to_string(&path).unwrap() + "]")).unwrap();
+        assert!(events.iter().any(|event| event["cat"] == "copy"));
+    });
+}

@@ -1,4 +1,4 @@
-//! A drop-in libomptarget: the host side of OpenMP offload for clang 16 to 22 and flang.
+//! A drop-in libomptarget: the host side of OpenMP offload for clang 16 to 19 and 22 and flang.
 //!
 //! `exports` holds the C entry points. They pick a [`device::Device`] from the `registry` and run
 //! a [`construct::Construct`] on it, which plans under the lock of the `mapping` table and then

@@ -264,7 +264,7 @@ impl Registry {
 }
 
 fn expects_a_gpu() -> bool {
-    Runtime::machine_has_gpu() || text("OMPRTL_HSA_LIBRARY").is_some() || info_bits() != 0
+    Runtime::gpu_is_expected() || info_bits() != 0
 }
 
 /// The device, if it is up to date with the libraries.

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use omprtl_amdgpu::code_object::CodeObject;
 use omprtl_amdgpu::code_object::container::FileKind;
-use omprtl_amdgpu::code_object::{CodeObject, Feature};
 use omprtl_amdgpu::{Device, OpenMpEnvironment};
 
 use crate::abi::EntryKind;
@@ -12,8 +12,7 @@ use crate::failure::{Error, Result, fail};
 use crate::library::Library;
 use crate::printf::{self, Ring};
 
-/// The image that suits the device best: one built for its processor before a generic one, and
-/// one that states its features before one that runs either way.
+/// The image that suits the device best.
 pub fn choose_image<'a>(library: &'a Library, device: &Device, unified: bool) -> Result<&'a [u8]> {
     let (mut best, mut refusals) = (None, Vec::new());
     for image in library
@@ -31,11 +30,7 @@ pub fn choose_image<'a>(library: &'a Library, device: &Device, unified: bool) ->
             refusals.push((Some(target), mismatch.to_string()));
             continue;
         }
-        let rank = (
-            !target.is_generic(),
-            target.xnack != Feature::Any,
-            target.sramecc != Feature::Any,
-        );
+        let rank = target.specificity();
         if best.is_none_or(|(best, _)| rank > best) {
             best = Some((rank, image.bytes));
         }
