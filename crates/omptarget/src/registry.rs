@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 
-use omprtl_amdgpu::settings::{info_bits, text};
+use omprtl_amdgpu::settings::info_bits;
 use omprtl_amdgpu::sync::lock;
 use omprtl_amdgpu::{ErrorKind, Runtime, log};
 
