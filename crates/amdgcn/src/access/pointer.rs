@@ -207,6 +207,23 @@ impl Addresses {
             }) == 0
     }
 
+    /// Whether all the block's addresses, which have no high operand, are below `end`.
+    #[inline(always)]
+    pub fn are_below(&self, gang: &Gang, end: u64) -> bool {
+        let (low, first) = (lanes(gang, self.low), self.without_high(gang, 0));
+        let first_low = low[0].wrapping_add(self.bias);
+        let below = first.min(first_low.into()) as u32;
+        let above = end
+            .saturating_sub(first)
+            .saturating_sub(1)
+            .min((!first_low).into()) as u32;
+        let lowest = low[0].wrapping_sub(below);
+        first < end
+            && any(low, |_, lane| {
+                (lane.wrapping_sub(lowest) > below + above).into()
+            }) == 0
+    }
+
     /// The first of the `active` lanes whose address is not a multiple of `size`.
     #[inline(always)]
     pub fn misaligned(&self, gang: &Gang, active: u32, size: u32) -> Option<usize> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::buffer::OUT_OF_RANGE;
 use super::sums::Sums;
 use crate::{
-    Access, AccessKind, DeviceMemory, Dispatch, FaultKind, PRIVATE_APERTURE, SHARED_APERTURE,
+    Access, AccessKind, DeviceMemory, Dispatch, FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, check,
 };
 
 const RECENT: usize = 32;
@@ -86,6 +86,8 @@ pub struct Spaces {
     storage: Vec<u64>,
     out_of_range: Box<[u64; 4]>,
     sums: Sums,
+    /// The longest region for which scanning all the marks is cheap beside the dispatch.
+    scan_limit: u64,
     /// The window that `sums` are bound for. While there is one, `recent` allows no access that must
     /// come after them: no read of it, and no write to global memory, which could be a release.
     summed: Option<Window>,
@@ -103,6 +105,7 @@ impl Default for Spaces {
             storage: Vec::new(),
             out_of_range: Box::default(),
             sums: Sums::default(),
+            scan_limit: 0,
             summed: None,
         }
     }
@@ -129,6 +132,16 @@ impl Spaces {
         self.lds = Window::local(Space::Lds, SHARED_APERTURE, storage.cast(), lds_size);
         self.stack = Window::local(Space::Private, PRIVATE_APERTURE, stacks, stack_size);
         self.stack.workitem_stride = stride;
+        let workitems = dispatch
+            .grid_size
+            .map(u64::from)
+            .into_iter()
+            .fold(1, u64::saturating_mul);
+        self.scan_limit = if dispatch.options.check {
+            workitems.saturating_mul(64)
+        } else {
+            0
+        };
         self.memory = Some(Arc::clone(&dispatch.memory));
     }
 
@@ -223,7 +236,7 @@ impl Spaces {
             return Some(*known);
         }
         let region = self.memory.as_ref()?.resolve(address)?;
-        let window = Window {
+        let mut window = Window {
             start: region.start,
             len: region.len,
             host: region.host,
@@ -232,6 +245,10 @@ impl Spaces {
             space: Space::Global,
             writable: region.writable,
         };
+        // Nothing becomes unwritten under a kernel, so one scan can spare every later check.
+        if window.len <= self.scan_limit && check::is_wholly_written(&window) {
+            window.written = null_mut();
+        }
         self.owners.extend(region.owner);
         self.known.insert(after, window);
         Some(window)

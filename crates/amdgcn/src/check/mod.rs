@@ -71,6 +71,14 @@ fn all_written(marks: &[u8]) -> bool {
     }
 }
 
+pub fn is_wholly_written(window: &Window) -> bool {
+    // SAFETY: a window with marks has them for all its bytes.
+    window.written.is_null()
+        || unsafe { marks(window, window.start, window.len as usize) }
+            .chunks(4096)
+            .all(all_written)
+}
+
 /// Whether each of a block's `lanes` addresses `SIZE` written bytes of a window that has marks.
 fn are_written<const SIZE: usize>(
     gang: &Gang,
@@ -139,6 +147,13 @@ impl Transfer {
         addresses: Addresses,
         lanes: u32,
     ) -> bool {
+        if window.written.is_null()
+            && window.space == Space::Global
+            && let Some(offsets) = addresses.relative_to(gang, window.start)
+            && offsets.are_below(gang, window.len)
+        {
+            return true;
+        }
         if lanes == u32::MAX
             && let Some(addresses) = addresses.relative_to(gang, 0)
         {

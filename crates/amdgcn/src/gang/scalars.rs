@@ -143,6 +143,36 @@ impl Gang {
         non_zero(from_fn(|wave| low[wave] | high[wave] & upper))
     }
 
+    /// Runs `action` with the scalars of inactive waves set aside, so that the active ones are
+    /// together. It must not activate any other.
+    #[inline(never)]
+    pub fn in_isolation<R>(&mut self, action: impl FnOnce(&mut Self) -> R) -> R {
+        const KEPT: usize = Slot::SCC.index() + 2;
+        let slot = |index: usize| {
+            if index == KEPT - 1 {
+                Slot::MODE
+            } else {
+                Slot::scalar(index as u8)
+            }
+        };
+        let (live, inside) = (self.waves.live, self.waves.active);
+        let saved: [Scalars; KEPT] = from_fn(|index| self.scalars(slot(index)));
+        self.waves.live = inside;
+        for (index, values) in saved.iter().enumerate() {
+            if !self.shapes[slot(index).index()].is_uniform() {
+                self.set_scalars(slot(index), *values);
+            }
+        }
+        let result = action(self);
+        let active = self.waves.active;
+        (self.waves.live, self.waves.active) = (live, live & !inside);
+        for (index, values) in saved.iter().enumerate() {
+            self.set_scalars(slot(index), *values);
+        }
+        self.waves.active = active;
+        result
+    }
+
     /// Runs `action` with one wave active at a time, until it fails.
     pub fn for_each_wave<E>(
         &mut self,

@@ -1,5 +1,6 @@
 //! Who runs what, and when: threads take work-groups, and a work-group's waves take turns.
 
+mod blocks;
 mod executor;
 mod job;
 mod stall;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
+use super::blocks::Blocks;
 use super::job::Job;
 use super::stall::Stall;
-use crate::chain::Chain;
+
 use crate::gang::{Bits, Gang, MAX_LANES};
 use crate::kernel::Placement;
 use crate::step::{Flow, Group};
@@ -17,7 +18,8 @@ use crate::{Fault, FaultKind, Site};
 /// Instructions after which waves give way at their next jump, since not every spin sleeps.
 const TURN: u64 = 1024;
 
-const RECENT_BLOCKS: usize = 128;
+/// Instructions after which waves that run without the others repay setting those aside.
+const ISOLATION_DELAY: u64 = 128;
 
 /// The storage that a thread needs for a work-group, kept between dispatches.
 #[derive(Default)]
@@ -33,9 +35,7 @@ pub struct Runner<'a> {
     group: &'a mut Group,
     /// How many of the gangs the current work-group has.
     used: usize,
-    variant: Variant,
-    /// Blocks by a hash of their address, with the address.
-    blocks: [Option<(u64, &'a Chain)>; RECENT_BLOCKS],
+    blocks: Blocks<'a>,
     pub executed: u64,
     next_poll: u64,
 }
@@ -48,18 +48,17 @@ impl<'a> Runner<'a> {
         group
             .spaces
             .attach(dispatch, workitems.next_multiple_of(wave_size.lanes()));
-        let check = dispatch.options.check;
+        let variant = Variant {
+            wave_size,
+            check: dispatch.options.check,
+            flushes: job.kernel.flushes_denormals(),
+        };
         Self {
             job,
             gangs,
             group,
             used: 0,
-            variant: Variant {
-                wave_size,
-                check,
-                flushes: job.kernel.flushes_denormals(),
-            },
-            blocks: [None; RECENT_BLOCKS],
+            blocks: Blocks::new(&dispatch.program, variant),
             executed: 0,
             next_poll: 0,
         }
@@ -124,7 +123,7 @@ impl<'a> Runner<'a> {
             (gang.waves.parked, gang.waves.active) = (gang.waves.all, 0);
         }
         self.group.placement = placement;
-        if self.variant.check {
+        if dispatch.options.check {
             self.group.checker.start_group();
         }
     }
@@ -168,37 +167,16 @@ impl<'a> Runner<'a> {
     /// they ended or reached a barrier.
     fn run_turn(&mut self, gang: usize, turn: u64) -> Result<bool, Fault> {
         let (gang, group) = (&mut *self.gangs[gang], &mut *self.group);
-        let (mut executed, mut from) = (0, gang.waves.pc);
-        let flow = loop {
-            let pc = gang.waves.pc;
-            let recent = &mut self.blocks[(pc / 4) as usize % RECENT_BLOCKS];
-            if recent.is_none_or(|(address, _)| address != pc) {
-                *recent = self
-                    .job
-                    .dispatch
-                    .program
-                    .block(self.variant, pc)
-                    .map(|block| (pc, block));
-            }
-            let Some((_, block)) = recent else {
-                break group.fail(
-                    FaultKind::InvalidJump { target: pc },
-                    gang.first_active_lane(),
-                );
+        let blocks = &mut self.blocks;
+        let mut stop = blocks.run(gang, group, turn.min(ISOLATION_DELAY));
+        if stop.0 == Flow::Jump && turn > ISOLATION_DELAY {
+            // Serial code runs in one wave while the others wait at a barrier, or have ended.
+            stop = match gang.waves.parked == 0 && gang.waves.active != gang.waves.all {
+                true => gang.in_isolation(|gang| blocks.run(gang, group, 4 * turn)),
+                false => blocks.run(gang, group, turn),
             };
-            let (last, flow) = block.run(gang, group);
-            gang.waves.count(gang.waves.active, last.executed.into());
-            (executed, from) = (executed + u64::from(last.executed), last.pc);
-            // A jump out of the code is reported at once, while its address is known.
-            if flow != Flow::Jump
-                || (executed >= turn && self.job.dispatch.program.contains(gang.waves.pc))
-            {
-                break flow;
-            }
-            if gang.waves.parked != 0 {
-                gang.waves.rejoin(gang.waves.pc, 0);
-            }
-        };
+        }
+        let (flow, from) = stop;
         let waves = &mut gang.waves;
         self.executed += std::mem::take(&mut waves.executed);
         match flow {

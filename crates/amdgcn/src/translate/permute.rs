@@ -1,7 +1,5 @@
 //! Permutations of a wave's lanes, of which reductions are made.
 
-use std::array::from_fn;
-
 use crate::gang::{BLOCK, BLOCKS, Bits, Gang, Shape, Slot};
 
 const LANES: usize = 2 * BLOCK;
@@ -23,7 +21,10 @@ impl Pattern {
         }
         let mut adjacent = 0;
         for (octet, named) in lanes.as_chunks::<OCTET>().0.iter().enumerate() {
-            adjacent |= u32::from(*named == from_fn(|lane| named[0] + lane as u32)) << octet;
+            let gaps = (0..OCTET).fold(0, |gaps, lane| {
+                gaps | named[lane] ^ (named[0] + lane as u32)
+            });
+            adjacent |= u32::from(gaps == 0) << octet;
         }
         Self { lanes, adjacent }
     }
