@@ -25,6 +25,9 @@ DEVICE_API uint32_t __kmpc_get_hardware_num_blocks(void) {
   return (packet->grid_size[0] - 1) / packet->group_size[0] + 1;
 }
 
+// Unoptimised C++ names it in the table of every abstract class.
+DEVICE_API void __cxa_pure_virtual(void) { __builtin_trap(); }
+
 #include "printf.h"
 #ifdef OMPRTL_LLVM19_RUNTIME
 #include "llvm19_runtime.h"

@@ -6,7 +6,7 @@ foreach(source
     saxpy.c matmul.c mandelbrot.c jacobi.c arithmetic.c libm.c atomics.c
     reduction_operators.c reduction_many_teams.c reduction_declared.c
     generic_mode.c geometry.c schedules.c synchronisation.c team_memory.c dynamic_team_memory.c
-    recursion.c private_arrays.c globals.c link.c constructors.cpp classes.cpp lambdas.cpp
+    recursion.c private_arrays.c globals.c link.c constructors.cpp lambdas.cpp
     large_copies.c map_counts.c map_hold.c map_members.c map_pointers.c mappers.c
     update_strided.c device_pointers.c target_memory.c
     conditional.c nowait.c host_threads.c)
@@ -26,6 +26,7 @@ foreach(source bare_kernel.c clock.c critical.c dynamic_schedules.c device_heap.
   matrix(${source} EXCEPT "^clang16")
 endforeach()
 
+matrix(classes.cpp DEVICE_LIBRARY)
 matrix(hardware_num_blocks.c DEVICE_LIBRARY EVERYWHERE "clang19.*cov")
 matrix(printf.c DEVICE_LIBRARY EXCEPT "/(llvm|plugin)")
 offload_program(printf_flood SOURCES printf_flood.c DEVICE_LIBRARY)
