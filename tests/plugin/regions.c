@@ -1,9 +1,10 @@
 // One region for each execution mode and each way of choosing the geometry.
 #include <omp.h>
 
-// The optimiser cannot see into a weak function, so its caller stays in generic mode.
+// The optimiser cannot see through a call by pointer, so the caller stays in generic mode.
 #pragma omp declare target
-__attribute__((weak)) void opaque(void) {}
+static void nothing(void) {}
+void (*volatile opaque)(void) = nothing;
 #pragma omp end declare target
 
 int main(void) {

@@ -177,9 +177,11 @@ fn a_region_waits_once_whatever_its_size() {
     });
 }
 
+/// Without the pages of files, which grow as code is first run.
 fn resident_pages() -> u64 {
     let statistics = std::fs::read_to_string("/proc/self/statm").unwrap();
-    statistics.split(' ').nth(1).unwrap().parse().unwrap()
+    let field = |index| -> u64 { statistics.split(' ').nth(index).unwrap().parse().unwrap() };
+    field(1) - field(2)
 }
 
 /// `OMPRTL_SOAK_LAUNCHES=10000000` makes this the full soak.
