@@ -70,13 +70,13 @@ END {
     table("Our libomptarget, in nanoseconds unless marked:",
         "| Case | LLVM 16 | 16, old plugin | LLVM 19 | LLVM 22 | omprtl | Floor | Fastest LLVM / omprtl |",
         "llvm-16 llvm-16-old llvm-19 llvm-22 omprtl floor", "omprtl", "best")
-    table("Our plugin under LLVM 16's libomptarget, whose own time is in every column:",
+    table("Our plugin under LLVM 16's libomptarget, whose own time is in every row but the last five:",
         "| Case | Default plugin | Old plugin | Our plugin | Default / ours | Old / ours |",
         "llvm-16 llvm-16-old plugin", "plugin", "llvm-16 llvm-16-old")
     if (get(titles[1], "omprtl", "calls") == "-" && get(titles[1], "plugin", "calls") == "-") exit
     printf "\nHSA calls / copies / waits for each operation:\n\n"
     print "| Case | Fewest of any LLVM | omprtl | Our plugin under 16 |\n|---|--:|--:|--:|"
     for (t = 1; t <= title_count; t++)
-        if (least_of_llvm(titles[t], "calls") != "-")
+        if (get(titles[t], "omprtl", "calls") != "-")
             print "| " titles[t] " | " counts(titles[t], "best") " | " counts(titles[t], "omprtl") " | " counts(titles[t], "plugin") " |"
 }

@@ -78,7 +78,9 @@ unsafe extern "C" fn __tgt_rtl_launch_kernel(
         // SAFETY: both lists have `count` items.
         let word =
             |index| unsafe { (*pointers.add(index)).wrapping_add_signed(*offsets.add(index)) };
-        let words: SmallVec<[u64; 256]> = (0..count as usize).map(word).collect();
+        // Filled in place, since collecting would move all of its storage.
+        let mut words = SmallVec::<[u64; 256]>::new();
+        words.extend((0..count as usize).map(word));
         // SAFETY: these are the arguments that the compiler meant for the kernel.
         unsafe {
             stream.launch_openmp(

@@ -99,7 +99,9 @@ impl Job {
         {
             return Some(batch);
         }
-        let share = self.unclaimed() / (4 * self.pool.threads as u64);
+        // Batches are small at both ends. A short OpenMP loop leaves all its work to the first teams.
+        let from_nearer_end = self.unclaimed().min(self.next_group.load(Relaxed));
+        let share = from_nearer_end / (4 * self.pool.threads as u64);
         let count = share.clamp(1, MAX_BATCH);
         let first = self.next_group.fetch_add(count, Relaxed);
         (first < self.groups).then(|| first..self.groups.min(first + count))
