@@ -133,14 +133,19 @@ impl Heap {
             .allocate(class.map_or(size, Class::slab_size), &self.users)
         {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                let idle = lock(&self.state).remove_idle_slabs();
-                drop(idle);
+                self.release_idle();
                 class = None;
                 self.pool.allocate(size, &self.users)
             }
             result => result,
         }?;
         Ok(lock(&self.state).add_slab(memory, class))
+    }
+
+    /// Gives the cache back to HSA, for when memory has run out.
+    pub fn release_idle(&self) {
+        let idle = lock(&self.state).remove_idle_slabs();
+        drop(idle);
     }
 
     /// Tells whether `address` was a live allocation of this heap.

@@ -46,8 +46,15 @@ impl Module {
             .fits(device.isas())
             .map_err(|mismatch| Error::new(ErrorKind::Incompatible, mismatch))?;
         // SAFETY: the bytes are borrowed for ever or on the heap, and outlive the executable.
-        let executable = unsafe { Executable::load(device.agent, image.bytes()) }
-            .map_err(|cause| explain_refusal(&image, cause))?;
+        let load = || unsafe { Executable::load(device.agent, image.bytes()) };
+        let executable = match load() {
+            Err(cause) if cause.kind() == ErrorKind::OutOfMemory => {
+                device.heap.release_idle();
+                load()
+            }
+            result => result,
+        }
+        .map_err(|cause| explain_refusal(&image, cause))?;
         Ok(Self(Arc::new(Loaded {
             device,
             executable: Some(executable),

@@ -229,3 +229,17 @@ fn rows_are_written_around_their_gaps() {
         }
     });
 }
+
+#[test]
+fn the_cache_is_emptied_to_load_code() {
+    isolated(&[("OMPRTL_SIM_MEMORY", "64M")], || {
+        let device = device(0);
+        device
+            .free(device.allocate(2 * MIB, MemoryKind::Device).unwrap())
+            .unwrap();
+        device.allocate(62 * MIB, MemoryKind::Device).unwrap();
+        assert_eq!(counter("live_allocations"), 2);
+        kernels(0);
+        assert_eq!(counter("live_allocations"), 1);
+    });
+}
