@@ -4,7 +4,7 @@
 //! The others lie beside it in their containers, where we can look at them.
 
 use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::sync::Mutex;
 
 use super::abi::Image;
@@ -12,7 +12,7 @@ use super::{devices, guard};
 use crate::code_object::container::{Container, FileKind, identify};
 use crate::code_object::{CodeObject, TargetId};
 use crate::sync::lock;
-use crate::{Device, Error, ErrorKind, Result, Runtime, error, log};
+use crate::{Device, Error, ErrorKind, LoadedObject, Result, Runtime, error, log};
 
 /// For each program or library, by the address of its entries, where its first image starts.
 static LIBRARIES: Mutex<BTreeMap<usize, Library>> = Mutex::new(BTreeMap::new());
@@ -24,30 +24,7 @@ struct Library {
 
 /// The end of the loaded segment that holds `address`, if the dynamic loader mapped it.
 fn segment_end(address: usize) -> Option<usize> {
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        search: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a description of an object, and the pair below.
-        let (info, (address, end)) =
-            unsafe { (&*info, &mut *search.cast::<(usize, Option<usize>)>()) };
-        // SAFETY: the loader gives the headers with their count.
-        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        *end = headers
-            .iter()
-            .filter(|header| header.p_type == libc::PT_LOAD)
-            .find_map(|header| {
-                let start = info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
-                let end = start.saturating_add(header.p_memsz as usize);
-                (start..end).contains(address).then_some(end)
-            });
-        end.is_some().into()
-    }
-    let mut search = (address, None);
-    // SAFETY: `visit` expects this pair.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.1
+    Some(LoadedObject::at(address)?.segment_at(address)?.end)
 }
 
 /// `first`, then the images in the containers that follow it.

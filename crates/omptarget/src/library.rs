@@ -1,12 +1,12 @@
 //! An executable or shared library that has registered its images.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::CStr;
 use std::fmt::Display;
 use std::ops::Range;
-use std::slice;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use omprtl_amdgpu::LoadedObject;
 use omprtl_amdgpu::code_object::container::{self, FileKind};
 use rustc_hash::FxHashMap;
 
@@ -45,8 +45,9 @@ impl Library {
     /// The descriptor is a compiler's. Once the library is closed, its images and entries are
     /// read only for a region that is running from it.
     pub unsafe fn new(descriptor: *const BinaryDescriptor) -> Self {
-        let (extent, path) =
-            loaded_object_at(descriptor as usize).unwrap_or((0..0, "a library".to_owned()));
+        let (extent, path) = LoadedObject::at(descriptor as usize)
+            .map(|object| (object.extent, object.path))
+            .unwrap_or((0..0, "a library".to_owned()));
         let mut library = Self {
             descriptor: descriptor as usize,
             extent,
@@ -83,8 +84,8 @@ impl Library {
 
     pub fn is_gone(&self) -> bool {
         let is_mapped = || {
-            loaded_object_at(self.descriptor)
-                .is_some_and(|(extent, path)| extent == self.extent && path == self.path)
+            LoadedObject::at(self.descriptor)
+                .is_some_and(|object| object.extent == self.extent && object.path == self.path)
         };
         self.is_closed()
             && (self.is_replaced.load(Ordering::Acquire) || self.path.is_empty() || !is_mapped())
@@ -187,43 +188,4 @@ impl Library {
             "its image is {kind}, {remedy}, or run it on LLVM's own libomptarget"
         ))
     }
-}
-
-/// The extent and path of the executable or shared library that holds an address.
-fn loaded_object_at(address: usize) -> Option<(Range<usize>, String)> {
-    type Search = (usize, Option<(Range<usize>, String)>);
-    unsafe extern "C" fn look(
-        object: *mut libc::dl_phdr_info,
-        _size: usize,
-        search: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader describes a loaded object, and `search` is the one passed below.
-        let (object, (address, found)) = unsafe { (&*object, &mut *search.cast::<Search>()) };
-        // SAFETY: as above.
-        let headers = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
-        let segments = headers
-            .iter()
-            .filter(|header| header.p_type == libc::PT_LOAD)
-            .map(|header| {
-                let start = object.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
-                start..start + header.p_memsz as usize
-            });
-        let extent = segments.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-        *found = extent
-            .filter(|extent| extent.contains(address))
-            .map(|extent| {
-                // SAFETY: the loader's name is a C string.
-                (
-                    extent,
-                    unsafe { CStr::from_ptr(object.dlpi_name) }
-                        .to_string_lossy()
-                        .into_owned(),
-                )
-            });
-        found.is_some().into()
-    }
-    let mut search: Search = (address, None);
-    // SAFETY: `look` gets the type that it expects, and does not unwind.
-    unsafe { libc::dl_iterate_phdr(Some(look), (&raw mut search).cast()) };
-    search.1
 }

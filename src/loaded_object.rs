@@ -1,0 +1,59 @@
+//! What the dynamic loader knows of the executable or shared library at an address.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+
+pub struct LoadedObject {
+    /// Empty for the executable.
+    pub path: String,
+    /// From its first segment to its last, with the gaps between them.
+    pub extent: Range<usize>,
+    segments: Vec<Range<usize>>,
+}
+
+impl LoadedObject {
+    pub fn at(address: usize) -> Option<Self> {
+        let mut search: Search = (address, None);
+        // SAFETY: `look` gets the type that it expects, and does not unwind.
+        unsafe { libc::dl_iterate_phdr(Some(look), (&raw mut search).cast()) };
+        search.1
+    }
+
+    /// `None` in a gap, which may not be readable.
+    pub fn segment_at(&self, address: usize) -> Option<&Range<usize>> {
+        self.segments
+            .iter()
+            .find(|segment| segment.contains(&address))
+    }
+}
+
+type Search = (usize, Option<LoadedObject>);
+
+unsafe extern "C" fn look(object: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+    // SAFETY: the loader describes a loaded object, and `search` is the one passed above.
+    let (object, (address, found)) = unsafe { (&*object, &mut *search.cast::<Search>()) };
+    // SAFETY: the loader gives the headers with their count.
+    let headers = unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+    let segments = headers
+        .iter()
+        .filter(|header| header.p_type == libc::PT_LOAD)
+        .map(|header| {
+            let start = object.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+            start..start.saturating_add(header.p_memsz as usize)
+        });
+    let extent = segments
+        .clone()
+        .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+    *found = extent
+        .filter(|extent| extent.contains(address))
+        .map(|extent| {
+            // SAFETY: the loader's name is a C string.
+            let name = unsafe { CStr::from_ptr(object.dlpi_name) };
+            LoadedObject {
+                path: name.to_string_lossy().into_owned(),
+                extent,
+                segments: segments.collect(),
+            }
+        });
+    found.is_some().into()
+}
