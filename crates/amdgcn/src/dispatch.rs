@@ -39,8 +39,19 @@ pub struct Options {
     pub check: bool,
     /// Interleave the waves of each work-group in an order drawn from this seed.
     pub schedule_seed: Option<u64>,
+    pub compilation: Compilation,
     /// Setting this flag ends the dispatch with [`FaultKind::Cancelled`](crate::FaultKind).
     pub cancel: Option<Arc<AtomicBool>>,
+}
+
+/// When a kernel is compiled to host code, where the host has AVX2. Otherwise it is interpreted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Compilation {
+    /// Once it has run for long enough to repay that.
+    #[default]
+    WhenHot,
+    Always,
+    Never,
 }
 
 /// What a completed dispatch did.

@@ -2,9 +2,11 @@
 
 use crate::Dispatch;
 use crate::access::buffer::stack_descriptor;
-use crate::gang::{BLOCK, Gang, MAX_LANES, MAX_WAVES, Mask, Shape, Slot};
 use crate::isa::{Generation, Target, WaveSize};
+use crate::jit::{Context, Form};
+use crate::slot::Slot;
 use crate::translate::ROUNDING_MODES;
+use crate::wave::{Wave, all_lanes};
 
 const MAX_WORKITEMS: usize = 1024;
 const MAX_LDS: u32 = 64 << 10;
@@ -17,14 +19,18 @@ pub struct Kernel {
     pub wave_size: WaveSize,
     /// In each dimension.
     pub groups: [u32; 3],
+    /// At least as many as the kernel uses.
+    pub vector_registers: usize,
     mode: u32,
-    user_sgprs: Vec<Shape>,
+    user_sgprs: Vec<u32>,
     /// The SGPR for each dimension's work-group ID.
     group_id_slots: [Slot; 3],
     group_info_slot: Slot,
     scratch_offset_slot: Slot,
     id_dimensions: usize,
     packs_ids: bool,
+    /// The forms of the ID registers in a wave that spans rows of its work-group, and in one that does not.
+    id_forms: [Context; 2],
 }
 
 fn read(dispatch: &Dispatch, address: u64, dwords: &mut [u32]) -> Option<()> {
@@ -127,13 +133,25 @@ impl Kernel {
             }
         };
         let user_sgprs = descriptor.user_sgprs(dispatch, target)?;
+        let id_dimensions = descriptor.second_resource(11, 2).min(2) as usize + 1;
+        let (packs_ids, lanes) = (target.has_packed_work_item_ids(), all_lanes(wave_size));
+        let id_forms = (Slot::V0.run(if packs_ids { 1 } else { id_dimensions })).map(|slot| {
+            (
+                slot,
+                Form::Ramp {
+                    stride: (slot == Slot::V0).into(),
+                    lanes,
+                },
+            )
+        });
         Ok(Self {
             entry,
             wave_size,
             groups: [0, 1, 2]
                 .map(|d| dispatch.grid_size[d].div_ceil(dispatch.workgroup_size[d].into())),
+            vector_registers: (8 * (descriptor.first_resource(0, 6) as usize + 1)).min(256),
             mode,
-            user_sgprs: user_sgprs.into_iter().map(Shape::uniform).collect(),
+            user_sgprs,
             group_id_slots: [7, 8, 9].map(&mut system_sgpr),
             group_info_slot: system_sgpr(10),
             scratch_offset_slot: if target.has_architected_scratch() {
@@ -141,8 +159,9 @@ impl Kernel {
             } else {
                 system_sgpr(0)
             },
-            id_dimensions: descriptor.second_resource(11, 2).min(2) as usize + 1,
-            packs_ids: target.has_packed_work_item_ids(),
+            id_dimensions,
+            packs_ids,
+            id_forms: [Context::default(), Context(id_forms.collect())],
         })
     }
 
@@ -151,54 +170,48 @@ impl Kernel {
         self.mode & KEEPS_DENORMALS != KEEPS_DENORMALS
     }
 
-    /// Starts the waves of a work-group from work-item `first`. Registers that a kernel is not
-    /// promised keep whatever they held.
-    pub fn start(&self, gang: &mut Gang, first: usize, group: &Placement) {
-        let (size, workitems) = (
-            self.wave_size.lanes(),
-            MAX_LANES.min(group.workitems() - first),
-        );
-        gang.reset(self.wave_size, workitems.div_ceil(size), self.entry);
-        gang.first_workitem = first as u32;
-        gang.shapes[..self.user_sgprs.len()].copy_from_slice(&self.user_sgprs);
-        for (slot, id) in self.group_id_slots.into_iter().zip(group.id) {
-            gang.set_scalar(slot, id);
-        }
-        if self.group_info_slot != Slot::DISCARD {
-            let mut info = [group.workitems().div_ceil(size) as u32; MAX_WAVES];
-            info[0] |= u32::from(first == 0) << 31;
-            gang.set_scalars(self.group_info_slot, info);
-        }
-        gang.set_scalar(self.scratch_offset_slot, 0);
-        gang.set_scalar(Slot::MODE, self.mode);
-        gang.set_scalar_pair(Slot::EXEC, u64::MAX >> (64 - size));
-        if workitems == BLOCK && size > BLOCK {
-            gang.halve();
-            gang.set_scalar(Slot::EXEC.plus(1), 0);
-        } else if workitems < gang.lanes() {
-            let mut present = Mask::NONE;
-            (0..workitems).for_each(|lane| present.insert_if(lane, true));
-            gang.set_mask(Slot::EXEC, present);
-        }
+    /// The forms in which [`start`](Self::start) leaves the work-item IDs.
+    pub fn id_forms(&self, group: &Placement) -> &Context {
+        &self.id_forms[usize::from(self.has_even_ids(group))]
+    }
 
-        let registers = if self.packs_ids {
-            1
-        } else {
-            self.id_dimensions
-        };
-        if group.size[1] == 1 && group.size[2] == 1 {
-            gang.shapes[Slot::V0.index()] = Shape::counting(first as u32);
-            for register in 1..registers {
-                gang.shapes[Slot::V0.index() + register] = Shape::uniform(0);
-            }
-            return;
+    fn has_even_ids(&self, group: &Placement) -> bool {
+        group.size[1] * group.size[2] == 1
+            || (group.size[0] as usize).is_multiple_of(self.wave_size.lanes())
+    }
+
+    /// Starts the wave of a work-group that begins with work-item `first`. Registers that a kernel
+    /// is not promised keep whatever they held.
+    #[inline(always)]
+    pub fn start(&self, wave: &mut Wave, first: usize, group: &Placement) {
+        let size = self.wave_size.lanes();
+        (wave.pc, wave.all_lanes, wave.first_workitem) =
+            (self.entry, all_lanes(self.wave_size), first as u32);
+        wave.scalars[..self.user_sgprs.len()].copy_from_slice(&self.user_sgprs);
+        for (slot, id) in self.group_id_slots.into_iter().zip(group.id) {
+            wave.set_scalar(slot, id);
         }
-        for register in 0..registers {
-            gang.write(Slot::V0.plus(register), &gang.exec(), |lane| {
-                let id = group.workitem(first + lane);
-                let packed = (0..self.id_dimensions).map(|d| id[d] << (10 * d)).sum();
-                if self.packs_ids { packed } else { id[register] }
-            });
+        let info = ((group.workitems() + size - 1) >> size.trailing_zeros()) as u32
+            | u32::from(first == 0) << 31;
+        wave.set_scalar(self.group_info_slot, info);
+        wave.set_scalar(self.scratch_offset_slot, 0);
+        wave.set_scalar(Slot::MODE, self.mode);
+        wave.set_scalars(
+            Slot::EXEC,
+            2,
+            u64::MAX >> (64 - size.min(group.workitems() - first)),
+        );
+
+        let id = |register: usize, lane: usize| {
+            let id = group.workitem(first + lane);
+            let packed = (0..self.id_dimensions).map(|d| id[d] << (10 * d)).sum();
+            if self.packs_ids { packed } else { id[register] }
+        };
+        for (register, &(slot, _)) in self.id_forms[1].0.iter().enumerate() {
+            match self.has_even_ids(group) {
+                true => wave.set_scalar(slot, id(register, 0)),
+                false => wave.write(slot, |lane| id(register, lane)),
+            }
         }
     }
 }
@@ -261,6 +274,9 @@ impl Placement {
     /// The ID of the work-item that comes `number`th.
     pub fn workitem(&self, number: usize) -> [u32; 3] {
         let (number, [x, y, _]) = (number as u32, self.size);
-        [number % x, number / x % y, number / x / y]
+        match number < x {
+            true => [number, 0, 0],
+            false => [number % x, number / x % y, number / x / y],
+        }
     }
 }

@@ -5,19 +5,23 @@
 
 mod access;
 mod alu;
-mod chain;
 mod check;
+mod cross_lane;
 mod dispatch;
 mod fault;
-mod gang;
+mod group;
+mod interpret;
+mod jit;
 mod kernel;
 mod memory;
 mod program;
 mod schedule;
+mod slot;
 mod step;
 mod translate;
+mod wave;
 
-pub use dispatch::{Dispatch, Options, Statistics};
+pub use dispatch::{Compilation, Dispatch, Options, Statistics};
 pub use fault::{Access, AccessKind, Fault, FaultKind, Site};
 pub use memory::{DeviceMemory, PRIVATE_APERTURE, Region, SHARED_APERTURE};
 pub use program::{Program, UnsupportedProcessor};

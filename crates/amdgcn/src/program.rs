@@ -2,17 +2,19 @@
 
 use std::fmt;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::chain::Chain;
-use crate::isa::Target;
-use crate::translate::{self, Variant};
+use crate::isa::{self, Target};
+use crate::jit::Jit;
+use crate::step::Translated;
+use crate::translate::{Translator, Variant};
 
-/// Bytes of code whose table of blocks is allocated together.
+/// Bytes of code whose table of instructions is allocated together.
 const PAGE: usize = 512;
 
-/// The block that starts at each dword of a page.
-type Page = [OnceLock<Chain>; PAGE / 4];
-type Translation = Box<[OnceLock<Box<Page>>]>;
+/// The instruction that starts at each dword of a page.
+type Page = [OnceLock<Translated>; PAGE / 4];
 
 /// The machine code of one loaded code object, translated as it is first reached.
 pub struct Program {
@@ -20,7 +22,13 @@ pub struct Program {
     load_address: u64,
     code: Box<[u8]>,
     /// By [`Variant::index`].
-    translations: [OnceLock<Translation>; Variant::COUNT],
+    tables: [OnceLock<Tables>; Variant::COUNT],
+}
+
+struct Tables {
+    pages: Box<[OnceLock<Box<Page>>]>,
+    translated: AtomicU64,
+    jit: Jit,
 }
 
 /// A processor whose instruction set is not implemented.
@@ -40,7 +48,7 @@ impl Program {
                 .ok_or_else(|| UnsupportedProcessor(processor.into()))?,
             load_address,
             code: code.into(),
-            translations: Default::default(),
+            tables: Default::default(),
         })
     }
 
@@ -57,17 +65,86 @@ impl Program {
         (self.contains(pc) && pc.is_multiple_of(4)).then(|| (pc - self.load_address) as usize)
     }
 
-    /// The steps from `pc` on, unless no instruction can be there.
-    pub(crate) fn block(&self, variant: Variant, pc: u64) -> Option<&Chain> {
-        let offset = self.offset(pc)?;
-        let pages = self.translations[variant.index()]
-            .get_or_init(|| self.code.chunks(PAGE).map(|_| OnceLock::new()).collect());
-        let page = pages[offset / PAGE].get_or_init(|| Box::new([const { OnceLock::new() }; _]));
-        let code_at = |pc| Some(&self.code[self.offset(pc)?..]);
-        Some(
-            page[offset % PAGE / 4]
-                .get_or_init(|| Chain::new(translate::block(self.target, variant, pc, code_at))),
-        )
+    pub(crate) fn translation(&self, variant: Variant) -> Translation<'_> {
+        let tables = self.tables[variant.index()].get_or_init(|| Tables {
+            pages: self.code.chunks(PAGE).map(|_| OnceLock::new()).collect(),
+            translated: AtomicU64::new(0),
+            jit: Jit::default(),
+        });
+        Translation {
+            program: self,
+            tables,
+            variant,
+        }
+    }
+}
+
+/// A program, as translated for one variant.
+#[derive(Clone, Copy)]
+pub struct Translation<'a> {
+    program: &'a Program,
+    tables: &'a Tables,
+    pub variant: Variant,
+}
+
+impl<'a> Translation<'a> {
+    /// `None` if no instruction can be there.
+    #[inline]
+    pub fn instruction(&self, pc: u64) -> Option<&'a Translated> {
+        let cell = self.cell(self.program.offset(pc)?);
+        cell.get().or_else(|| {
+            self.translate_from(pc);
+            cell.get()
+        })
+    }
+
+    /// Puts an instruction in place of the code at its address.
+    #[cfg(test)]
+    pub fn define(&self, instruction: Translated) {
+        let offset = self.program.offset(instruction.pc).unwrap();
+        assert!(self.cell(offset).set(instruction).is_ok());
+    }
+
+    /// How many instructions have been translated.
+    pub fn size(&self) -> u64 {
+        self.tables.translated.load(Relaxed)
+    }
+
+    pub fn jit(&self) -> &'a Jit {
+        &self.tables.jit
+    }
+
+    #[inline]
+    fn cell(&self, offset: usize) -> &'a OnceLock<Translated> {
+        let page = &self.tables.pages[offset / PAGE];
+        &page.get_or_init(|| Box::new([const { OnceLock::new() }; _]))[offset % PAGE / 4]
+    }
+
+    /// Translates a straight run at once, since some instructions depend on those before them.
+    #[cold]
+    fn translate_from(&self, mut pc: u64) {
+        let mut translator = Translator::new(self.variant);
+        let mut run = Vec::new();
+        while let Some(offset) = self.program.offset(pc)
+            && self.cell(offset).get().is_none()
+        {
+            let decoded = isa::decode(
+                self.program.target,
+                self.variant.wave_size,
+                &self.program.code[offset..],
+            );
+            let (translated, goes_on) = translator.instruction(pc, decoded);
+            pc = translated.next;
+            run.push((offset, translated));
+            if !goes_on {
+                break;
+            }
+        }
+        self.tables.translated.fetch_add(run.len() as u64, Relaxed);
+        // The last first, so that no other thread starts a run of its own in the middle.
+        for (offset, translated) in run.into_iter().rev() {
+            self.cell(offset).get_or_init(|| translated);
+        }
     }
 }
 

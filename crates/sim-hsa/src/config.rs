@@ -3,6 +3,8 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
+use amdgcn::Compilation;
+
 use crate::model::DEFAULT_PROCESSOR;
 
 #[derive(Debug)]
@@ -18,6 +20,7 @@ pub struct Config {
     /// Packets retire and copies happen in the calling thread, and kernels are not executed.
     pub instant: bool,
     pub check: bool,
+    pub compilation: Compilation,
     pub seed: Option<u64>,
     pub fail_call: Option<NonZeroU64>,
     pub memory: Option<u64>,
@@ -42,6 +45,8 @@ impl Config {
             })?
             .unwrap_or(false),
             check: setting("OMPRTL_SIM_CHECK", "0 or 1", switch)?.unwrap_or(false),
+            compilation: setting("OMPRTL_SIM_COMPILE", "hot, always or never", compilation)?
+                .unwrap_or_default(),
             seed: setting("OMPRTL_SIM_SEED", "a whole number", number)?,
             fail_call: setting("OMPRTL_SIM_FAIL_CALL", "a number from 1", number)?,
             memory: setting("OMPRTL_SIM_MEMORY", "a size such as 512M or 8G", size)?,
@@ -92,6 +97,15 @@ fn switch(text: &str) -> Option<bool> {
     match text {
         "1" | "on" | "true" | "yes" => Some(true),
         "0" | "off" | "false" | "no" => Some(false),
+        _ => None,
+    }
+}
+
+fn compilation(text: &str) -> Option<Compilation> {
+    match text {
+        "hot" => Some(Compilation::WhenHot),
+        "always" => Some(Compilation::Always),
+        "never" => Some(Compilation::Never),
         _ => None,
     }
 }

@@ -2,16 +2,21 @@
 //!
 //! Every kind of address is first made a flat one, with LDS and the stack in their apertures.
 
-pub mod atomic;
+mod atomic;
 pub mod buffer;
-mod lanes;
 mod pointer;
-pub mod scalar;
+mod scalar;
+mod shortcuts;
 mod spaces;
 mod sums;
-pub mod transfer;
-#[cfg(target_arch = "x86_64")]
-mod transpose;
+mod transfer;
+mod window;
 
-pub use pointer::{Addresses, Pointer};
-pub use spaces::{Space, Spaces, Window};
+pub use buffer::BufferAddress;
+pub use pointer::Pointer;
+pub use scalar::ScalarLoad;
+pub use shortcuts::{Purpose, Shortcut, Shortcuts};
+pub use spaces::Spaces;
+pub use sums::can_gather;
+pub use transfer::{Direction, Transfer};
+pub use window::{Space, Window};

@@ -1,62 +1,47 @@
 //! Scalar loads.
 
-use crate::gang::{Gang, Shape};
-use crate::step::{Flow, Group, Handler, Step};
+use super::{Spaces, Window};
+use crate::group::{Failure, Fallible};
+use crate::slot::Slot;
+use crate::step::Input;
+use crate::wave::Wave;
 use crate::{Access, AccessKind, FaultKind};
 
-/// The handler of `s_load`, whose sources are a base and an index.
-pub fn handler(dwords: u8) -> Option<Handler> {
-    Some(match dwords {
-        1 => load::<1>,
-        2 => load::<2>,
-        4 => load::<4>,
-        8 => load::<8>,
-        16 => load::<16>,
-        _ => return None,
-    })
+#[derive(Clone, Copy)]
+pub struct ScalarLoad {
+    pub dst: Slot,
+    /// 16 at most.
+    pub dwords: usize,
+    pub base: Slot,
+    pub index: Input,
+    pub offset: i64,
 }
 
-#[inline(always)]
-pub fn address(gang: &Gang, step: &Step, wave: usize) -> u64 {
-    let index = u64::from(step.input(1).scalar_in(gang, wave)).wrapping_add(step.immediate);
-    step.input(0).pair_in(gang, wave).wrapping_add(index) & !3
-}
-
-fn load<const N: usize>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
-    let codes = step.input(0).pair_code(gang) | gang.shapes[step.slots[1].index()].code;
-    if codes != 0 || !gang.waves.are_together() {
-        return load_apart::<N>(gang, step, group);
-    }
-    match read::<N>(group, step.pc, address(gang, step, 0)) {
-        Ok(dwords) => {
-            gang.shapes[step.dst.index()..][..N].copy_from_slice(&dwords.map(Shape::uniform));
-            Flow::Next
+impl ScalarLoad {
+    pub fn access(&self, wave: &Wave) -> Access {
+        let index = u64::from(self.index.scalar(wave)).wrapping_add_signed(self.offset);
+        Access {
+            address: wave.scalar_pair(self.base).wrapping_add(index) & !3,
+            size: 4 * self.dwords as u32,
+            kind: AccessKind::Read,
         }
-        Err(fault) => group.fail(*fault, gang.first_active_lane()),
+    }
+
+    pub fn run(&self, pc: u64, wave: &mut Wave, spaces: &mut Spaces) -> Fallible {
+        let address = self.access(wave).address;
+        let dwords = &mut wave.scalars[self.dst.index()..][..self.dwords];
+        read(spaces, pc, address, dwords).map_err(|fault| Failure::of_wave(*fault, wave))
     }
 }
 
-#[inline(never)]
-fn load_apart<const N: usize>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
-    let loaded = gang.for_each_wave(|gang| {
-        let dwords = read::<N>(group, step.pc, address(gang, step, gang.waves.first()))?;
-        (0..N).for_each(|dword| gang.set_scalar(step.dst.plus(dword), dwords[dword]));
-        Ok::<_, Box<FaultKind>>(())
-    });
-    loaded.map_or_else(
-        |fault| group.fail(*fault, gang.first_active_lane()),
-        |()| Flow::Next,
-    )
-}
-
-#[inline(always)]
-pub fn read<const N: usize>(
-    group: &mut Group,
+pub fn read(
+    spaces: &mut Spaces,
     pc: u64,
     address: u64,
-) -> Result<[u32; N], Box<FaultKind>> {
-    let (size, kind) = (4 * N as u32, AccessKind::Read);
-    match group.spaces.window(
+    dwords: &mut [u32],
+) -> Result<(), Box<FaultKind>> {
+    let (size, kind) = (size_of_val(dwords) as u32, AccessKind::Read);
+    let (window, present) = match spaces.window(
         pc,
         Access {
             address,
@@ -64,28 +49,28 @@ pub fn read<const N: usize>(
             kind,
         },
     ) {
-        // SAFETY: the window holds the access.
-        Ok(window) => Ok(unsafe { window.host(address, 0).cast::<[u32; N]>().read_unaligned() }),
-        Err(fault) => read_widened(group, address).ok_or(fault),
-    }
-}
-
-/// Compilers widen an aligned scalar load to a size that exists, though it then runs past the end
-/// of its object. The excess is never used, and reads as zero.
-#[cold]
-fn read_widened<const N: usize>(group: &mut Group, address: u64) -> Option<[u32; N]> {
-    let window = group
-        .spaces
-        .find(address)
-        .filter(|window| window.holds(address, 1))?;
-    let present = (4 * N).min((window.start + window.len - address) as usize);
-    let is_widened = address.is_multiple_of(4 * N.min(4) as u64) && (N == 1 || present > 2 * N);
-    let mut dwords = [0; N];
-    // SAFETY: the window holds `present` bytes from the address, and so does the array.
+        Ok(window) => (*window, size as usize),
+        Err(fault) => widened(spaces, address, dwords.len()).ok_or(fault)?,
+    };
+    dwords.fill(0);
+    // SAFETY: the window holds `present` bytes from the address, and so does the slice.
     unsafe {
         window
             .host(address, 0)
             .copy_to(dwords.as_mut_ptr().cast(), present)
     };
-    is_widened.then_some(dwords)
+    Ok(())
+}
+
+/// Compilers widen an aligned scalar load to a size that exists, though it then runs past the end
+/// of its object. The excess is never used, and reads as zero.
+/// Gives the window, and how many bytes are present.
+#[cold]
+fn widened(spaces: &mut Spaces, address: u64, dwords: usize) -> Option<(Window, usize)> {
+    let window = spaces
+        .find(address)
+        .filter(|window| window.holds(address, 1))?;
+    let present = (4 * dwords).min((window.start + window.len - address) as usize);
+    let is_aligned = address.is_multiple_of(4 * dwords.min(4) as u64);
+    (is_aligned && (dwords == 1 || present > 2 * dwords)).then_some((window, present))
 }

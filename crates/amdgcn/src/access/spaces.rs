@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::buffer::OUT_OF_RANGE;
 use super::sums::Sums;
+use super::{Purpose, Shortcut, Shortcuts, Space, Window};
 use crate::{
     Access, AccessKind, DeviceMemory, Dispatch, FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, check,
 };
@@ -12,85 +13,28 @@ use crate::{
 const RECENT: usize = 32;
 const APERTURE_SIZE: u64 = 1 << 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Space {
-    Global,
-    Lds,
-    Private,
-}
-
-/// A range of flat addresses that is contiguous on the host.
-#[derive(Clone, Copy)]
-pub struct Window {
-    pub start: u64,
-    pub len: u64,
-    host: *mut u8,
-    /// As [`Region::written`](crate::Region::written).
-    pub written: *mut u8,
-    /// The distance between work-items' stacks; zero elsewhere.
-    pub workitem_stride: u32,
-    pub space: Space,
-    writable: bool,
-}
-
-// SAFETY: the pointers are to device memory, which any thread may use, or to buffers of the
-// `Spaces` that holds the window and moves with it.
-unsafe impl Send for Window {}
-
-impl Window {
-    const EMPTY: Self = Self::local(Space::Private, 0, null_mut(), 0);
-
-    const fn local(space: Space, start: u64, host: *mut u8, len: u32) -> Self {
-        Self {
-            start,
-            len: len as u64,
-            host,
-            written: null_mut(),
-            workitem_stride: 0,
-            space,
-            writable: true,
-        }
-    }
-
-    #[inline(always)]
-    pub fn holds(&self, address: u64, size: u32) -> bool {
-        let offset = address.wrapping_sub(self.start);
-        offset < self.len && self.len - offset >= size.into()
-    }
-
-    #[inline(always)]
-    pub fn allows(&self, access: Access) -> bool {
-        self.holds(access.address, access.size)
-            && (self.writable || access.kind == AccessKind::Read)
-    }
-
-    /// Valid for as many bytes as the window holds from `address`.
-    #[inline(always)]
-    pub fn host(&self, address: u64, workitem: usize) -> *mut u8 {
-        let offset = address.wrapping_sub(self.start) as usize;
-        self.host
-            .wrapping_add(offset + workitem * self.workitem_stride as usize)
-    }
+fn place(pc: u64) -> usize {
+    (pc / 8) as usize % RECENT
 }
 
 /// One thread's view of memory: its work-group's LDS and stacks, and the regions it has met.
 pub struct Spaces {
     /// The window that an instruction used last, by a hash of its address.
     recent: [Window; RECENT],
+    pub shortcuts: Shortcuts,
     known: Vec<Window>,
     owners: Vec<Arc<dyn Send + Sync>>,
     memory: Option<Arc<dyn DeviceMemory>>,
     lds: Window,
-    stack: Window,
+    pub stack: Window,
     /// Holds the LDS and the stacks, and gives them the alignment that atomics need.
     storage: Vec<u64>,
     out_of_range: Box<[u64; 4]>,
+    /// While they have a target, `recent` and `shortcuts` allow no access that must come after them:
+    /// no read of it, and no write to global memory, which could be a release.
     sums: Sums,
     /// The longest region for which scanning all the marks is cheap beside the dispatch.
     scan_limit: u64,
-    /// The window that `sums` are bound for. While there is one, `recent` allows no access that must
-    /// come after them: no read of it, and no write to global memory, which could be a release.
-    summed: Option<Window>,
 }
 
 impl Default for Spaces {
@@ -106,7 +50,7 @@ impl Default for Spaces {
             out_of_range: Box::default(),
             sums: Sums::default(),
             scan_limit: 0,
-            summed: None,
+            shortcuts: Shortcuts::default(),
         }
     }
 }
@@ -156,12 +100,13 @@ impl Spaces {
 
     pub fn forget_recent(&mut self) {
         self.recent.iter_mut().for_each(|window| window.len = 0);
+        self.shortcuts.clear();
     }
 
     /// Whether global memory has been used since [`forget_recent`](Self::forget_recent).
     pub fn used_global_memory(&self) -> bool {
         let is_global = |window: &Window| window.len != 0 && window.space == Space::Global;
-        self.recent.iter().any(is_global)
+        self.recent.iter().any(is_global) || self.sums.target().is_some()
     }
 
     pub fn lds(&self) -> &[u64] {
@@ -171,20 +116,36 @@ impl Spaces {
     /// The window that allows the access, for the instruction at `pc`.
     #[inline(always)]
     pub fn window(&mut self, pc: u64, access: Access) -> Result<&Window, Box<FaultKind>> {
-        let place = (pc / 8) as usize % RECENT;
+        let place = place(pc);
         if !self.recent[place].allows(access) {
             self.replace(place, access)?;
         }
         Ok(&self.recent[place])
     }
 
+    /// As [`window`](Self::window), without making way for the access.
+    #[inline(always)]
+    pub fn peek(&mut self, pc: u64, access: Access) -> Option<Window> {
+        let recent = Some(self.recent[place(pc)]).filter(|recent| recent.allows(access));
+        recent.or_else(|| {
+            self.find(access.address)
+                .filter(|found| found.allows(access))
+        })
+    }
+
     #[inline(never)]
     fn replace(&mut self, place: usize, access: Access) -> Result<(), Box<FaultKind>> {
-        let mut found = self.find(access.address).unwrap_or(Window::EMPTY);
-        if !found.allows(access) {
-            return Err(Box::new(self.explain(access)));
-        }
-        if let Some(summed) = self.summed
+        let found = self.open(access);
+        self.recent[place] = found.ok_or_else(|| self.explain(access))?;
+        Ok(())
+    }
+
+    /// The window that allows the access, once any additions that must precede it have landed.
+    fn open(&mut self, access: Access) -> Option<Window> {
+        let mut found = self
+            .find(access.address)
+            .filter(|found| found.allows(access))?;
+        if let Some(summed) = self.sums.target()
             && found.space == Space::Global
         {
             if access.kind == AccessKind::Read && found.start != summed.start {
@@ -193,29 +154,55 @@ impl Spaces {
                 self.flush_sums();
             }
         }
-        self.recent[place] = found;
-        Ok(())
+        Some(found)
     }
 
-    /// Where the instruction at `pc` may gather additions to global memory, if `access` is one.
+    /// As [`window`](Self::window), for an addition that may be held back.
     #[inline(always)]
-    pub fn sums(&mut self, pc: u64, access: Access) -> Option<(Window, &mut Sums)> {
-        if self.sums.source != (pc, access.size)
-            || !self.summed.is_some_and(|window| window.allows(access))
-        {
-            let is_fit = |window: &Window| window.space == Space::Global && window.allows(access);
-            let window = self.find(access.address).filter(is_fit)?;
-            self.flush_sums();
-            self.forget_recent();
-            (self.sums.source, self.summed) = ((pc, access.size), Some(window));
+    pub fn window_for_sum(&mut self, pc: u64, access: Access) -> Result<Window, Box<FaultKind>> {
+        if let Some(stand_in) = self.sums.stand_in(pc, access) {
+            return Ok(stand_in);
         }
-        Some((self.summed?, &mut self.sums))
+        let window = *self.window(pc, access)?;
+        if window.space == Space::Global && self.sums.count(pc, access.size, &window) {
+            // SAFETY: the window allows a write, and the sums are flushed before it is let go.
+            unsafe { self.sums.gather_for(window) };
+            self.forget_recent();
+        }
+        Ok(window)
     }
 
     pub fn flush_sums(&mut self) {
-        if self.summed.take().is_some() {
-            self.sums.flush();
+        if self.sums.flush() {
+            self.shortcuts.clear();
         }
+    }
+
+    /// Points a shortcut at the window around `address`. Returns whether that suits its purpose.
+    pub fn fill_shortcut(&mut self, shortcut: Shortcut, address: u64) -> bool {
+        let access = |size, kind| Access {
+            address,
+            size,
+            kind,
+        };
+        let window = match shortcut.purpose {
+            Purpose::Sum { marked, pc, size } => (self.sums)
+                .stand_in(pc, access(size, AccessKind::Atomic))
+                .filter(|window| window.written.is_null() != marked),
+            purpose => {
+                let writes = matches!(purpose, Purpose::Write { .. });
+                let kind = if writes {
+                    AccessKind::Write
+                } else {
+                    AccessKind::Read
+                };
+                let window = self.open(access(1, kind));
+                window.filter(|window| Purpose::of(window, writes) == purpose)
+            }
+        };
+        window
+            .inspect(|window| self.shortcuts.fill(shortcut, window))
+            .is_some()
     }
 
     /// The window in which `address` falls, or should.
@@ -236,15 +223,7 @@ impl Spaces {
             return Some(*known);
         }
         let region = self.memory.as_ref()?.resolve(address)?;
-        let mut window = Window {
-            start: region.start,
-            len: region.len,
-            host: region.host,
-            written: region.written,
-            workitem_stride: 0,
-            space: Space::Global,
-            writable: region.writable,
-        };
+        let mut window = Window::global(&region);
         // Nothing becomes unwritten under a kernel, so one scan can spare every later check.
         if window.len <= self.scan_limit && check::is_wholly_written(&window) {
             window.written = null_mut();

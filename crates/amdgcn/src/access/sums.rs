@@ -4,80 +4,84 @@
 //! the additions back is what a GPU's own write path may do, provided that they land before anything
 //! that could reveal or publish them: see [`Spaces`](super::Spaces).
 
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use super::{Space, Window, atomic};
+use crate::Access;
 
-const ENTRIES: usize = 4096;
+/// The longest region of which a thread keeps a copy.
+const MAX_BYTES: u64 = 8 << 20;
+/// Bytes of the copy that can be scanned in the time of one direct addition.
+const BYTES_PER_ADDITION: u64 = 64;
 
-#[derive(Clone, Copy, Default)]
-struct Entry {
-    /// A host address, or zero.
-    address: usize,
-    sum: u64,
+/// Whether additions to this window are ever gathered.
+pub fn can_gather(window: &Window) -> bool {
+    window.space == Space::Global && window.len <= MAX_BYTES && window.start.is_multiple_of(8)
 }
 
+/// An instruction, the bytes of each of its values, and the start of the region that it adds to.
+type Source = (u64, u32, u64);
+
+#[derive(Default)]
 pub struct Sums {
-    entries: Box<[Entry; ENTRIES]>,
-    used: Vec<u16>,
-    /// The instruction, and the bytes of each of its values.
-    pub source: (u64, u32),
-}
-
-impl Default for Sums {
-    fn default() -> Self {
-        Self {
-            entries: Box::new([Entry::default(); ENTRIES]),
-            used: Vec::new(),
-            source: (0, 0),
-        }
-    }
+    source: Source,
+    /// How many additions the source has made directly.
+    direct: u64,
+    /// The source's window, while additions are gathered for it.
+    target: Option<Window>,
+    /// What is to be added to each of the target's values. All zero while there is no target.
+    addends: Vec<u64>,
 }
 
 impl Sums {
+    pub fn target(&self) -> Option<&Window> {
+        self.target.as_ref()
+    }
+
+    /// Where the instruction at `pc` may make this addition, if its additions are being gathered.
+    #[inline(always)]
+    pub fn stand_in(&mut self, pc: u64, access: Access) -> Option<Window> {
+        let target = self.target.as_ref()?;
+        (self.source == (pc, access.size, target.start) && target.allows(access))
+            .then(|| target.moved_to(self.addends.as_mut_ptr().cast()))
+    }
+
+    /// Notes a direct addition. Returns whether enough have been made to repay gathering the rest.
+    pub fn count(&mut self, pc: u64, size: u32, window: &Window) -> bool {
+        if self.source != (pc, size, window.start) {
+            (self.source, self.direct) = ((pc, size, window.start), 0);
+        }
+        self.direct += 1;
+        self.direct > 64 + window.len / BYTES_PER_ADDITION && can_gather(window)
+    }
+
     /// # Safety
     ///
-    /// `host` is aligned and writable for `size` bytes, the source's size, until the next flush.
-    #[inline(always)]
-    pub unsafe fn add(&mut self, host: *mut u8, size: u32, addend: u64) {
-        let address = host.expose_provenance();
-        let index = address / size as usize % ENTRIES;
-        let entry = &mut self.entries[index];
-        if entry.address == address {
-            entry.sum = entry.sum.wrapping_add(addend);
-        } else {
-            self.replace(
-                index,
-                Entry {
-                    address,
-                    sum: addend,
-                },
-            );
-        }
+    /// The window, which was the last to be counted, stays writable until the next flush.
+    pub unsafe fn gather_for(&mut self, window: Window) {
+        let words = self.addends.len().max(window.len.div_ceil(8) as usize);
+        self.addends.resize(words, 0);
+        self.target = Some(window);
     }
 
-    #[inline(never)]
-    fn replace(&mut self, index: usize, entry: Entry) {
-        match std::mem::replace(&mut self.entries[index], entry) {
-            Entry { address: 0, .. } => self.used.push(index as u16),
-            evicted => self.land(evicted),
-        }
-    }
-
-    pub fn flush(&mut self) {
-        while let Some(index) = self.used.pop() {
-            let entry = std::mem::take(&mut self.entries[usize::from(index)]);
-            self.land(entry);
-        }
-    }
-
-    fn land(&self, Entry { address, sum }: Entry) {
-        let host = std::ptr::with_exposed_provenance_mut::<u64>(address);
-        // SAFETY: the promise made to `add`.
-        unsafe {
-            match self.source.1 {
-                4 => _ = AtomicU32::from_ptr(host.cast()).fetch_add(sum as u32, SeqCst),
-                _ => _ = AtomicU64::from_ptr(host).fetch_add(sum, SeqCst),
+    /// Makes the additions. Returns whether any were being gathered.
+    pub fn flush(&mut self) -> bool {
+        let Some(target) = self.target.take() else {
+            return false;
+        };
+        let (wide, words) = (self.source.1 == 8, target.len.div_ceil(8) as usize);
+        for (address, word) in (target.start..).step_by(8).zip(&mut self.addends[..words]) {
+            let addends = match std::mem::take(word) {
+                word if wide => [word, 0],
+                word => [word & 0xffff_ffff, word >> 32],
+            };
+            for (address, addend) in [address, address + 4].into_iter().zip(addends) {
+                if addend != 0 {
+                    // SAFETY: the promise made to `gather_for`. Only additions that the window
+                    // allowed have left a value that is not zero.
+                    unsafe { atomic::add(target.host(address, 0), wide, addend) };
+                }
             }
         }
+        self.direct = 0;
+        true
     }
 }

@@ -1,175 +1,129 @@
-//! Plain loads and stores.
+//! A vector memory instruction's access, which the interpreter makes lane by lane.
 
-use std::array::from_fn;
-use std::marker::PhantomData;
+use super::{Pointer, Spaces, atomic};
+use crate::alu::LaneOp;
+use crate::group::{Failure, Fallible};
+use crate::slot::Slot;
+use crate::wave::{Bits, Wave};
+use crate::{Access, AccessKind, FaultKind};
 
-use super::lanes::{Visitor, each_lane, regular_run, sweep};
-#[cfg(target_arch = "x86_64")]
-use super::transpose;
-use crate::AccessKind;
-use crate::gang::{BLOCK, Gang, Row, Shape};
-use crate::step::{Flow, Group, Handler, Step};
-
-/// What one lane transfers: a value in memory that fills `N` registers.
-trait Element<const N: usize>: Copy {
-    fn to_dwords(self) -> [u32; N];
-    fn from_dwords(dwords: [u32; N]) -> Self;
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub pointer: Pointer,
+    /// 1, 2, 4, 8, 12 or 16.
+    pub bytes: u8,
+    pub direction: Direction,
 }
 
-impl<const N: usize> Element<N> for [u32; N] {
-    #[inline(always)]
-    fn to_dwords(self) -> Self {
-        self
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Load {
+        dst: Slot,
+        signed: bool,
+    },
+    Store {
+        data: Slot,
+    },
+    /// Stores `update` of the old value and the data, and gives `dst` the old value.
+    Atomic {
+        update: &'static LaneOp,
+        dst: Slot,
+        data: [Slot; 2],
+    },
+    /// An atomic integer addition whose result is unused, and so can be held back.
+    Sum {
+        data: Slot,
+    },
+}
+
+impl Transfer {
+    /// The registers that a lane's value takes.
+    pub fn dwords(&self) -> usize {
+        usize::from(self.bytes).div_ceil(4)
     }
 
     #[inline(always)]
-    fn from_dwords(dwords: Self) -> Self {
-        dwords
+    pub fn at(&self, address: u64) -> Access {
+        Access {
+            address,
+            size: self.bytes.into(),
+            kind: match self.direction {
+                Direction::Load { .. } => AccessKind::Read,
+                Direction::Store { .. } => AccessKind::Write,
+                Direction::Atomic { .. } | Direction::Sum { .. } => AccessKind::Atomic,
+            },
+        }
     }
-}
 
-macro_rules! narrow_elements {
-    ($($ty:ty),*) => {$(
-        impl Element<1> for $ty {
-            #[inline(always)]
-            fn to_dwords(self) -> [u32; 1] {
-                [self as u32]
+    pub fn run(&self, pc: u64, wave: &mut Wave, spaces: &mut Spaces) -> Fallible {
+        for lane in Bits(wave.exec()) {
+            let access = self.at(self.pointer.address(wave, lane));
+            if access.kind == AccessKind::Atomic && access.address as u32 & (access.size - 1) != 0 {
+                return Err(Failure::new(FaultKind::MisalignedAtomic(access), lane));
             }
-
-            #[inline(always)]
-            fn from_dwords([dword]: [u32; 1]) -> Self {
-                dword as Self
-            }
+            let window = match self.direction {
+                Direction::Sum { .. } => spaces.window_for_sum(pc, access),
+                _ => spaces.window(pc, access).copied(),
+            };
+            let window = window.map_err(|fault| Failure::new(*fault, lane))?;
+            let host = window.host(access.address, wave.first_workitem as usize + lane);
+            // SAFETY: the window allows the access. An atomic one is aligned, since device and host
+            // addresses agree in their low bits.
+            unsafe { self.run_lane(wave, lane, host) };
         }
-    )*};
-}
-
-narrow_elements!(u8, i8, u16, i16);
-
-/// The handlers that load and that store this many bytes.
-pub fn handlers(bytes: u8, signed: bool) -> Option<(Handler, Handler)> {
-    fn both<const N: usize, E: Element<N>>() -> (Handler, Handler) {
-        (load::<N, E>, store::<N, E>)
-    }
-    Some(match (bytes, signed) {
-        (1, false) => both::<1, u8>(),
-        (1, true) => both::<1, i8>(),
-        (2, false) => both::<1, u16>(),
-        (2, true) => both::<1, i16>(),
-        (4, _) => both::<1, [u32; 1]>(),
-        (8, _) => both::<2, [u32; 2]>(),
-        (12, _) => both::<3, [u32; 3]>(),
-        (16, _) => both::<4, [u32; 4]>(),
-        _ => return None,
-    })
-}
-
-#[inline(always)]
-fn rows<const N: usize>(gang: &mut Gang, first: usize) -> &mut [Row; N] {
-    gang.rows[first..]
-        .first_chunk_mut()
-        .expect("there is slack after the last register")
-}
-
-/// Moves `E`s to the rows from this one.
-struct Load<const N: usize, E>(usize, PhantomData<E>);
-
-impl<const N: usize, E: Element<N>> Visitor for Load<N, E> {
-    const SIZE: u32 = size_of::<E>() as u32;
-    const KIND: AccessKind = AccessKind::Read;
-    const RESULTS: usize = N;
-
-    #[inline(always)]
-    fn lane(&mut self, gang: &mut Gang, lane: usize, host: *mut u8) {
-        // SAFETY: a visitor is given valid addresses.
-        let dwords = unsafe { host.cast::<E>().read_unaligned() }.to_dwords();
-        for (row, dword) in rows::<N>(gang, self.0).iter_mut().zip(dwords) {
-            row.0[lane] = dword;
-        }
+        Ok(())
     }
 
+    /// # Safety
+    ///
+    /// `host` is valid for the access, and aligned if that is atomic.
     #[inline(always)]
-    fn repeat(&mut self, gang: &mut Gang, block: usize, host: *mut u8) {
-        // SAFETY: a visitor is given valid addresses.
-        let dwords = unsafe { host.cast::<E>().read_unaligned() }.to_dwords();
-        for (row, dword) in rows::<N>(gang, self.0).iter_mut().zip(dwords) {
-            *row.block_mut(block) = [dword; BLOCK];
-        }
-    }
-
-    #[inline(always)]
-    fn block(&mut self, gang: &mut Gang, block: usize, host: *mut u8) {
-        let rows = rows::<N>(gang, self.0);
-        #[cfg(target_arch = "x86_64")]
-        if transpose::suits(size_of::<E>()) {
-            // SAFETY: a visitor is given valid addresses.
-            return unsafe { transpose::load(host, rows, block) };
-        }
-        // SAFETY: a visitor is given valid addresses.
-        let values = unsafe { host.cast::<[E; BLOCK]>().read_unaligned() };
-        for (dword, row) in rows.iter_mut().enumerate() {
-            for (lane, value) in row.block_mut(block).iter_mut().zip(&values) {
-                *lane = value.to_dwords()[dword];
+    unsafe fn run_lane(&self, wave: &mut Wave, lane: usize, host: *mut u8) {
+        let dword_at = |dword: usize| host.cast::<u32>().wrapping_add(dword);
+        let (dwords, wide) = (self.dwords(), self.bytes == 8);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (self.direction, self.bytes) {
+                (Direction::Load { dst, signed }, 1 | 2) => {
+                    let value = match (self.bytes, signed) {
+                        (1, false) => host.read().into(),
+                        (1, true) => host.cast::<i8>().read() as u64,
+                        (_, false) => host.cast::<u16>().read_unaligned().into(),
+                        (_, true) => host.cast::<i16>().read_unaligned() as u64,
+                    };
+                    wave.set_lane(dst, 1, lane, value);
+                }
+                // An atomic load or store is a plain one in machine code, and must not tear.
+                (Direction::Load { dst, .. }, 8) => {
+                    wave.set_lane(dst, 2, lane, host.cast::<u64>().read_unaligned());
+                }
+                (Direction::Load { dst, .. }, _) => {
+                    for (dword, dst) in dst.run(dwords).enumerate() {
+                        wave.set_lane(dst, 1, lane, dword_at(dword).read_unaligned().into());
+                    }
+                }
+                (Direction::Store { data }, 1) => host.write(wave.lane(data, lane) as u8),
+                (Direction::Store { data }, 2) => {
+                    host.cast::<u16>()
+                        .write_unaligned(wave.lane(data, lane) as u16);
+                }
+                (Direction::Store { data }, 8) => {
+                    host.cast::<u64>()
+                        .write_unaligned(wave.lane_pair(data, lane));
+                }
+                (Direction::Store { data }, _) => {
+                    for (dword, data) in data.run(dwords).enumerate() {
+                        dword_at(dword).write_unaligned(wave.lane(data, lane));
+                    }
+                }
+                (Direction::Atomic { update, dst, data }, _) => {
+                    let [x, y] = data.map(|data| wave.lane_pair(data, lane));
+                    let old =
+                        atomic::update(host, wide, |old| (update.apply)([old, x, y, 0]).value);
+                    wave.set_lane(dst, dwords, lane, old);
+                }
+                (Direction::Sum { data }, _) => atomic::add(host, wide, wave.lane_pair(data, lane)),
             }
         }
     }
-}
-
-/// Moves `E`s from the rows from this one.
-struct Store<const N: usize, E>(usize, PhantomData<E>);
-
-impl<const N: usize, E: Element<N>> Visitor for Store<N, E> {
-    const SIZE: u32 = size_of::<E>() as u32;
-    const KIND: AccessKind = AccessKind::Write;
-    const RESULTS: usize = 0;
-
-    #[inline(always)]
-    fn lane(&mut self, gang: &mut Gang, lane: usize, host: *mut u8) {
-        let rows = rows::<N>(gang, self.0);
-        let value = E::from_dwords(from_fn(|dword| rows[dword].0[lane]));
-        // SAFETY: a visitor is given valid addresses.
-        unsafe { host.cast::<E>().write_unaligned(value) };
-    }
-
-    #[inline(always)]
-    fn block(&mut self, gang: &mut Gang, block: usize, host: *mut u8) {
-        let rows = rows::<N>(gang, self.0);
-        #[cfg(target_arch = "x86_64")]
-        if transpose::suits(size_of::<E>()) {
-            // SAFETY: a visitor is given valid addresses.
-            return unsafe { transpose::store(host, rows, block) };
-        }
-        let value = |lane: usize| E::from_dwords(from_fn(|dword| rows[dword].block(block)[lane]));
-        // SAFETY: a visitor is given valid addresses.
-        unsafe { host.cast::<[E; BLOCK]>().write_unaligned(from_fn(value)) };
-    }
-}
-
-fn load<const N: usize, E: Element<N>>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
-    let dst = step.dst.index();
-    let mut load = Load::<N, E>(dst, PhantomData);
-    match regular_run::<Load<N, E>>(gang, step, group) {
-        Some((host, 0)) => {
-            // SAFETY: a run's addresses are valid.
-            let dwords = unsafe { host.cast::<E>().read_unaligned() }.to_dwords();
-            gang.shapes[dst..dst + N].copy_from_slice(&dwords.map(Shape::uniform));
-        }
-        Some(run) => {
-            gang.shapes[dst..dst + N].fill(Shape::IN_ROW);
-            sweep(gang, run, &mut load);
-        }
-        None => return each_lane(gang, step, group, &mut load),
-    }
-    Flow::Next
-}
-
-fn store<const N: usize, E: Element<N>>(gang: &mut Gang, step: &Step, group: &mut Group) -> Flow {
-    let data = step.slots[3].index();
-    let mut store = Store::<N, E>(data, PhantomData);
-    (data..data + N).for_each(|row| gang.fill_row(row));
-    match regular_run::<Store<N, E>>(gang, step, group) {
-        Some(run) => sweep(gang, run, &mut store),
-        None => return each_lane(gang, step, group, &mut store),
-    }
-    Flow::Next
 }

@@ -12,12 +12,10 @@ const fn overflow_gap<F: Float>() -> i32 {
     (F::BIAS + 1) / 4 * 3
 }
 
-/// Whether a division of two such numbers needs no scaling and has no special case.
-#[inline(always)]
-pub fn is_moderate<F: Float>(x: F) -> bool {
-    let reach = overflow_gap::<F>() / 2 - 1;
-    let magnitude = x.magnitude().wide();
-    (magnitude > F::power_of_two(-reach).wide()) & (magnitude < F::power_of_two(reach).wide())
+/// A division of numbers whose exponents are this close to 0 needs no scaling, and has no special
+/// case.
+pub const fn moderate_exponent<F: Float>() -> i32 {
+    overflow_gap::<F>() / 2 - 2
 }
 
 /// `v_div_scale`: `operand` scaled, and whether the quotient will have to be scaled back.

@@ -4,11 +4,11 @@ use std::f64::consts::TAU;
 
 use half::f16;
 
-use super::lane::{ValidIf, Width};
+use super::lane::Width;
 use super::number::{Float, Integer};
-use super::{Semantics, comparison, divide, rare, simd};
-use crate::gang::Slot;
-use crate::isa::{Binary as B, Predicate, Ternary as T, Type, Unary as U, VectorOp};
+use super::{Semantics, divide, holds, operation};
+use crate::isa::{Binary as B, Ternary as T, Type, Unary as U, VectorOp};
+use crate::slot::Slot;
 use VectorOp::*;
 
 /// The first 1,201 bits of the fraction of 2/pi, which is all that the hardware holds.
@@ -39,107 +39,75 @@ pub fn semantics<F: Float>(op: VectorOp) -> Option<Semantics> {
         Unary(op, _) => unary::<F>(op)?,
         Binary(op, _) => binary::<F>(op)?,
         Ternary(op, _) => ternary::<F>(op)?,
-        Compare(predicate, _) => comparison(predicate, 0b1111, basic_comparison::<F>)?,
-        Class(_) => simd(|a: F, classes: u32| is_in_class(a, classes)),
-        DivScale(_) => rare(divide::scale::<F>).unless(|a: F, b: F, c: F| {
-            ValidIf((a, false), divide::is_moderate(b) & divide::is_moderate(c))
-        }),
-        DivFmas(_) => rare(divide::fma_and_unscale::<F>)
-            .unless(|a: F, b: F, c: F, scaled: bool| ValidIf(a.fma(b, c), !scaled))
-            .with(Slot::VCC),
+        Compare(predicate, _) => {
+            operation(|a: F, b: F, wanted: u32| holds(wanted, a.wide().partial_cmp(&b.wide())))
+                .with_parameter(predicate as u8)
+        }
+        Class(_) => operation(|a: F, classes: u32| is_in_class(a, classes)),
+        DivScale(_) => operation(divide::scale::<F>),
+        DivFmas(_) => operation(divide::fma_and_unscale::<F>).with(Slot::VCC),
         _ => return None,
-    })
-}
-
-fn basic_comparison<F: Float>(outcomes: u8) -> Option<Semantics> {
-    let is = |predicate: Predicate| outcomes == predicate as u8;
-    Some(if is(Predicate::Lt) {
-        simd(|a: F, b: F| a.wide() < b.wide())
-    } else if is(Predicate::Le) {
-        simd(|a: F, b: F| a.wide() <= b.wide())
-    } else if is(Predicate::Eq) {
-        simd(|a: F, b: F| a.wide() == b.wide())
-    } else if is(Predicate::Lg) {
-        simd(|a: F, b: F| differ(a, b))
-    } else if is(Predicate::Unordered) {
-        simd(|a: F, b: F| a.wide().is_nan() | b.wide().is_nan())
-    } else {
-        return None;
     })
 }
 
 fn unary<F: Float>(op: U) -> Option<Semantics> {
     Some(match op {
-        U::Trunc => simd(|a: F| F::round(a.wide().trunc())),
-        U::Ceil => simd(|a: F| F::round(a.wide().ceil())),
-        U::Floor => simd(|a: F| F::round(a.wide().floor())),
-        U::RoundEven => simd(|a: F| F::round(a.wide().round_ties_even())),
-        U::Fract => simd(|a: F| {
+        U::Trunc => operation(|a: F| F::round(a.wide().trunc())),
+        U::Ceil => operation(|a: F| F::round(a.wide().ceil())),
+        U::Floor => operation(|a: F| F::round(a.wide().floor())),
+        U::RoundEven => operation(|a: F| F::round(a.wide().round_ties_even())),
+        U::Fract => operation(|a: F| {
             let fraction = F::round(a.wide() - a.wide().floor());
             F::from_bits(fraction.bits() - u64::from(fraction.wide() == 1.0))
         }),
-        U::Reciprocal => simd(|a: F| transcendental(a, |x| 1.0 / x)),
-        U::ReciprocalSqrt => simd(|a: F| transcendental(a, |x| 1.0 / F::round(x.sqrt()).wide())),
-        U::Sqrt => simd(|a: F| transcendental(a, f64::sqrt)),
-        U::Exp2 => rare(|a: F| transcendental(a, f64::exp2)),
-        U::Log2 => rare(|a: F| transcendental(a, f64::log2)),
-        U::Sin => rare(|a: F| F::round(sine_of_turns(a.wide()))),
-        U::Cos => rare(|a: F| F::round(sine_of_turns(0.25 - a.wide().fract().abs()))),
-        U::FrexpMantissa => rare(|a: F| F::round(libm::frexp(a.wide()).0)).unless(|a: F| {
-            let exponent = (F::TOP_EXPONENT as u64) << F::FRACTION_BITS;
-            let mantissa = a.bits() & !exponent | F::power_of_two(-1).bits();
-            ValidIf(F::from_bits(mantissa), is_normal(a))
-        }),
-        U::FrexpExponent => rare(|a: F| libm::frexp(a.wide()).1)
-            .unless(|a: F| ValidIf(a.biased_exponent() - F::BIAS + 1, is_normal(a))),
-        U::FloorToInt => rare(|a: F| a.wide().floor() as i32),
-        U::NearestToInt => rare(|a: F| (a.wide() + 0.5).floor() as i32),
+        U::Reciprocal => operation(|a: F| transcendental(a, |x| 1.0 / x)),
+        U::ReciprocalSqrt => {
+            operation(|a: F| transcendental(a, |x| 1.0 / F::round(x.sqrt()).wide()))
+        }
+        U::Sqrt => operation(|a: F| transcendental(a, f64::sqrt)),
+        U::Exp2 => operation(|a: F| transcendental(a, f64::exp2)),
+        U::Log2 => operation(|a: F| transcendental(a, f64::log2)),
+        U::Sin => operation(|a: F| F::round(sine_of_turns(a.wide()))),
+        U::Cos => operation(|a: F| F::round(sine_of_turns(0.25 - a.wide().fract().abs()))),
+        U::FrexpMantissa => operation(|a: F| F::round(libm::frexp(a.wide()).0)),
+        U::FrexpExponent => operation(|a: F| libm::frexp(a.wide()).1),
+        U::FloorToInt => operation(|a: F| a.wide().floor() as i32),
+        U::NearestToInt => operation(|a: F| (a.wide() + 0.5).floor() as i32),
         _ => return None,
     })
 }
 
 fn binary<F: Float>(op: B) -> Option<Semantics> {
     Some(match op {
-        B::Add => simd(|a: F, b: F| F::round(a.wide() + b.wide())),
-        B::Sub => simd(|a: F, b: F| F::round(a.wide() - b.wide())),
-        B::Mul => simd(|a: F, b: F| multiply(a, b)),
-        B::MulLegacy => rare(|a: F, b: F| legacy(a, b, |a, b| multiply(a, b))),
-        B::Min => rare(min::<F>)
-            .unless(|a: F, b: F| ValidIf(if a.wide() < b.wide() { a } else { b }, ranks(a, b))),
-        B::Max => rare(max::<F>)
-            .unless(|a: F, b: F| ValidIf(if a.wide() > b.wide() { a } else { b }, ranks(a, b))),
-        B::Ldexp => {
-            rare(|a: F, b: F::Exponent| a.scaled(b.exact() as i32)).unless(|a: F, b: i32| {
-                let in_range = (b.wrapping_add(F::BIAS - 1) as u32) < 2 * F::BIAS as u32;
-                ValidIf(multiply(a, F::power_of_two(b)), in_range)
-            })
-        }
-        B::TrigPreop => rare(two_over_pi_segment),
+        B::Add => operation(|a: F, b: F| F::round(a.wide() + b.wide())),
+        B::Sub => operation(|a: F, b: F| F::round(a.wide() - b.wide())),
+        B::Mul => operation(|a: F, b: F| multiply(a, b)),
+        B::MulLegacy => operation(|a: F, b: F| legacy(a, b, |a, b| multiply(a, b))),
+        B::Min => operation(min::<F>),
+        B::Max => operation(max::<F>),
+        B::Ldexp => operation(|a: F, b: F::Exponent| a.scaled(b.exact() as i32)),
+        B::TrigPreop => operation(two_over_pi_segment),
         _ => return None,
     })
 }
 
 fn ternary<F: Float>(op: T) -> Option<Semantics> {
     Some(match op {
-        T::Fma => simd(|a: F, b: F, c: F| a.fma(b, c)),
-        T::MulAdd => simd(|a: F, b: F, c: F| multiply_add(a, b, c)),
-        T::FmaLegacy => rare(|a: F, b: F, c: F| legacy(a, b, |a, b| a.fma(b, c))),
-        T::MulAddLegacy => rare(|a: F, b: F, c: F| legacy(a, b, |a, b| multiply_add(a, b, c))),
-        T::Min3 => rare(|a: F, b: F, c: F| min(min(a, b), c)),
-        T::Max3 => rare(|a: F, b: F, c: F| max(max(a, b), c)),
-        T::MinMax => rare(|a: F, b: F, c: F| max(min(a, b), c)),
-        T::MaxMin => rare(|a: F, b: F, c: F| min(max(a, b), c)),
-        T::Median => rare(|a: F, b: F, c: F| {
+        T::Fma => operation(|a: F, b: F, c: F| a.fma(b, c)),
+        T::MulAdd => operation(|a: F, b: F, c: F| multiply_add(a, b, c)),
+        T::FmaLegacy => operation(|a: F, b: F, c: F| legacy(a, b, |a, b| a.fma(b, c))),
+        T::MulAddLegacy => operation(|a: F, b: F, c: F| legacy(a, b, |a, b| multiply_add(a, b, c))),
+        T::Min3 => operation(|a: F, b: F, c: F| min(min(a, b), c)),
+        T::Max3 => operation(|a: F, b: F, c: F| max(max(a, b), c)),
+        T::MinMax => operation(|a: F, b: F, c: F| max(min(a, b), c)),
+        T::MaxMin => operation(|a: F, b: F, c: F| min(max(a, b), c)),
+        T::Median => operation(|a: F, b: F, c: F| {
             if [a, b, c].iter().any(|x| x.wide().is_nan()) {
                 return min(min(a, b), c);
             }
             max(min(a, b), min(max(a, b), c))
         }),
-        T::DivFixup => rare(divide::fix_up::<F>).unless(|a: F, b: F, c: F| {
-            let quotient = a.magnitude().bits() | (b.bits() ^ c.bits()) & F::SIGN;
-            let valid = divide::is_moderate(b) & divide::is_moderate(c) & !a.wide().is_nan();
-            ValidIf(F::from_bits(quotient), valid)
-        }),
+        T::DivFixup => operation(divide::fix_up::<F>),
         _ => return None,
     })
 }
@@ -147,10 +115,10 @@ fn ternary<F: Float>(op: T) -> Option<Semantics> {
 pub fn convert(to: Type, from: Type) -> Option<Semantics> {
     use Type::*;
     Some(match (to, from) {
-        (F32, F64) => simd(|a: f64| a as f32),
-        (F64, F32) => simd(|a: f32| f64::from(a)),
-        (F16, F32) => rare(f16::from_f32),
-        (F32, F16) => rare(f16::to_f32),
+        (F32, F64) => operation(|a: f64| a as f32),
+        (F64, F32) => operation(|a: f32| f64::from(a)),
+        (F16, F32) => operation(f16::from_f32),
+        (F32, F16) => operation(f16::to_f32),
         (F16, U16) => from_integer::<f16, u16>(),
         (F16, I16) => from_integer::<f16, i16>(),
         (F32, U32) => from_integer::<f32, u32>(),
@@ -163,28 +131,18 @@ pub fn convert(to: Type, from: Type) -> Option<Semantics> {
         (I32, F32) => to_integer::<i32, f32>(),
         (U32, F64) => to_integer::<u32, f64>(),
         (I32, F64) => to_integer::<i32, f64>(),
-        (I32, I16) => rare(|a: i16| i32::from(a)),
-        (U32, U16) | (U16 | I16, U32 | I32) => rare(|a: u16| a),
+        (I32, I16) => operation(|a: i16| i32::from(a)),
+        (U32, U16) | (U16 | I16, U32 | I32) => operation(|a: u16| a),
         _ => return None,
     })
 }
 
 fn from_integer<F: Float, N: Integer>() -> Semantics {
-    if const { matches!(F::WIDTH, Width::Word) } {
-        return rare(|a: N| F::round(a.to_f64()));
-    }
-    simd(|a: N| F::round(a.to_f64()))
+    operation(|a: N| F::round(a.to_f64()))
 }
 
 fn to_integer<N: Integer, F: Float>() -> Semantics {
-    // A saturating cast does not vectorise. Adding 1.5 * 2^52 leaves an integer in the low bits.
-    simd(|a: F| {
-        let (value, low, high) = (a.wide(), N::MIN as f64, N::MAX as f64);
-        let value = if value.is_nan() { 0.0 } else { value.trunc() };
-        let value = if value < low { low } else { value };
-        let value = if value > high { high } else { value };
-        N::from_bits((value + (3u64 << 51) as f64).to_bits())
-    })
+    operation(|a: F| N::truncate(a.wide()))
 }
 
 /// At f32, hardware has no denormals for these in any mode, and compilers scale around that.
@@ -213,22 +171,6 @@ fn legacy<F: Float>(a: F, b: F, op: impl Fn(F, F) -> F) -> F {
         return op(F::from_bits(0), F::from_bits(0));
     }
     op(a, b)
-}
-
-#[inline(always)]
-fn differ<F: Float>(a: F, b: F) -> bool {
-    (a.wide() < b.wide()) | (a.wide() > b.wide())
-}
-
-/// Whether a plain comparison is enough to pick the lesser or the greater.
-#[inline(always)]
-fn ranks<F: Float>(a: F, b: F) -> bool {
-    differ(a, b) | ((a.wide() == b.wide()) & (a.bits() == b.bits()))
-}
-
-#[inline(always)]
-fn is_normal<F: Float>(a: F) -> bool {
-    (a.biased_exponent() != 0) & (a.biased_exponent() != F::TOP_EXPONENT)
 }
 
 pub fn min<F: Float>(a: F, b: F) -> F {

@@ -1,10 +1,9 @@
 //! Vector operations on integers.
 
 use super::number::Integer;
-use super::shape::{Bitwise, Equality, HighProduct, Order, Product, RightShift, Shifted, Sum};
-use super::{Semantics, comparison, rare, shaped, simd};
-use crate::gang::Slot;
-use crate::isa::{Binary as B, Logic, Predicate, Ternary as T, Type, Unary as U, VectorOp};
+use super::{Semantics, holds, operation};
+use crate::isa::{Binary as B, Logic, Ternary as T, Type, Unary as U, VectorOp};
+use crate::slot::Slot;
 use VectorOp::*;
 
 pub fn semantics(op: VectorOp, ty: Type) -> Option<Semantics> {
@@ -22,37 +21,40 @@ pub fn semantics(op: VectorOp, ty: Type) -> Option<Semantics> {
 }
 
 fn any_width<N: Integer>(op: VectorOp) -> Option<Semantics> {
-    const LESS: u8 = Predicate::Lt as u8;
-    const EQUAL: u8 = Predicate::Eq as u8;
     Some(match op {
-        Compare(predicate, _) => comparison(predicate, 0b111, |outcomes| match outcomes {
-            LESS => Some(shaped(Order, |a: N, b: N| a < b)),
-            EQUAL => Some(shaped(Equality, |a: N, b: N| a == b)),
-            _ => None,
-        })?,
-        Binary(B::ShiftLeft, _) => shaped(Shifted::<1>, |a: N, b: u32| a.shift_left(b)),
-        Binary(B::ShiftRight, _) => shaped(RightShift, |a: N, b: u32| a.shift_right(b)),
+        Compare(predicate, _) => {
+            operation(|a: N, b: N, wanted: u32| holds(wanted, Some(a.cmp(&b))))
+                .with_parameter(predicate as u8)
+        }
+        Binary(B::ShiftLeft, _) => operation(|a: N, b: u32| a.shift_left(b)),
+        Binary(B::ShiftRight, _) => operation(|a: N, b: u32| a.shift_right(b)),
         _ => return None,
     })
 }
 
 fn narrow<N: Integer>(op: VectorOp) -> Option<Semantics> {
     Some(match op {
-        Binary(B::Min, _) => simd(|a: N, b: N| a.min(b)),
-        Binary(B::Max, _) => simd(|a: N, b: N| a.max(b)),
-        Ternary(T::Min3, _) => simd(|a: N, b: N, c: N| a.min(b).min(c)),
-        Ternary(T::Max3, _) => simd(|a: N, b: N, c: N| a.max(b).max(c)),
-        Ternary(T::Median, _) => simd(|a: N, b: N, c: N| a.min(b).max(a.max(b).min(c))),
-        Ternary(T::MinMax, _) => rare(|a: N, b: N, c: N| a.min(b).max(c)),
-        Ternary(T::MaxMin, _) => rare(|a: N, b: N, c: N| a.max(b).min(c)),
+        Binary(B::Min, _) => operation(|a: N, b: N| a.min(b)),
+        Binary(B::Max, _) => operation(|a: N, b: N| a.max(b)),
+        Ternary(T::Min3, _) => operation(|a: N, b: N, c: N| a.min(b).min(c)),
+        Ternary(T::Max3, _) => operation(|a: N, b: N, c: N| a.max(b).max(c)),
+        Ternary(T::Median, _) => operation(|a: N, b: N, c: N| a.min(b).max(a.max(b).min(c))),
+        Ternary(T::MinMax, _) => operation(|a: N, b: N, c: N| a.min(b).max(c)),
+        Ternary(T::MaxMin, _) => operation(|a: N, b: N, c: N| a.max(b).min(c)),
         _ if const { N::BITS == 16 } => return None,
-        Unary(U::CountLeading, _) => simd(|a: N| a.count_leading()),
-        Binary(B::MulHigh, _) => shaped(HighProduct, |a: N, b: N| high_product(a, b)),
-        Binary(B::Mul24, _) => simd(|a: N, b: N| N::wrap(product(a, b, 24))),
-        Binary(B::MulHigh24, _) => simd(|a: N, b: N| high_product(a.extend(24), b.extend(24))),
-        Ternary(T::MulAdd24, _) => simd(|a: N, b: N, c: N| N::wrap(product(a, b, 24) + c.exact())),
-        Ternary(T::MulAdd16, _) => rare(|a: N, b: N, c: N| N::wrap(product(a, b, 16) + c.exact())),
-        Ternary(T::ExtractBits, _) => simd(|a: N, b: u32, c: u32| a.shift_right(b).extend(c % 32)),
+        Unary(U::CountLeading, _) => operation(|a: N| a.count_leading()),
+        Binary(B::MulHigh, _) => operation(|a: N, b: N| high_product(a, b)),
+        Binary(B::Mul24, _) => operation(|a: N, b: N| N::wrap(product(a, b, 24))),
+        Binary(B::MulHigh24, _) => operation(|a: N, b: N| high_product(a.extend(24), b.extend(24))),
+        Ternary(T::MulAdd24, _) => {
+            operation(|a: N, b: N, c: N| N::wrap(product(a, b, 24) + c.exact()))
+        }
+        Ternary(T::MulAdd16, _) => {
+            operation(|a: N, b: N, c: N| N::wrap(product(a, b, 16) + c.exact()))
+        }
+        Ternary(T::ExtractBits, _) => {
+            operation(|a: N, b: u32, c: u32| a.shift_right(b).extend(c % 32))
+        }
         _ => return None,
     })
 }
@@ -67,19 +69,6 @@ pub fn high_product<N: Integer>(a: N, b: N) -> u32 {
     ((a.exact() as i64).wrapping_mul(b.exact() as i64) >> 32) as u32
 }
 
-/// `a + b + carry` and the carry out, without the overflow intrinsics, which do not vectorise.
-#[inline(always)]
-pub fn add_carry(a: u32, b: u32, carry: bool) -> (u32, bool) {
-    let sum = a.wrapping_add(b).wrapping_add(carry.into());
-    (sum, (((a & b) | ((a | b) & !sum)) as i32) < 0)
-}
-
-#[inline(always)]
-pub fn sub_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
-    let (difference, carry) = add_carry(a, !b, !borrow);
-    (difference, !carry)
-}
-
 fn bits_below(lane: u32) -> u32 {
     ((1u64 << lane.min(32)) - 1) as u32
 }
@@ -87,53 +76,51 @@ fn bits_below(lane: u32) -> u32 {
 /// Operations on 32 bits whose sign does not matter.
 pub fn dword(op: VectorOp) -> Option<Semantics> {
     Some(match op {
-        Unary(U::Move, _) => shaped(Sum, |a: u32| a),
-        Unary(U::Not, _) => shaped(Sum, |a: u32| !a),
-        Unary(U::ReverseBits, _) => simd(|a: u32| a.reverse_bits()),
-        Unary(U::CountTrailing, _) => simd(|a: u32| a.count_trailing()),
-        Binary(B::Add, _) => shaped(Sum, |a: u32, b: u32| a.wrapping_add(b)),
-        Binary(B::Sub, _) => shaped(Sum, |a: u32, b: u32| a.wrapping_sub(b)),
-        Binary(B::Mul, _) => shaped(Product, |a: u32, b: u32| a.wrapping_mul(b)),
-        Binary(B::Logic(Logic::And), _) => shaped(Bitwise, |a: u32, b: u32| a & b),
-        Binary(B::Logic(Logic::Or), _) => shaped(Bitwise, |a: u32, b: u32| a | b),
-        Binary(B::Logic(Logic::Xor), _) => shaped(Bitwise, |a: u32, b: u32| a ^ b),
-        Binary(B::Logic(Logic::Xnor), _) => simd(|a: u32, b: u32| !(a ^ b)),
-        Binary(B::BitMask, _) => rare(|a: u32, b: u32| bits_below(a % 32).shift_left(b)),
-        Binary(B::CountBits, _) => simd(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
+        Unary(U::Move, _) => operation(|a: u32| a),
+        Unary(U::Not, _) => operation(|a: u32| !a),
+        Unary(U::ReverseBits, _) => operation(|a: u32| a.reverse_bits()),
+        Unary(U::CountTrailing, _) => operation(|a: u32| a.count_trailing()),
+        Binary(B::Add, _) => operation(|a: u32, b: u32| a.wrapping_add(b)),
+        Binary(B::Sub, _) => operation(|a: u32, b: u32| a.wrapping_sub(b)),
+        Binary(B::Mul, _) => operation(|a: u32, b: u32| a.wrapping_mul(b)),
+        Binary(B::Logic(Logic::And), _) => operation(|a: u32, b: u32| a & b),
+        Binary(B::Logic(Logic::Or), _) => operation(|a: u32, b: u32| a | b),
+        Binary(B::Logic(Logic::Xor), _) => operation(|a: u32, b: u32| a ^ b),
+        Binary(B::Logic(Logic::Xnor), _) => operation(|a: u32, b: u32| !(a ^ b)),
+        Binary(B::BitMask, _) => operation(|a: u32, b: u32| bits_below(a % 32).shift_left(b)),
+        Binary(B::CountBits, _) => operation(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
         Binary(half @ (B::CountLowLanes | B::CountHighLanes), _) => match half {
-            B::CountLowLanes => simd(|a: u32, b: u32, lane: u32| count_below(a, b, lane)),
-            _ => simd(|a: u32, b: u32, lane: u32| count_below(a, b, lane.saturating_sub(32))),
+            B::CountLowLanes => operation(|a: u32, b: u32, lane: u32| count_below(a, b, lane)),
+            _ => operation(|a: u32, b: u32, lane: u32| count_below(a, b, lane.saturating_sub(32))),
         }
         .with(Slot::LANE),
-        Ternary(T::MulAdd, _) => shaped(Product, |a: u32, b: u32, c: u32| {
-            a.wrapping_mul(b).wrapping_add(c)
-        }),
-        Ternary(T::InsertBits, _) => simd(|a: u32, b: u32, c: u32| (a & b) | (!a & c)),
-        Ternary(T::AlignBits, _) => simd(|a: u32, b: u32, c: u32| align(a, b, c)),
-        Ternary(T::AlignBytes, _) => rare(|a: u32, b: u32, c: u32| align(a, b, 8 * (c % 4))),
-        Ternary(T::Add3, _) => shaped(Sum, |a: u32, b: u32, c: u32| {
-            a.wrapping_add(b).wrapping_add(c)
-        }),
-        Ternary(T::Or3, _) => simd(|a: u32, b: u32, c: u32| a | b | c),
-        Ternary(T::Xor3, _) => simd(|a: u32, b: u32, c: u32| a ^ b ^ c),
-        Ternary(T::AndOr, _) => simd(|a: u32, b: u32, c: u32| (a & b) | c),
-        Ternary(T::XorAdd, _) => simd(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
-        Ternary(T::ShiftAdd, _) => shaped(Shifted::<1>, |a: u32, b: u32, c: u32| {
-            a.shift_left(b).wrapping_add(c)
-        }),
-        Ternary(T::AddShift, _) => shaped(Shifted::<2>, |a: u32, b: u32, c: u32| {
-            a.wrapping_add(b).shift_left(c)
-        }),
-        Ternary(T::ShiftOr, _) => simd(|a: u32, b: u32, c: u32| a.shift_left(b) | c),
-        Select(_) => shaped(Sum, |a: u32, b: u32, c: bool| if c { b } else { a }),
-        AddCarry => shaped(Sum, |a: u32, b: u32, c: bool| add_carry(a, b, c)),
-        SubBorrow => shaped(Sum, |a: u32, b: u32, c: bool| sub_borrow(a, b, c)),
-        MulAddWide(Type::U64) => shaped(Product, |a: u32, b: u32, c: u64| {
-            let product = u64::from(a) * u64::from(b);
-            let sum = product.wrapping_add(c);
-            (sum, (((product & c) | ((product | c) & !sum)) as i64) < 0)
-        }),
-        MulAddWide(_) => shaped(Product, |a: i32, b: i32, c: i64| {
+        Ternary(T::MulAdd, _) => {
+            operation(|a: u32, b: u32, c: u32| a.wrapping_mul(b).wrapping_add(c))
+        }
+        Ternary(T::InsertBits, _) => operation(|a: u32, b: u32, c: u32| (a & b) | (!a & c)),
+        Ternary(T::AlignBits, _) => operation(|a: u32, b: u32, c: u32| align(a, b, c)),
+        Ternary(T::AlignBytes, _) => operation(|a: u32, b: u32, c: u32| align(a, b, 8 * (c % 4))),
+        Ternary(T::Add3, _) => {
+            operation(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c))
+        }
+        Ternary(T::Or3, _) => operation(|a: u32, b: u32, c: u32| a | b | c),
+        Ternary(T::Xor3, _) => operation(|a: u32, b: u32, c: u32| a ^ b ^ c),
+        Ternary(T::AndOr, _) => operation(|a: u32, b: u32, c: u32| (a & b) | c),
+        Ternary(T::XorAdd, _) => operation(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
+        Ternary(T::ShiftAdd, _) => {
+            operation(|a: u32, b: u32, c: u32| a.shift_left(b).wrapping_add(c))
+        }
+        Ternary(T::AddShift, _) => {
+            operation(|a: u32, b: u32, c: u32| a.wrapping_add(b).shift_left(c))
+        }
+        Ternary(T::ShiftOr, _) => operation(|a: u32, b: u32, c: u32| a.shift_left(b) | c),
+        Select(_) => operation(|a: u32, b: u32, c: bool| if c { b } else { a }),
+        AddCarry => operation(|a: u32, b: u32, c: bool| a.carrying_add(b, c)),
+        SubBorrow => operation(|a: u32, b: u32, c: bool| a.borrowing_sub(b, c)),
+        MulAddWide(Type::U64) => {
+            operation(|a: u32, b: u32, c: u64| (u64::from(a) * u64::from(b)).overflowing_add(c))
+        }
+        MulAddWide(_) => operation(|a: i32, b: i32, c: i64| {
             let product = i64::from(a) * i64::from(b);
             let sum = product.wrapping_add(c);
             (sum, (product & c) | ((product | c) & sum) < 0)
@@ -154,10 +141,10 @@ fn align(high: u32, low: u32, amount: u32) -> u32 {
 
 fn quadword(op: VectorOp) -> Option<Semantics> {
     Some(match op {
-        Unary(U::Move, _) => shaped(Sum, |a: u64| a),
-        Ternary(T::ShiftAdd, _) => shaped(Shifted::<1>, |a: u64, b: u32, c: u64| {
-            (a << (b % 8)).wrapping_add(c)
-        }),
+        Unary(U::Move, _) => operation(|a: u64| a),
+        Ternary(T::ShiftAdd, _) => {
+            operation(|a: u64, b: u32, c: u64| (a << (b % 8)).wrapping_add(c))
+        }
         _ => return None,
     })
 }
@@ -177,18 +164,18 @@ pub fn saturating(op: VectorOp) -> Option<Semantics> {
 
 fn saturating_at<N: Integer>(op: VectorOp) -> Option<Semantics> {
     Some(match op {
-        Binary(B::Add, _) => rare(|a: N, b: N| N::saturate(a.exact() + b.exact())),
-        Binary(B::Sub, _) => rare(|a: N, b: N| N::saturate(a.exact() - b.exact())),
-        Binary(B::Mul24, _) => rare(|a: N, b: N| N::saturate(product(a, b, 24))),
+        Binary(B::Add, _) => operation(|a: N, b: N| N::saturate(a.exact() + b.exact())),
+        Binary(B::Sub, _) => operation(|a: N, b: N| N::saturate(a.exact() - b.exact())),
+        Binary(B::Mul24, _) => operation(|a: N, b: N| N::saturate(product(a, b, 24))),
         Ternary(kind @ (T::MulAdd | T::MulAdd16 | T::MulAdd24), _) => {
-            rare(|a: N, b: N, c: N, width: u32| N::saturate(product(a, b, width) + c.exact()))
+            operation(|a: N, b: N, c: N, width: u32| N::saturate(product(a, b, width) + c.exact()))
                 .with_parameter(if kind == T::MulAdd24 { 24u8 } else { 16 })
         }
-        AddCarry => rare(|a: u32, b: u32, c: bool| match add_carry(a, b, c) {
+        AddCarry => operation(|a: u32, b: u32, c: bool| match a.carrying_add(b, c) {
             (_, true) => (u32::MAX, true),
             sum => sum,
         }),
-        SubBorrow => rare(|a: u32, b: u32, c: bool| match sub_borrow(a, b, c) {
+        SubBorrow => operation(|a: u32, b: u32, c: bool| match a.borrowing_sub(b, c) {
             (_, true) => (0, true),
             difference => difference,
         }),
@@ -198,7 +185,7 @@ fn saturating_at<N: Integer>(op: VectorOp) -> Option<Semantics> {
 
 fn saturating_wide<N: Integer, W: Integer>(op: VectorOp) -> Option<Semantics> {
     matches!(op, MulAddWide(_)).then(|| {
-        rare(|a: N, b: N, c: W| {
+        operation(|a: N, b: N, c: W| {
             let sum = a.exact() * b.exact() + c.exact();
             (W::saturate(sum), sum >> 64 & 1 != 0)
         })

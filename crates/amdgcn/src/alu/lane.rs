@@ -1,5 +1,8 @@
 //! Lets a plain closure, such as `|a: f32, b: f32| a + b`, say what an operation does in one lane.
-//! Its signature gives the operands' widths, from which every way of running it is generated.
+//! Its signature gives the operands' widths, from which the code that runs it is generated.
+
+use super::computation::{Computation, run_in_lanes};
+use crate::wave::Wave;
 
 /// How an operand is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,18 +51,17 @@ impl Lane for () {
     }
 }
 
-/// A mask bit travels as the sign of a dword, which is where SIMD blends look for it.
 impl Lane for bool {
     const WIDTH: Width = Width::Bit;
 
     #[inline(always)]
     fn from_bits(bits: u64) -> Self {
-        (bits as i32) < 0
+        bits != 0
     }
 
     #[inline(always)]
     fn bits(self) -> u64 {
-        u64::from(self) << 31
+        self.into()
     }
 }
 
@@ -69,18 +71,12 @@ pub struct Outcome {
     pub value: u64,
     /// The lane's bit of the result mask, or SCC.
     pub flag: bool,
-    /// False if a short cut does not hold for these operands.
-    pub valid: bool,
 }
 
-/// The result of a short cut, and whether it holds.
-pub struct ValidIf<R>(pub R, pub bool);
-
-/// What a closure may return: a value, a flag, both, or one of those as a short cut.
+/// What a closure may return: a value, a flag, or both.
 pub trait Output {
     const WIDTH: Width;
     const HAS_FLAG: bool;
-    const IS_SHORT_CUT: bool = false;
 
     fn outcome(self) -> Outcome;
 }
@@ -96,8 +92,7 @@ impl<T: Lane> Output for T {
         } else {
             (self.bits(), false)
         };
-        let valid = true;
-        Outcome { value, flag, valid }
+        Outcome { value, flag }
     }
 }
 
@@ -110,21 +105,6 @@ impl<T: Lane> Output for (T, bool) {
         let flag = self.1;
         Outcome {
             flag,
-            ..self.0.outcome()
-        }
-    }
-}
-
-impl<R: Output> Output for ValidIf<R> {
-    const WIDTH: Width = R::WIDTH;
-    const HAS_FLAG: bool = R::HAS_FLAG;
-    const IS_SHORT_CUT: bool = true;
-
-    #[inline(always)]
-    fn outcome(self) -> Outcome {
-        let valid = self.1;
-        Outcome {
-            valid,
             ..self.0.outcome()
         }
     }
@@ -173,6 +153,7 @@ lane_fn!(A 0, B 1, C 2, D 3;);
 /// A [`LaneFn`] with its type erased.
 pub struct LaneOp {
     pub apply: fn([u64; 4]) -> Outcome,
+    pub run_in_lanes: fn(&Computation, &mut Wave),
     pub sources: [Width; 4],
     pub is_float: [bool; 4],
     pub result: Width,
@@ -184,6 +165,7 @@ impl LaneOp {
         &const {
             Self {
                 apply: F::apply,
+                run_in_lanes: run_in_lanes::<A, F>,
                 sources: F::SOURCES,
                 is_float: F::IS_FLOAT,
                 result: F::Result::WIDTH,

@@ -1,39 +1,45 @@
-//! Arithmetic: what each operation does in one lane, and the ways to do that for a wave.
+//! Arithmetic: what each operation does in one lane.
 
 pub mod atomic;
-#[cfg(target_arch = "x86_64")]
-mod avx2;
-mod divide;
+mod computation;
+pub mod divide;
 mod float;
 mod integer;
 mod lane;
 pub mod modifier;
-mod number;
+pub mod number;
 mod packed;
-mod portable;
 pub mod scalar;
-mod shape;
-#[cfg(test)]
-mod tests;
 
+pub use computation::Computation;
 use half::f16;
-pub use lane::LaneOp;
-use lane::{LaneFn, Width};
-use shape::{Opaque, Rule};
+use lane::LaneFn;
+pub use lane::{LaneOp, Width};
 
-use crate::gang::Slot;
-use crate::isa::{Predicate, Type, VectorOp};
-use crate::step::{Detail, Handler, Input, Step};
+use crate::isa::{Predicate, ScalarOp, Type, VectorOp};
+use crate::slot::Slot;
+use crate::step::Input;
+
+/// Names an operation for the compiler, which cannot see into its closure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Formula {
+    Opaque,
+    Vector(VectorOp),
+    Scalar(ScalarOp),
+    /// These are the [`modifier`]s of the same names.
+    ChangeSign,
+    Insert,
+    Clamp,
+    Flush,
+}
 
 /// An operation, ready to be given operands.
 #[derive(Clone, Copy)]
 pub struct Semantics {
-    run: Handler,
     op: &'static LaneOp,
+    formula: Formula,
     /// A source that follows the instruction's own.
     extra: Option<Input>,
-    swaps_sources: bool,
-    inverts_mask: bool,
 }
 
 impl Semantics {
@@ -43,7 +49,7 @@ impl Semantics {
         if saturating && let Some(semantics) = integer::saturating(op) {
             return Some(semantics);
         }
-        match op {
+        let semantics = match op {
             Convert { to, from } => float::convert(to, from),
             FmaToHalf | Dot { .. } | DotHalves { .. } => packed::semantics(op),
             AddCarry | SubBorrow | Select(_) | MulAddWide(_) => integer::dword(op),
@@ -60,18 +66,19 @@ impl Semantics {
                 _ => integer::semantics(op, ty),
             }
             .or_else(|| packed::semantics(op)),
-        }
+        };
+        Some(semantics?.named(Formula::Vector(op)))
     }
 
-    pub fn step(self, dst: Slot, inputs: &[Input]) -> Step {
-        let mut inputs: Vec<_> = inputs.iter().copied().chain(self.extra).collect();
-        if self.swaps_sources {
-            inputs.swap(0, 1);
-        }
-        Step {
-            immediate: u64::from(self.inverts_mask).wrapping_neg(),
-            detail: Detail::Lane(self.op),
-            ..Step::new(self.run, dst, &inputs)
+    /// The operation on these operands, with its flag unused.
+    pub fn on(self, dst: Slot, inputs: &[Input]) -> Computation {
+        let mut inputs = inputs.iter().copied().chain(self.extra);
+        Computation {
+            op: self.op,
+            formula: self.formula,
+            dst,
+            flag: Slot::DISCARD,
+            inputs: std::array::from_fn(|_| inputs.next().unwrap_or(Input::ZERO)),
         }
     }
 
@@ -85,6 +92,10 @@ impl Semantics {
         self.op.result == Width::Word
     }
 
+    fn named(self, formula: Formula) -> Self {
+        Self { formula, ..self }
+    }
+
     fn with(self, extra: impl Into<Input>) -> Self {
         let extra = Some(extra.into());
         Self { extra, ..self }
@@ -93,64 +104,18 @@ impl Semantics {
     fn with_parameter(self, parameter: impl Into<u64>) -> Self {
         self.with(Input::constant(parameter.into()))
     }
-
-    /// Lets SIMD compute `short_cut`, leaving to `self` the lanes for which it is not valid.
-    fn unless<A, F: LaneFn<A>>(self, short_cut: F) -> Self {
-        let run = simd(short_cut).run;
-        Self { run, ..self }
-    }
 }
 
-/// An operation that runs lane by lane.
-fn rare<A, F: LaneFn<A>>(op: F) -> Semantics {
+fn operation<A, F: LaneFn<A>>(op: F) -> Semantics {
     Semantics {
-        run: portable::run,
         op: LaneOp::of(op),
+        formula: Formula::Opaque,
         extra: None,
-        swaps_sources: false,
-        inverts_mask: false,
     }
 }
 
-/// An operation that is worth its own SIMD code.
-fn simd<A, F: LaneFn<A>>(op: F) -> Semantics {
-    shaped(Opaque, op)
-}
-
-/// As [`simd`], for an operation that keeps strided sources in shape by a rule.
-fn shaped<A, F: LaneFn<A>, R: Rule>(_: R, op: F) -> Semantics {
-    let semantics = rare(op);
-    // f16 is converted in software, which does not vectorise.
-    #[cfg(target_arch = "x86_64")]
-    if const { !(F::IS_FLOAT[0] && matches!(F::SOURCES[0], Width::Word)) }
-        && let Some(run) = avx2::handler::<A, F, R>()
-    {
-        return Semantics { run, ..semantics };
-    }
-    semantics
-}
-
-/// Builds a comparison from those that `basic` gives, swapping the sources or inverting the result.
-/// `outcomes` is the set of [`Predicate`] bits that can occur.
-fn comparison(
-    predicate: Predicate,
-    outcomes: u8,
-    basic: impl Fn(u8) -> Option<Semantics>,
-) -> Option<Semantics> {
-    let forms = [(false, false), (true, false), (false, true), (true, true)];
-    forms.into_iter().find_map(|(swaps_sources, inverts_mask)| {
-        let mut set = (predicate as u8 ^ u8::from(inverts_mask).wrapping_neg()) & outcomes;
-        if swaps_sources {
-            set = set & 0b1010 | (set & 1) << 2 | (set & 4) >> 2;
-        }
-        let semantics = match set {
-            0 => rare(|_: u32, _: u32| false),
-            _ => basic(set)?,
-        };
-        Some(Semantics {
-            swaps_sources,
-            inverts_mask,
-            ..semantics
-        })
-    })
+/// Whether a [`Predicate`], given as its bits, holds for this outcome of a comparison.
+#[inline(always)]
+fn holds(predicate: u32, ordering: Option<std::cmp::Ordering>) -> bool {
+    predicate as u8 & Predicate::outcome(ordering) != 0
 }

@@ -3,49 +3,42 @@
 use half::f16;
 
 use super::number::{Float, Integer};
-use super::shape::{Bitwise, Sum};
-use super::{Semantics, rare, shaped, simd};
-use crate::gang::Slot;
-use crate::isa::{Extension, OutputScale, Part, Rest, Type};
+use super::{Formula, Semantics, operation};
+use crate::isa::{Binary, Extension, OutputScale, Part, Rest, Ternary, Type, Unary, VectorOp};
+use crate::slot::Slot;
 use crate::step::Input;
 
+fn plain(op: VectorOp) -> Semantics {
+    Semantics::of(op, false).expect("an instruction has this operation")
+}
+
 pub fn copy() -> Semantics {
-    shaped(Sum, |a: u32| a)
+    plain(VectorOp::Unary(Unary::Move, Type::U32))
 }
 
 pub fn add() -> Semantics {
-    shaped(Sum, |a: u32, b: u32| a.wrapping_add(b))
-}
-
-/// The first half of a 64-bit addition, which is in most address computations.
-pub fn add_without_carry_in() -> Semantics {
-    shaped(Sum, |a: u32, b: u32| (a.wrapping_add(b), a > !b))
+    plain(VectorOp::Binary(Binary::Add, Type::U32))
 }
 
 /// `(a & b) ^ c`, which clears or flips a sign.
 pub fn change_sign(ty: Type) -> Semantics {
     match ty.dwords() {
-        1 => simd(|a: u32, keep: u32, flip: u32| (a & keep) ^ flip),
-        _ => simd(|a: u64, keep: u64, flip: u64| (a & keep) ^ flip),
+        1 => operation(|a: u32, keep: u32, flip: u32| (a & keep) ^ flip),
+        _ => operation(|a: u64, keep: u64, flip: u64| (a & keep) ^ flip),
     }
+    .named(Formula::ChangeSign)
 }
 
-/// Makes a dword of a source's part.
-pub fn extract(part: Part, extension: Extension) -> Semantics {
+/// Makes a dword of a part of `source`. Gives the operation and its inputs.
+pub fn extract(source: Input, part: Part, extension: Extension) -> (Semantics, [Input; 3]) {
     let (offset, width) = part.bit_range();
-    let shifts = (32 - width - offset) | (32 - width) << 8;
-    match extension {
-        Extension::Zero if offset == 0 => {
-            return shaped(Bitwise, |a: u32, mask: u32| a & mask).with_parameter(part_mask(part));
-        }
-        Extension::Zero => simd(|a: u32, by: u32| a.shift_left(by).shift_right(by >> 8)),
-        Extension::Sign => simd(|a: i32, by: u32| a.shift_left(by).shift_right(by >> 8)),
-        Extension::Half => {
-            return rare(|a: u32, at: u32| f16::from_bits((a >> at) as u16).to_f32())
-                .with_parameter(offset);
-        }
-    }
-    .with_parameter(shifts)
+    let semantics = match extension {
+        Extension::Zero => plain(VectorOp::Ternary(Ternary::ExtractBits, Type::U32)),
+        Extension::Sign => plain(VectorOp::Ternary(Ternary::ExtractBits, Type::I32)),
+        Extension::Half => operation(|a: u32, at: u32| f16::from_bits((a >> at) as u16).to_f32()),
+    };
+    let [offset, width] = [offset, width].map(|bits| Input::constant(bits.into()));
+    (semantics, [source, offset, width])
 }
 
 pub fn part_mask(part: Part) -> u32 {
@@ -56,20 +49,24 @@ pub fn part_mask(part: Part) -> u32 {
 /// Puts the first source in a part of the second. The third is the part's mask.
 pub fn insert(part: Part, rest: Rest) -> Semantics {
     match rest {
-        Rest::SignExtend => {
-            rare(|a: i32, _: u32, mask: u32, at: u32| a.extend(mask.count_ones()).shift_left(at))
-        }
-        _ => simd(|a: u32, old: u32, mask: u32, at: u32| (a.shift_left(at) & mask) | (old & !mask)),
+        Rest::SignExtend => operation(|a: i32, _: u32, mask: u32, at: u32| {
+            a.extend(mask.count_ones()).shift_left(at)
+        }),
+        _ => operation(|a: u32, old: u32, mask: u32, at: u32| {
+            (a.shift_left(at) & mask) | (old & !mask)
+        })
+        .named(Formula::Insert),
     }
     .with_parameter(part.bit_range().0)
 }
 
 pub fn clamp(ty: Type) -> Semantics {
     fn at<F: Float>() -> Semantics {
-        simd(|a: F| {
+        operation(|a: F| {
             let low = if a.wide() > 0.0 { a } else { F::round(0.0) };
             if low.wide() < 1.0 { low } else { F::round(1.0) }
         })
+        .named(Formula::Clamp)
     }
     match ty {
         Type::F16 => at::<f16>(),
@@ -88,7 +85,7 @@ pub enum Side {
 /// Makes a denormal zero, unless MODE keeps denormals of this type on this side.
 pub fn flush(ty: Type, side: Side) -> (Semantics, Input) {
     fn at<F: Float>() -> Semantics {
-        simd(|a: F, keep: u32, mode: u32| if mode & keep == 0 { a.flushed() } else { a })
+        operation(|a: F, keep: u32, mode: u32| if mode & keep == 0 { a.flushed() } else { a })
     }
     let (semantics, first_bit) = match ty {
         Type::F16 => (at::<f16>(), 6),
@@ -96,7 +93,7 @@ pub fn flush(ty: Type, side: Side) -> (Semantics, Input) {
         _ => (at::<f64>(), 6),
     };
     (
-        semantics.with(Slot::MODE),
+        semantics.named(Formula::Flush).with(Slot::MODE),
         Input::constant(1 << (first_bit + side as u32)),
     )
 }
@@ -113,9 +110,9 @@ pub fn scale(ty: Type) -> Semantics {
     const F32_MODES: u32 = IEEE | 1 << 5;
     const OTHER_MODES: u32 = IEEE | 1 << 7;
     match ty {
-        Type::F16 => rare(at::<f16, OTHER_MODES>),
-        Type::F32 => rare(at::<f32, F32_MODES>),
-        _ => rare(at::<f64, OTHER_MODES>),
+        Type::F16 => operation(at::<f16, OTHER_MODES>),
+        Type::F32 => operation(at::<f32, F32_MODES>),
+        _ => operation(at::<f64, OTHER_MODES>),
     }
     .with(Slot::MODE)
 }

@@ -4,54 +4,58 @@ use half::f16;
 
 use super::lane::Lane;
 use super::number::{Float, Integer};
-use super::{Semantics, rare, simd};
+use super::{Semantics, operation};
 use crate::isa::{Binary as B, Ternary as T, Type, Unary as U, VectorOp};
 use VectorOp::*;
 
 pub fn semantics(op: VectorOp) -> Option<Semantics> {
     Some(match op {
         Unary(U::ByteToFloat(byte), _) => {
-            simd(|a: u32, shift: u32| (a.shift_right(shift) & 0xff) as i32 as f32)
+            operation(|a: u32, shift: u32| (a.shift_right(shift) & 0xff) as i32 as f32)
                 .with_parameter(8 * byte)
         }
-        Unary(U::SaturateBytes, _) => rare(|a: u32| {
+        Unary(U::SaturateBytes, _) => operation(|a: u32| {
             let byte = |half: u32| (half as i16).clamp(0, 255) as u16;
             byte(a) | byte(a >> 16) << 8
         }),
-        Binary(B::Pack, Type::F16) => simd(|a: u16, b: u16| pack(a, b)),
-        Binary(B::Pack, Type::F32) => rare(|a: f32, b: f32| pack(toward_zero(a), toward_zero(b))),
+        Binary(B::Pack, Type::F16) => operation(|a: u16, b: u16| pack(a, b)),
+        Binary(B::Pack, Type::F32) => {
+            operation(|a: f32, b: f32| pack(toward_zero(a), toward_zero(b)))
+        }
         Binary(B::Pack, Type::U32) => {
-            rare(|a: u32, b: u32| pack(u16::saturate(a.into()), u16::saturate(b.into())))
+            operation(|a: u32, b: u32| pack(u16::saturate(a.into()), u16::saturate(b.into())))
         }
         Binary(B::Pack, _) => {
-            rare(|a: i32, b: i32| pack(i16::saturate(a.into()), i16::saturate(b.into())))
+            operation(|a: i32, b: i32| pack(i16::saturate(a.into()), i16::saturate(b.into())))
         }
         Binary(B::PackNormalized { signed }, ty) => match (signed, ty) {
-            (false, Type::F16) => rare(pack_normalized::<f16, u16>),
-            (true, Type::F16) => rare(pack_normalized::<f16, i16>),
-            (false, _) => rare(pack_normalized::<f32, u16>),
-            (true, _) => rare(pack_normalized::<f32, i16>),
+            (false, Type::F16) => operation(pack_normalized::<f16, u16>),
+            (true, Type::F16) => operation(pack_normalized::<f16, i16>),
+            (false, _) => operation(pack_normalized::<f32, u16>),
+            (true, _) => operation(pack_normalized::<f32, i16>),
         },
-        Ternary(T::PermuteBytes, _) => simd(|a: u32, b: u32, c: u32| {
+        Ternary(T::PermuteBytes, _) => operation(|a: u32, b: u32, c: u32| {
             let byte = |at: u32| select_byte(a, b, c >> at & 0xff) << at;
             byte(0) | byte(8) | byte(16) | byte(24)
         }),
-        Ternary(T::AverageBytes, _) => rare(|a: u32, b: u32, c: u32| {
+        Ternary(T::AverageBytes, _) => operation(|a: u32, b: u32, c: u32| {
             let byte = |at| (field(a, at, 8) + field(b, at, 8) + field(c, at, 1)) >> 1 << at;
             byte(0) | byte(8) | byte(16) | byte(24)
         }),
-        Ternary(T::InsertFloatAsByte, _) => rare(|a: f32, b: u32, c: u32| {
+        Ternary(T::InsertFloatAsByte, _) => operation(|a: f32, b: u32, c: u32| {
             let at = 8 * (b % 4);
             c & !(0xff << at) | u32::from(a.round_ties_even() as u8) << at
         }),
         Ternary(T::SumAbsDifferences { .. }, _) | Dot { .. } => {
-            rare(|a: u32, b: u32, c: u32, fields: u32| u32::wrap(sum(a, b, fields) + c.exact()))
-                .with_parameter(describe_fields(op)?)
+            operation(|a: u32, b: u32, c: u32, fields: u32| {
+                u32::wrap(sum(a, b, fields) + c.exact())
+            })
+            .with_parameter(describe_fields(op)?)
         }
-        FmaToHalf => rare(|a: f32, b: f32, c: f32| f16::from_f32(a.mul_add(b, c))),
+        FmaToHalf => operation(|a: f32, b: f32, c: f32| f16::from_f32(a.mul_add(b, c))),
         DotHalves { ty, negate } => match ty {
-            Type::F16 => rare(dot_halves::<f16>),
-            _ => rare(dot_halves::<f32>),
+            Type::F16 => operation(dot_halves::<f16>),
+            _ => operation(dot_halves::<f32>),
         }
         .with_parameter(negate),
         _ => return None,
@@ -59,7 +63,8 @@ pub fn semantics(op: VectorOp) -> Option<Semantics> {
 }
 
 pub fn saturating<N: Integer>(op: VectorOp) -> Option<Semantics> {
-    let add = rare(|a: u32, b: u32, c: N, fields: u32| N::saturate(sum(a, b, fields) + c.exact()));
+    let add =
+        operation(|a: u32, b: u32, c: N, fields: u32| N::saturate(sum(a, b, fields) + c.exact()));
     Some(add.with_parameter(describe_fields(op)?))
 }
 

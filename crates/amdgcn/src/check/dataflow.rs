@@ -1,10 +1,10 @@
 //! Which registers an instruction uses, and which of its sources reach which of its results.
 
-use crate::gang::Slot;
 use crate::isa::{
     Address, Binary, CrossLane, Memory, MemoryOp, Operand, Operation, Part, Scalar, ScalarBinary,
     ScalarOp, ScalarUnary, Ternary, Type, Unary, Vector, VectorOp,
 };
+use crate::slot::Slot;
 use crate::translate::{destination, register};
 
 /// What an operation makes of a tainted source.

@@ -7,11 +7,11 @@
 use std::sync::Arc;
 
 use super::dataflow::{Dataflow, Effect};
-use super::marks;
+use super::marks::marks;
 use crate::access::Window;
-use crate::gang::{Gang, MAX_LANES, Mask, Slot};
-use crate::isa::Operation;
-use crate::step::{Flow, Group, Step};
+use crate::group::{Failure, Fallible};
+use crate::slot::Slot;
+use crate::wave::{Bits, MAX_LANES, Wave};
 use crate::{Access, AccessKind, FaultKind};
 
 /// Never-written bytes this close to written ones may be the unused part of a structure.
@@ -23,7 +23,7 @@ pub struct Origin {
     size: u32,
     addresses: [u64; MAX_LANES],
     /// For each dword, the lanes in which none of its bytes was written.
-    unwritten: [Mask; 16],
+    unwritten: [u64; 16],
     near_written: bool,
 }
 
@@ -33,13 +33,13 @@ impl Origin {
             pc,
             size,
             addresses: [0; MAX_LANES],
-            unwritten: [Mask::NONE; 16],
+            unwritten: [0; 16],
             near_written: false,
         })
     }
 
     /// Adds the `lanes` that read `address`, which the window holds and has marks for.
-    pub fn note(&mut self, window: &Window, address: u64, lanes: Mask) {
+    pub fn note(&mut self, window: &Window, address: u64, lanes: u64) {
         let start = address.saturating_sub(PADDING_REACH).max(window.start);
         let end = (address + PADDING_REACH).min(window.start + window.len);
         // SAFETY: the range was clipped to the window.
@@ -48,19 +48,17 @@ impl Origin {
         let own = &around[(address - start) as usize..][..self.size as usize];
         for (dword, marks) in own.chunks(4).enumerate() {
             if !marks.contains(&1) {
-                self.unwritten[dword] = self.unwritten[dword] | lanes;
+                self.unwritten[dword] |= lanes;
             }
         }
-        lanes
-            .lanes()
-            .for_each(|lane| self.addresses[lane] = address);
+        Bits(lanes).for_each(|lane| self.addresses[lane] = address);
     }
 }
 
 #[derive(Clone)]
 struct Taint {
     slot: Slot,
-    lanes: Mask,
+    lanes: u64,
     /// Whether storing the value is only copying padding.
     may_be_stored: bool,
     origin: Arc<Origin>,
@@ -68,8 +66,8 @@ struct Taint {
 }
 
 impl Taint {
-    fn report(&self, lanes: Mask, group: &mut Group) -> Flow {
-        let lane = (self.lanes & lanes).lanes().next().unwrap_or(0);
+    fn report(&self, lanes: u64) -> Box<Failure> {
+        let lane = Bits(self.lanes & lanes).next().unwrap_or(0);
         let Origin {
             pc,
             size,
@@ -78,7 +76,7 @@ impl Taint {
             ..
         } = &*self.origin;
         // Name the run of never-written dwords from this one, not all that was loaded with it.
-        let is_unwritten = |lanes: &&Mask| lanes.has(lane);
+        let is_unwritten = |lanes: &&u64| *lanes >> lane & 1 != 0;
         let before = unwritten[..self.dword]
             .iter()
             .rev()
@@ -93,18 +91,11 @@ impl Taint {
             size: (4 * (before + after) as u32).min(*size),
             kind: AccessKind::Read,
         };
-        group.blamed_pc = Some(*pc);
-        group.fail(FaultKind::NeverWritten(access), lane)
+        Failure::new(FaultKind::NeverWritten(access), lane).at(*pc)
     }
 }
 
-/// The gang's place in its work-group.
-#[inline(always)]
-fn place(gang: &Gang) -> usize {
-    gang.first_workitem as usize / MAX_LANES
-}
-
-/// The tainted registers of each gang. Correct programs have few or none.
+/// The tainted registers of each wave. Correct programs have few or none.
 #[derive(Default)]
 pub struct Taints(Vec<Vec<Taint>>);
 
@@ -113,14 +104,28 @@ impl Taints {
         self.0.clear();
     }
 
-    pub fn load(&mut self, gang: &Gang, dst: Slot, origin: &Arc<Origin>) {
+    #[inline(always)]
+    pub fn any_in(&self, wave: &Wave) -> bool {
         self.0
-            .resize_with(self.0.len().max(place(gang) + 1), Vec::new);
+            .get(wave.number())
+            .is_some_and(|taints| !taints.is_empty())
+    }
+
+    pub fn follow(&mut self, flow: &Dataflow, wave: &Wave) -> Fallible {
+        match self.any_in(wave) {
+            true => flow.apply(wave, &mut self.0[wave.number()]),
+            false => Ok(()),
+        }
+    }
+
+    pub fn load(&mut self, wave: &Wave, dst: Slot, origin: &Arc<Origin>) {
+        self.0
+            .resize_with(self.0.len().max(wave.number() + 1), Vec::new);
         // Temporaries hold parts of registers, which are not followed.
         let is_followed =
-            |&(_, &lanes): &(usize, &Mask)| lanes != Mask::NONE && dst < Slot::VECTOR_TEMPORARIES;
+            |&(_, &lanes): &(usize, &u64)| lanes != 0 && dst < Slot::VECTOR_TEMPORARIES;
         let dwords = origin.unwritten.iter().enumerate().filter(is_followed);
-        self.0[place(gang)].extend(dwords.map(|(dword, &lanes)| Taint {
+        self.0[wave.number()].extend(dwords.map(|(dword, &lanes)| Taint {
             slot: dst.plus(dword),
             lanes,
             may_be_stored: origin.near_written,
@@ -131,27 +136,24 @@ impl Taints {
 }
 
 impl Dataflow {
-    fn apply(&self, gang: &Gang, taints: &mut Vec<Taint>) -> Result<(), (Taint, Mask)> {
+    fn apply(&self, wave: &Wave, taints: &mut Vec<Taint>) -> Fallible {
         let active = if self.is_scalar {
-            gang.lanes_of(gang.waves.active)
+            wave.all_lanes
         } else {
-            gang.exec()
+            wave.exec()
         };
         let mut made = Vec::new();
-        for taint in taints
-            .iter()
-            .filter(|taint| taint.lanes & active != Mask::NONE)
-        {
+        for taint in taints.iter().filter(|taint| taint.lanes & active != 0) {
             let is_result = !taint.may_be_stored && self.stored.contains(&taint.slot);
             if is_result || self.decisive.contains(&taint.slot) {
-                return Err((taint.clone(), active));
+                return Err(taint.report(active));
             }
             for &(_, slot, effect, choice) in self.edges.iter().filter(|edge| edge.0 == taint.slot)
             {
-                let chosen = choice.map_or(!Mask::NONE, |(mask, value)| {
+                let chosen = choice.map_or(!0, |(mask, value)| {
                     let mask = match mask {
-                        Slot::SCC => gang.lanes_of(gang.waves_with_bits(mask, false)),
-                        _ => gang.mask(mask),
+                        Slot::SCC => u64::from(wave.scalar(mask)).wrapping_neg(),
+                        _ => wave.mask(mask),
                     };
                     if value { mask } else { !mask }
                 });
@@ -169,12 +171,7 @@ impl Dataflow {
             .filter(|taint| self.written.contains(&taint.slot))
         {
             let is_scalar = taint.slot < Slot::V0;
-            taint.lanes = taint.lanes
-                & !if is_scalar {
-                    gang.lanes_of(gang.waves.active)
-                } else {
-                    active
-                };
+            taint.lanes &= !if is_scalar { wave.all_lanes } else { active };
         }
         // One taint for each lane of a register keeps the list short.
         for mut taint in made {
@@ -182,26 +179,7 @@ impl Dataflow {
             taint.lanes = known.fold(taint.lanes, |lanes, known| lanes & !known.lanes);
             taints.push(taint);
         }
-        taints.retain(|taint| taint.lanes != Mask::NONE);
+        taints.retain(|taint| taint.lanes != 0);
         Ok(())
     }
-}
-
-/// The step that moves taints as `operation` moves values.
-pub fn follow_values(operation: &Operation, mask_dwords: u32) -> Option<Step> {
-    let flow = Dataflow::of(operation, mask_dwords)?;
-    let follow = Step::routine(move |gang, group| {
-        let taints = &mut group.checker.taints.0[place(gang)];
-        match flow.apply(gang, taints) {
-            Ok(()) => Flow::Next,
-            Err((taint, lanes)) => taint.report(lanes, group),
-        }
-    });
-    Some(Step {
-        run: |gang, step, group| match group.checker.taints.0.get(place(gang)) {
-            Some(taints) if !taints.is_empty() => step.run_routine(gang, group),
-            _ => Flow::Next,
-        },
-        ..follow
-    })
 }

@@ -132,7 +132,7 @@ impl Logic {
 
 /// A comparison. Its value is the set of outcomes for which it holds: less 1, equal 2, greater 4,
 /// unordered 8. Integers use `Never` to `Ge` and `Always`, with `Lg` for "not equal".
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub enum Predicate {
     Never,
@@ -154,15 +154,14 @@ pub enum Predicate {
 }
 
 impl Predicate {
-    /// Whether the predicate holds, given `a.partial_cmp(&b)`.
+    /// The bit for the outcome of `a.partial_cmp(&b)`.
     #[inline(always)]
-    pub const fn holds(self, ordering: Option<Ordering>) -> bool {
-        let outcome = match ordering {
+    pub const fn outcome(ordering: Option<Ordering>) -> u8 {
+        match ordering {
             Some(Ordering::Less) => 1,
             Some(Ordering::Equal) => 2,
             Some(Ordering::Greater) => 4,
             None => 8,
-        };
-        self as u8 & outcome != 0
+        }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use super::executor::{Pool, lock};
+use super::float_mode::DefaultFloatMode;
 use super::workgroup::{Runner, Workspace};
 use crate::kernel::Kernel;
 use crate::{Dispatch, Fault, FaultKind, Statistics};
@@ -68,6 +69,7 @@ impl Job {
     pub fn work(self: &Arc<Self>, workspace: &mut Workspace) {
         lock(&self.progress).threads += 1;
         let result = catch_unwind(AssertUnwindSafe(|| {
+            let _mode = DefaultFloatMode::new();
             let mut runner = Runner::new(self, workspace);
             while let Some(batch) = self.claim() {
                 runner.run_batch(batch)?;

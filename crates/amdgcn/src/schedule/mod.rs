@@ -1,9 +1,10 @@
 //! Who runs what, and when: threads take work-groups, and a work-group's waves take turns.
 
-mod blocks;
 mod executor;
+mod float_mode;
+mod heat;
 mod job;
 mod stall;
 mod workgroup;
 
-pub use executor::{Executor, Spawner};
+pub use executor::{Executor, Spawner, lock};

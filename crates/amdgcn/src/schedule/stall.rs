@@ -1,18 +1,22 @@
 //! Notices a work-group whose waves spin without changing anything.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHasher;
+
 use super::job::Job;
 use crate::access::Spaces;
-use crate::gang::{Gang, Shape, Slot};
+use crate::isa::register::AGPR0;
+use crate::slot::Slot;
+use crate::wave::Wave;
 
 /// Rounds for which a state is looked for again. A short spin loop repeats within them.
 const WINDOW: u64 = 16;
-const FIRST_LOOK: u64 = 128;
+const FIRST_LOOK: u64 = 32;
 const LONGEST_PAUSE: u64 = 4096;
 /// How long a spin on global memory may last, with nothing else running, before it is taken for a
 /// deadlock. Only the host or another kernel could still end it.
@@ -26,6 +30,7 @@ pub struct Stall<'a> {
     next_look: u64,
     /// Fingerprints of the scalar registers, which are quick to compare, and of everything.
     state: (u64, u64),
+    is_suspected: bool,
     since: Option<Instant>,
     /// Since when all the dispatch's threads have been stalled.
     stuck_since: Option<Instant>,
@@ -38,9 +43,15 @@ impl<'a> Stall<'a> {
             rounds: 0,
             next_look: FIRST_LOOK,
             state: (0, 0),
+            is_suspected: false,
             since: None,
             stuck_since: None,
         }
+    }
+
+    /// Whether the state has repeated, so that the waves must be interpreted to be sure of it.
+    pub fn is_suspected(&self) -> bool {
+        self.is_suspected
     }
 
     pub fn is_stalled(&self) -> bool {
@@ -56,6 +67,7 @@ impl<'a> Stall<'a> {
 
     #[inline]
     fn end(&mut self) {
+        self.is_suspected = false;
         if self.since.is_some() {
             (self.since, self.stuck_since) = (None, None);
             self.job.stalled.fetch_sub(1, Relaxed);
@@ -63,21 +75,22 @@ impl<'a> Stall<'a> {
     }
 
     /// Notes a round in which waves only took turns. Returns whether they will spin for ever.
-    pub fn is_endless(&mut self, gangs: &[Box<Gang>], spaces: &mut Spaces) -> bool {
+    pub fn is_endless(&mut self, waves: &[Box<Wave>], spaces: &mut Spaces) -> bool {
         self.rounds += 1;
         if self.rounds < self.next_look {
             return false;
         }
         // Another work-group may be waiting for these.
         spaces.flush_sums();
-        let scalars = fingerprint(gangs, Slot::V0, &[]);
-        let whole = || fingerprint(gangs, Slot::VECTOR_TEMPORARIES, spaces.lds());
+        let scalars = fingerprint(waves, 0, &[]);
+        let whole = || fingerprint(waves, self.job.kernel.vector_registers, spaces.lds());
         if self.rounds == self.next_look {
             self.state = (scalars, whole());
             spaces.forget_recent();
         } else if scalars == self.state.0 && whole() == self.state.1 {
             self.next_look = self.rounds + 1;
-            return self.wait() || !spaces.used_global_memory();
+            let was_suspected = std::mem::replace(&mut self.is_suspected, true);
+            return was_suspected && (self.wait() || !spaces.used_global_memory());
         } else if self.rounds == self.next_look + WINDOW {
             self.next_look = self.rounds + (4 * self.rounds).min(LONGEST_PAUSE);
             self.end();
@@ -111,20 +124,22 @@ impl Drop for Stall<'_> {
     }
 }
 
-/// A hash of LDS and of the registers below `end`.
-fn fingerprint(gangs: &[Box<Gang>], end: Slot, lds: &[u64]) -> u64 {
-    let mut hasher = DefaultHasher::new();
+/// A hash of LDS, the scalar registers, and this many vector and accumulation registers.
+fn fingerprint(waves: &[Box<Wave>], vectors: usize, lds: &[u64]) -> u64 {
+    let mut hasher = FxHasher::default();
     lds.hash(&mut hasher);
-    for gang in gangs {
-        gang.waves.pcs.hash(&mut hasher);
-        for slot in (0..end.index()).map(|index| Slot::scalar(0).plus(index)) {
-            match gang.shapes[slot.index()] {
-                Shape::IN_ROW | Shape::IN_FIRST_WAVE => {
-                    gang.rows[slot.index()].0[..gang.lanes()].hash(&mut hasher)
-                }
-                Shape::PER_WAVE => gang.scalars(slot).hash(&mut hasher),
-                shape => shape.hash(&mut hasher),
-            }
+    for wave in waves {
+        // Compiled code keeps the first lanes of vector registers among the scalars.
+        (
+            wave.pc,
+            wave.resumption,
+            &wave.scalars[..Slot::V0.index() + vectors],
+        )
+            .hash(&mut hasher);
+        for first in [Slot::V0, Slot::vector(AGPR0)] {
+            wave.rows[first.index()..][..vectors]
+                .as_flattened()
+                .hash(&mut hasher);
         }
     }
     hasher.finish()

@@ -5,60 +5,73 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::blocks::Blocks;
+use super::heat::Heat;
 use super::job::Job;
 use super::stall::Stall;
-
-use crate::gang::{Bits, Gang, MAX_LANES};
+use crate::group::Group;
+use crate::jit::{self, Resumption};
 use crate::kernel::Placement;
-use crate::step::{Flow, Group};
+use crate::program::Translation;
+use crate::step::Stop;
 use crate::translate::Variant;
-use crate::{Fault, FaultKind, Site};
+use crate::wave::{Bits, Wave};
+use crate::{Fault, FaultKind, interpret};
 
-/// Instructions after which waves give way at their next jump, since not every spin sleeps.
-const TURN: u64 = 1024;
+/// Instructions after which a wave gives way at its next jump, since not every spin sleeps.
+const TURN: u64 = 4096;
 
-/// Instructions after which waves that run without the others repay setting those aside.
-const ISOLATION_DELAY: u64 = 128;
+/// Instructions for which a work-group is interpreted before its waves move to compiled code. Waves
+/// that start there give better code, so a short group is left to finish.
+const PATIENCE: u64 = 2 * TURN;
 
 /// The storage that a thread needs for a work-group, kept between dispatches.
 #[derive(Default)]
 pub struct Workspace {
-    gangs: Vec<Box<Gang>>,
+    waves: Vec<Box<Wave>>,
     group: Box<Group>,
 }
 
 /// One thread's part in a dispatch.
 pub struct Runner<'a> {
     job: &'a Arc<Job>,
-    gangs: &'a mut [Box<Gang>],
+    code: Translation<'a>,
+    waves: &'a mut [Box<Wave>],
     group: &'a mut Group,
-    /// How many of the gangs the current work-group has.
-    used: usize,
-    blocks: Blocks<'a>,
+    heat: Heat,
+    /// Where waves start in compiled code, if their IDs are irregular and if they are ramps.
+    entries: [Resumption; 2],
+    /// A bit for each wave of the current work-group that has not ended.
+    live: u64,
+    /// Those of them that do not wait at a barrier.
+    running: u64,
+    /// In the current work-group.
+    interpreted: u64,
     pub executed: u64,
     next_poll: u64,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(job: &'a Arc<Job>, Workspace { gangs, group }: &'a mut Workspace) -> Self {
+    pub fn new(job: &'a Arc<Job>, Workspace { waves, group }: &'a mut Workspace) -> Self {
         let (dispatch, wave_size) = (&job.dispatch, job.kernel.wave_size);
         let workitems: usize = dispatch.workgroup_size.map(usize::from).iter().product();
-        gangs.resize_with(gangs.len().max(workitems.div_ceil(MAX_LANES)), Gang::new);
-        group
-            .spaces
-            .attach(dispatch, workitems.next_multiple_of(wave_size.lanes()));
-        let variant = Variant {
+        let count = workitems.div_ceil(wave_size.lanes());
+        waves.resize_with(waves.len().max(count), Wave::new);
+        group.spaces.attach(dispatch, count * wave_size.lanes());
+        let code = dispatch.program.translation(Variant {
             wave_size,
             check: dispatch.options.check,
             flushes: job.kernel.flushes_denormals(),
-        };
+        });
         Self {
             job,
-            gangs,
+            code,
+            waves,
             group,
-            used: 0,
-            blocks: Blocks::new(&dispatch.program, variant),
+            heat: Heat::new(code, job.kernel.entry, dispatch.options.compilation),
+            entries: Default::default(),
+            live: 0,
+            running: 0,
+            interpreted: 0,
             executed: 0,
             next_poll: 0,
         }
@@ -72,148 +85,145 @@ impl<'a> Runner<'a> {
     }
 
     fn run_group(&mut self, number: u64, later: &mut Range<u64>) -> Result<(), Fault> {
-        self.start(number);
+        let count = self.start(number);
         let seed = self.job.dispatch.options.schedule_seed;
         let mut random = seed.map(|seed| Rng::with_seed(seed ^ number << 32));
         let mut stall = Stall::new(self.job);
         loop {
-            let has_moved_on = match &mut random {
-                None => (0..self.used).try_fold(false, |any, gang| {
-                    Ok::<_, Fault>(any | self.run_round(gang)?)
-                })?,
-                Some(random) => self.run_shuffled_round(random)?,
-            };
+            let (before, is_watched) = (self.running, stall.is_suspected());
+            match &mut random {
+                None => {
+                    Bits(self.running).try_for_each(|wave| self.run_turn(wave, TURN, is_watched))?
+                }
+                Some(random) => self.run_shuffled_round(random, is_watched)?,
+            }
+            let has_moved_on = self.running != before;
             // A stalled thread runs few instructions, and must still notice a fault elsewhere.
             if self.executed >= self.next_poll || !has_moved_on {
-                self.next_poll = self.executed + TURN;
+                self.next_poll = self.executed + TURN / 4;
                 self.job.poll(self.executed)?;
             }
-            let gangs = &mut self.gangs[..self.used];
-            if gangs.iter().any(|gang| gang.waves.parked != 0) {
-                if has_moved_on {
-                    stall.reset();
-                } else if stall.is_endless(gangs, &mut self.group.spaces) {
-                    self.deadlock().map_or(Ok(()), Err)?;
-                }
-                if stall.is_stalled() && !later.is_empty() {
-                    self.job.take_back(std::mem::take(later));
-                }
-                continue;
+            if has_moved_on {
+                stall.reset();
+            } else if stall.is_endless(&self.waves[..count], &mut self.group.spaces) {
+                self.deadlock().map_or(Ok(()), Err)?;
+            }
+            if stall.is_stalled() && !later.is_empty() {
+                self.job.take_back(std::mem::take(later));
             }
             // A wave that has ended holds up no barrier.
-            if gangs.iter().all(|gang| gang.waves.live == 0) {
+            if self.live == 0 {
                 return Ok(());
             }
-            gangs
-                .iter_mut()
-                .for_each(|gang| gang.waves.parked = gang.waves.live);
-            self.group.checker.release_barrier();
-            stall.reset();
+            if self.running == 0 {
+                self.running = self.live;
+                self.group.checker.release_barrier();
+            }
         }
     }
 
-    fn start(&mut self, number: u64) {
+    /// Returns how many waves the work-group has.
+    fn start(&mut self, number: u64) -> usize {
         let Job {
             dispatch, kernel, ..
         } = &**self.job;
-        let placement = Placement::new(dispatch, kernel, number);
-        self.used = placement.workitems().div_ceil(MAX_LANES);
-        for (index, gang) in self.gangs[..self.used].iter_mut().enumerate() {
-            kernel.start(gang, index * MAX_LANES, &placement);
-            (gang.waves.parked, gang.waves.active) = (gang.waves.all, 0);
+        let (placement, size) = (
+            Placement::new(dispatch, kernel, number),
+            kernel.wave_size.lanes(),
+        );
+        let (count, ids) = (
+            placement.workitems().div_ceil(size),
+            kernel.id_forms(&placement),
+        );
+        let entry = &mut self.entries[usize::from(!ids.0.is_empty())];
+        if self.heat.is_hot() && !entry.is_compiled() {
+            *entry = self.code.jit().resumption(self.code, kernel.entry, ids);
         }
-        self.group.placement = placement;
-        if dispatch.options.check {
-            self.group.checker.start_group();
+        for (index, wave) in self.waves[..count].iter_mut().enumerate() {
+            kernel.start(wave, index * size, &placement);
+            wave.resumption = *entry;
+            if !entry.is_compiled() {
+                ids.write_out(wave);
+            }
         }
+        self.live = (1 << count) - 1;
+        (self.running, self.interpreted, self.group.placement) = (self.live, 0, placement);
+        self.group.checker.start_group(dispatch.options.check);
+        count
     }
 
-    /// Gives each wave of a gang a turn. Returns whether any ended or reached a barrier.
-    #[inline(always)]
-    fn run_round(&mut self, gang: usize) -> Result<bool, Fault> {
-        let (mut due, mut has_moved_on) = (u8::MAX, false);
-        loop {
-            let waves = &mut self.gangs[gang].waves;
-            let Some(wave) = Bits((due & waves.parked).into()).next() else {
-                return Ok(has_moved_on);
-            };
-            waves.pc = waves.pcs[wave];
-            waves.rejoin(waves.pc, 0);
-            due &= !waves.active;
-            has_moved_on |= self.run_turn(gang, TURN)?;
-        }
-    }
-
-    /// Gives each wave of the work-group a turn alone, of a drawn length and in a drawn order.
-    fn run_shuffled_round(&mut self, random: &mut Rng) -> Result<bool, Fault> {
-        let parked =
-            |gang: usize| Bits(self.gangs[gang].waves.parked.into()).map(move |wave| (gang, wave));
-        let mut order: Vec<_> = (0..self.used).flat_map(parked).collect();
+    /// Gives each wave a turn of a drawn length, in a drawn order.
+    fn run_shuffled_round(&mut self, random: &mut Rng, is_watched: bool) -> Result<(), Fault> {
+        let mut order: Vec<_> = Bits(self.running).collect();
         random.shuffle(&mut order);
-        let mut has_moved_on = false;
-        for (gang, wave) in order {
-            let waves = &mut self.gangs[gang].waves;
-            (waves.pc, waves.active) = (waves.pcs[wave], 1 << wave);
-            // The other waves are hidden, so that none joins this one.
-            let others = std::mem::take(&mut waves.parked) & !waves.active;
-            let turn = 1 << random.u32(..=TURN.ilog2());
-            has_moved_on |= self.run_turn(gang, turn)?;
-            self.gangs[gang].waves.parked |= others;
-        }
-        Ok(has_moved_on)
+        order
+            .into_iter()
+            .try_for_each(|wave| self.run_turn(wave, 1 << random.u32(..=TURN.ilog2()), is_watched))
     }
 
-    /// Runs the active waves until they stop, or jump after `turn` instructions. Returns whether
-    /// they ended or reached a barrier.
-    fn run_turn(&mut self, gang: usize, turn: u64) -> Result<bool, Fault> {
-        let (gang, group) = (&mut *self.gangs[gang], &mut *self.group);
-        let blocks = &mut self.blocks;
-        let mut stop = blocks.run(gang, group, turn.min(ISOLATION_DELAY));
-        if stop.0 == Flow::Jump && turn > ISOLATION_DELAY {
-            // Serial code runs in one wave while the others wait at a barrier, or have ended.
-            stop = match gang.waves.parked == 0 && gang.waves.active != gang.waves.all {
-                true => gang.in_isolation(|gang| blocks.run(gang, group, 4 * turn)),
-                false => blocks.run(gang, group, turn),
-            };
+    /// Runs a wave until it stops, or jumps after `turn` instructions. One that `is_watched` for a
+    /// stall is interpreted, since compiled code does not keep all its registers.
+    #[inline(always)]
+    fn run_turn(&mut self, index: usize, turn: u64, is_watched: bool) -> Result<(), Fault> {
+        let (wave, group, mut budget) = (&mut *self.waves[index], &mut *self.group, turn as i64);
+        let stop = if wave.resumption.is_compiled() && !is_watched {
+            // SAFETY: the wave was started by this runner, which has attached the group.
+            unsafe { jit::run(self.code, wave, group, &mut budget) }
+        } else {
+            self.interpret(index, &mut budget, is_watched)
+        };
+        self.executed += (turn as i64 - budget) as u64;
+        match stop.map_err(|failure| self.group.fault(&self.waves[index], *failure))? {
+            Stop::Yield => return Ok(()),
+            Stop::Barrier => {}
+            Stop::End => self.live &= !(1 << index),
         }
-        let (flow, from) = stop;
-        let waves = &mut gang.waves;
-        self.executed += std::mem::take(&mut waves.executed);
-        match flow {
-            Flow::Fault => return Err(group.take_fault(from, gang.first_workitem as usize)),
-            Flow::End => waves.live &= !waves.active,
-            Flow::Barrier => {}
-            Flow::Next | Flow::Jump | Flow::Sleep => waves.parked |= waves.active,
+        self.running &= !(1 << index);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn interpret(
+        &mut self,
+        index: usize,
+        budget: &mut i64,
+        is_watched: bool,
+    ) -> crate::group::Fallible<Stop> {
+        let (wave, turn) = (&mut *self.waves[index], *budget);
+        if wave.resumption.is_compiled() {
+            // SAFETY: the dispatch holds the program.
+            unsafe { jit::leave(wave) };
         }
-        waves.leave(waves.active, waves.pc);
-        Ok(matches!(flow, Flow::End | Flow::Barrier))
+        let stop = interpret::run(self.code, wave, self.group, budget)?;
+        self.heat.note(self.code, (turn - *budget) as u64);
+        self.interpreted += (turn - *budget) as u64;
+        let is_due = self.heat.is_hot() && self.interpreted >= PATIENCE && !is_watched;
+        if is_due && stop != Stop::End && !self.group.checker.is_tainted(wave) {
+            jit::enter(self.code, wave);
+        }
+        Ok(stop)
     }
 
     /// The fault of waves that wait at a barrier, if any do, for others that spin for ever.
     #[cold]
-    fn deadlock(&self) -> Option<Fault> {
+    fn deadlock(&mut self) -> Option<Fault> {
         const BARRIER_LENGTH: u64 = 4;
-        let site = |is_waiting: bool| -> Option<Site> {
-            self.gangs[..self.used].iter().find_map(|gang| {
-                let waves = &gang.waves;
-                let set = if is_waiting {
-                    waves.live & !waves.parked
-                } else {
-                    waves.parked
-                };
-                let wave = Bits(set.into()).next()?;
-                let pc = waves.pcs[wave] - if is_waiting { BARRIER_LENGTH } else { 0 };
-                Some(
-                    self.group
-                        .site(pc, gang.first_workitem as usize + wave * gang.wave_size()),
-                )
-            })
+        let mut site = |waves: u64, behind: u64| {
+            let wave = &mut *self.waves[Bits(waves).next()?];
+            if wave.resumption.is_compiled() {
+                // SAFETY: the dispatch holds the program.
+                unsafe { jit::leave(wave) };
+            }
+            Some(
+                self.group
+                    .site(wave.pc - behind, wave.first_workitem as usize),
+            )
         };
         Some(Fault {
             kind: FaultKind::BarrierDeadlock {
-                absent: site(false)?,
+                absent: site(self.running, 0)?,
             },
-            site: site(true)?,
+            site: site(self.live & !self.running, BARRIER_LENGTH)?,
         })
     }
 }

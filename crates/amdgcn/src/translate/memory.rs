@@ -1,18 +1,17 @@
 //! Loads, stores and atomics: each kind of address becomes a flat [`Pointer`].
 
-use super::{Block, destination, overlap, register};
-use crate::access::buffer::{self, BufferAddress};
-use crate::access::{Pointer, atomic, scalar, transfer};
-use crate::alu::modifier;
-use crate::check::{self, Transfer};
-use crate::gang::Slot;
+use super::{Translator, destination, overlap, register};
+use crate::access::{self, BufferAddress, Direction, Pointer, Transfer, buffer};
+use crate::alu::{atomic, modifier};
+use crate::check::{Check, Observed};
 use crate::isa::{
     Address, AtomicOp, Extension, Memory, MemoryOp, Operand, Part, Rest, ScalarLoad, Type,
 };
+use crate::slot::Slot;
 use crate::step::Step;
-use crate::{AccessKind, PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::{PRIVATE_APERTURE, SHARED_APERTURE};
 
-impl Block {
+impl Translator {
     pub(super) fn scalar_load(&mut self, load: ScalarLoad) -> Option<()> {
         let (dst, base, index) = (
             destination(load.dst),
@@ -29,12 +28,18 @@ impl Block {
             ));
             return Some(());
         }
-        let run = scalar::handler(load.dwords)?;
-        let step = || Step::new(run, dst, &[base.into(), index]).with_immediate(load.offset as u64);
+        let (dwords, offset) = (load.dwords.into(), load.offset.into());
+        let load = access::ScalarLoad {
+            dst,
+            dwords,
+            base,
+            index,
+            offset,
+        };
         if self.variant.check {
-            self.push(check::scalar_load(step(), load.dwords.into(), self.pc));
+            self.push(Step::Check(Check::ScalarLoad(load)));
         }
-        self.push(step());
+        self.push(Step::ScalarLoad(load));
         Some(())
     }
 
@@ -52,7 +57,7 @@ impl Block {
                 } else {
                     self.vector_temporary()
                 };
-                self.load(pointer, loaded, bytes, signed)?;
+                self.load(pointer, loaded, bytes, signed);
                 if part != Part::Whole {
                     self.insert(memory.dst, part, Rest::Preserve, loaded.into());
                 }
@@ -60,10 +65,11 @@ impl Block {
             MemoryOp::Store { bytes, high } => {
                 let pointer = self.pointer(memory, memory.offset, bytes);
                 if high {
-                    let upper_half = modifier::extract(Part::Word(1), Extension::Zero);
-                    data[0] = self.apply(upper_half, &[data[0].into()]).slot;
+                    let (extract, inputs) =
+                        modifier::extract(data[0].into(), Part::Word(1), Extension::Zero);
+                    data[0] = self.apply(extract, &inputs).slot;
                 }
-                self.store(pointer, data[0], bytes)?;
+                self.store(pointer, data[0], bytes);
             }
             MemoryOp::Atomic(op, ty) => {
                 let pointer = self.pointer(memory, memory.offset, ty.bits() as u8 / 8);
@@ -101,11 +107,15 @@ impl Block {
             match (memory.op, memory.dst) {
                 (MemoryOp::LoadPair { .. }, _) => self.load(pointer, dst, bytes, false),
                 (_, Operand::None) => self.store(pointer, data, bytes),
-                _ => self.atomic(AtomicOp::Swap, ty, pointer, dst, [data, Slot::ZERO]),
-            }?;
+                _ => self.atomic(AtomicOp::Swap, ty, pointer, dst, [data, Slot::ZERO])?,
+            }
         }
         for dword in (0..dwords).filter(|_| held != dst) {
-            self.push(modifier::copy().step(dst.plus(dword), &[held.plus(dword).into()]));
+            self.compute(
+                modifier::copy(),
+                dst.plus(dword),
+                &[held.plus(dword).into()],
+            );
         }
         Some(())
     }
@@ -138,32 +148,27 @@ impl Block {
                 scalar,
             } => {
                 let address = BufferAddress {
+                    dst: self.vector_temporary(),
                     descriptor: register(descriptor),
                     index: (index != Operand::None).then(|| register(index)),
                     vector: register(vector),
                     scalar: self.input(scalar),
                     offset,
+                    size: bytes.into(),
+                    writes: !matches!(memory.op, MemoryOp::Load { .. }),
                 };
-                let (flat, reads) = (
-                    self.vector_temporary(),
-                    matches!(memory.op, MemoryOp::Load { .. }),
-                );
-                self.push(address.flatten(flat, bytes.into(), !reads));
-                Pointer::flat(flat, 0)
+                self.push(Step::BufferAddress(address));
+                Pointer::flat(address.dst, 0)
             }
         }
     }
 
-    fn load(&mut self, pointer: Pointer, dst: Slot, bytes: u8, signed: bool) -> Option<()> {
-        self.observe(pointer, AccessKind::Read, bytes, dst, true);
-        self.push(pointer.step(transfer::handlers(bytes, signed)?.0, dst, Slot::ZERO));
-        Some(())
+    fn load(&mut self, pointer: Pointer, dst: Slot, bytes: u8, signed: bool) {
+        self.transfer(pointer, bytes, Direction::Load { dst, signed }, true);
     }
 
-    fn store(&mut self, pointer: Pointer, data: Slot, bytes: u8) -> Option<()> {
-        self.observe(pointer, AccessKind::Write, bytes, data, false);
-        self.push(pointer.step(transfer::handlers(bytes, false)?.1, Slot::DISCARD, data));
-        Some(())
+    fn store(&mut self, pointer: Pointer, data: Slot, bytes: u8) {
+        self.transfer(pointer, bytes, Direction::Store { data }, false);
     }
 
     fn atomic(
@@ -174,36 +179,38 @@ impl Block {
         dst: Slot,
         data: [Slot; 2],
     ) -> Option<()> {
-        self.observe(
+        let update = atomic::update(op, ty)?;
+        let direction = match op {
+            AtomicOp::Add if dst == Slot::DISCARD && !ty.is_float() => {
+                Direction::Sum { data: data[0] }
+            }
+            _ => Direction::Atomic { update, dst, data },
+        };
+        self.transfer(
             pointer,
-            AccessKind::Atomic,
             ty.bits() as u8 / 8,
-            dst,
+            direction,
             op != AtomicOp::Swap,
         );
-        self.push(atomic::step(op, ty, pointer, dst, data)?);
         Some(())
     }
 
-    fn observe(
-        &mut self,
-        pointer: Pointer,
-        kind: AccessKind,
-        bytes: u8,
-        registers: Slot,
-        reads: bool,
-    ) {
+    /// `reads` says whether the old contents of memory matter.
+    fn transfer(&mut self, pointer: Pointer, bytes: u8, direction: Direction, reads: bool) {
+        let transfer = Transfer {
+            pointer,
+            bytes,
+            direction,
+        };
         if self.variant.check {
-            let (size, pc) = (bytes.into(), self.pc);
-            self.push(check::transfer(Transfer {
-                pointer,
-                kind,
-                size,
-                registers,
+            let is_computed =
+                matches!(direction, Direction::Store { data } if self.computed.contains(&data));
+            self.push(Step::Check(Check::Transfer(Observed {
+                transfer,
                 reads,
-                is_computed: self.computed.contains(&registers),
-                pc,
-            }));
+                is_computed,
+            })));
         }
+        self.push(Step::Transfer(transfer));
     }
 }

@@ -3,19 +3,16 @@
 mod control;
 mod cross_lane;
 mod memory;
-mod permute;
 mod scalar;
 mod vector;
 
 pub use scalar::ROUNDING_MODES;
 
-use crate::gang::Slot;
-use crate::isa::{self, Aperture, DecodeError, Operand, Operation, Target, WaveSize};
-use crate::step::{Flow, Handler, Input, Step};
+use crate::group::Failure;
+use crate::isa::{self, Aperture, DecodeError, Operand, Operation, WaveSize};
+use crate::slot::Slot;
+use crate::step::{Input, Step, Stop, Translated};
 use crate::{FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, check};
-
-/// A block ends here if nothing else ends it.
-const MAX_INSTRUCTIONS: u16 = 512;
 
 /// What besides the code decides a translation.
 #[derive(Clone, Copy)]
@@ -35,74 +32,53 @@ impl Variant {
     }
 }
 
-/// Translates from `entry` on, past conditional branches and through unconditional ones. The last
-/// step never gives [`Flow::Next`](crate::step::Flow::Next).
-pub fn block<'a>(
-    target: Target,
-    variant: Variant,
-    entry: u64,
-    code_at: impl Fn(u64) -> Option<&'a [u8]>,
-) -> Box<[Step]> {
-    let mut block = Block {
-        variant,
-        steps: Vec::new(),
-        pc: entry,
-        next: Some(entry),
-        executed: 0,
-        scalar_temporaries: 0,
-        vector_temporaries: 0,
-        indexing: None,
-        followed: vec![entry],
-        branch_targets: Vec::new(),
-        computed: Vec::new(),
-        knows_active_lanes: false,
-    };
-    while let Some(pc) = block.next {
-        let full = block.executed >= MAX_INSTRUCTIONS;
-        let Some(code) = code_at(pc).filter(|_| !full || block.may_not_end()) else {
-            block.leave(pc);
-            break;
-        };
-        block.meet_branches(pc);
-        block.pc = pc;
-        block.executed += 1;
-        if let Err(name) = block.instruction(isa::decode(target, variant.wave_size, code)) {
-            block.fail(FaultKind::UnknownInstruction(name));
-        }
-    }
-    block.steps.into()
-}
-
-struct Block {
+/// Translates instructions that follow each other.
+pub struct Translator {
     variant: Variant,
     steps: Vec<Step>,
-    pc: u64,
-    /// Where translation goes on, unless the block has ended.
-    next: Option<u64>,
-    executed: u16,
+    /// Whether the next instruction can be reached from the current one, other than by a jump.
+    goes_on: bool,
     scalar_temporaries: usize,
     vector_temporaries: usize,
     /// The mode of `s_set_gpr_idx_on`.
     indexing: Option<u8>,
-    /// The targets of the unconditional branches that the block has taken in.
-    followed: Vec<u64>,
-    /// The targets of its conditional branches.
-    branch_targets: Vec<u64>,
-    /// The vector registers to which it last wrote a sum or a difference.
+    /// The vector registers that last got a sum or a difference.
     computed: Vec<Slot>,
-    /// Whether [`Gang::active`](crate::gang::Gang::active) is up to date at this point.
-    knows_active_lanes: bool,
 }
 
-impl Block {
-    fn may_not_end(&self) -> bool {
-        self.indexing.is_some() && self.executed < 2 * MAX_INSTRUCTIONS
+impl Translator {
+    pub fn new(variant: Variant) -> Self {
+        Self {
+            variant,
+            steps: Vec::new(),
+            goes_on: true,
+            scalar_temporaries: 0,
+            vector_temporaries: 0,
+            indexing: None,
+            computed: Vec::new(),
+        }
+    }
+
+    /// The instruction's steps, and whether execution can go on to the next.
+    pub fn instruction(
+        &mut self,
+        pc: u64,
+        decoded: Result<isa::Instruction, DecodeError>,
+    ) -> (Translated, bool) {
+        let next = pc + decoded.as_ref().map_or(4, |decoded| decoded.length.into());
+        if let Err(name) = self.translate(decoded, next) {
+            self.steps.clear();
+            self.fail(FaultKind::UnknownInstruction(name));
+        }
+        let steps = self.steps.drain(..).collect();
+        (Translated { steps, pc, next }, self.goes_on)
     }
 
     /// On failure, names the instruction.
-    fn instruction(
+    fn translate(
         &mut self,
         decoded: Result<isa::Instruction, DecodeError>,
+        next: u64,
     ) -> Result<(), String> {
         let instruction = decoded.map_err(|error| match error {
             DecodeError::Truncated => "cut off by the end of the code".to_owned(),
@@ -112,19 +88,10 @@ impl Block {
                 words.join(" ")
             }
         })?;
-        let next = self.pc + u64::from(instruction.length);
-        self.next = Some(next);
         (self.scalar_temporaries, self.vector_temporaries) = (0, 0);
-        let is_scalar = matches!(
-            instruction.operation,
-            Operation::Control(_) | Operation::Scalar(_) | Operation::ScalarLoad(_)
-        );
-        if !is_scalar {
-            self.refresh();
-        }
         if self.variant.check {
-            let step = check::follow_values(&instruction.operation, self.mask_dwords() as u32);
-            step.into_iter().for_each(|step| self.push(step));
+            let check = check::follow_values(&instruction.operation, self.mask_dwords() as u32);
+            self.steps.extend(check.map(Step::Check));
         }
         match instruction.operation {
             // The waves of a work-group share a thread, so nothing needs ordering between them.
@@ -140,36 +107,20 @@ impl Block {
         .ok_or_else(|| instruction.mnemonic.to_owned())
     }
 
-    fn refresh(&mut self) {
-        let run: Handler = |gang, _, _| {
-            gang.refresh();
-            Flow::Next
-        };
-        if !self.knows_active_lanes {
-            self.push(Step::new(run, Slot::DISCARD, &[]));
-            self.knows_active_lanes = true;
-        }
-    }
-
     fn push(&mut self, step: Step) {
-        let exec = (Slot::EXEC, 2);
-        self.knows_active_lanes &=
-            !overlap((step.dst, 1), exec) && !overlap((step.mask_dst[0], 1), exec);
-        let (pc, executed) = (self.pc, self.executed);
-        self.steps.push(Step {
-            pc,
-            executed,
-            ..step
-        });
+        self.steps.push(step);
     }
 
     fn end_with(&mut self, step: Step) {
         self.push(step);
-        self.next = None;
+        self.goes_on = false;
     }
 
     fn fail(&mut self, kind: FaultKind) {
-        self.end_with(Step::failing(kind));
+        self.push(Step::routine(Some(Vec::new()), move |wave, _| {
+            Err(Failure::of_wave(kind.clone(), wave))
+        }));
+        self.end_with(Step::Stop(Stop::End));
     }
 
     /// A pair of registers that is free until the next instruction.
@@ -202,9 +153,8 @@ impl Block {
             Operand::ExecZero => Slot::EXEC,
         };
         let is_zero = self.scalar_temporary();
-        self.push(Step::on_each_wave(move |gang| {
-            let has_bits = gang.waves_with_bits(tested, true) & gang.waves.active != 0;
-            gang.set_scalar_pair(is_zero, (!has_bits).into());
+        self.push(Step::on_registers([], move |wave| {
+            wave.set_scalars(is_zero, 2, (wave.mask(tested) == 0).into());
         }));
         is_zero.into()
     }

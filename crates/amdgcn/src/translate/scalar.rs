@@ -3,11 +3,13 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use super::{Block, destination};
-use crate::alu::scalar::{copy, semantics};
-use crate::gang::{Gang, Slot};
-use crate::isa::{HardwareField, Operand, Scalar, ScalarBinary, ScalarOp, register};
-use crate::step::{Flow, Input, Step};
+use super::{Translator, destination};
+use crate::alu::scalar::{copy, step};
+use crate::group::Failure;
+use crate::isa::{HardwareField, Scalar, ScalarBinary, ScalarOp, register};
+use crate::slot::Slot;
+use crate::step::{Input, Step};
+use crate::wave::Wave;
 use crate::{FaultKind, PRIVATE_APERTURE, SHARED_APERTURE};
 
 /// The bits of MODE that ask for a rounding other than to nearest even.
@@ -22,9 +24,9 @@ fn mask(field: HardwareField) -> u32 {
     (((1u64 << field.width) - 1) << field.offset) as u32
 }
 
-fn hardware_register(gang: &Gang, register: u8) -> u32 {
+fn hardware_register(wave: &Wave, register: u8) -> u32 {
     match register {
-        HardwareField::MODE => gang.scalar(Slot::MODE),
+        HardwareField::MODE => wave.scalar(Slot::MODE),
         HardwareField::MEMORY_BASES => {
             (PRIVATE_APERTURE >> 48 | SHARED_APERTURE >> 48 << 16) as u32
         }
@@ -34,63 +36,47 @@ fn hardware_register(gang: &Gang, register: u8) -> u32 {
 }
 
 fn set_mode(field: HardwareField, value: Input) -> Step {
-    Step::routine(move |gang, group| {
-        let set = gang.for_each_wave(|gang| {
-            let kept = gang.scalar(Slot::MODE) & !mask(field);
-            let mode = kept | value.scalar(gang) << field.offset & mask(field);
-            gang.set_scalar(Slot::MODE, mode);
-            if mode & ROUNDING_MODES == 0 {
-                Ok(())
-            } else {
-                Err(gang.first_active_lane())
-            }
-        });
-        set.map_or_else(
-            |lane| {
-                let name = "that sets a rounding mode other than to nearest even".to_owned();
-                group.fail(FaultKind::UnknownInstruction(name), lane)
-            },
-            |()| Flow::Next,
-        )
+    Step::routine(Some(Vec::new()), move |wave, _| {
+        let kept = wave.scalar(Slot::MODE) & !mask(field);
+        let mode = kept | value.scalar(wave) << field.offset & mask(field);
+        wave.set_scalar(Slot::MODE, mode);
+        if mode & ROUNDING_MODES == 0 {
+            return Ok(());
+        }
+        let name = "that sets a rounding mode other than to nearest even".to_owned();
+        Err(Failure::of_wave(FaultKind::UnknownInstruction(name), wave))
     })
 }
 
-impl Block {
+impl Translator {
     pub(super) fn scalar(&mut self, scalar: Scalar, next: u64) -> Option<()> {
         let (dst, dwords) = (
             destination(scalar.dst),
             scalar.op.types()[0].dwords() as usize,
         );
         let inputs = scalar.src.map(|operand| self.input(operand));
-        let write = move |gang: &mut Gang, dst: Slot, value: u64| match dwords {
-            1 => gang.set_scalar(dst, value as u32),
-            _ => gang.set_scalar_pair(dst, value),
+        let exec = Input::from(Slot::EXEC);
+        let into_exec = |logic, ty| {
+            let op = ScalarOp::Binary(ScalarBinary::Logic(logic), ty);
+            step(op, Slot::EXEC, [inputs[0], exec])
+        };
+        let reading = |value: Box<dyn Fn(&Wave) -> u64 + Send + Sync>| {
+            Step::on_registers([], move |wave| wave.set_scalars(dst, dwords, value(wave)))
         };
         // Like hardware, takes a register out of range to be the first.
-        let relative = move |gang: &Gang, slot: Slot| {
-            let number = slot.index() + gang.scalar(Slot::M0) as usize;
-            Slot::scalar(if number + dwords <= register::SCALAR_COUNT {
-                number as u8
+        let relative = move |wave: &Wave, slot: Slot| {
+            let number = slot.index() + wave.scalar(Slot::M0) as usize;
+            Slot::at(if number + dwords <= register::SCALAR_COUNT {
+                number
             } else {
                 0
             })
         };
-        // These write EXEC without naming it as their step's destination.
-        if scalar.dst == Operand::EXEC
-            || dst == Slot::EXEC.plus(1)
-            || matches!(
-                scalar.op,
-                ScalarOp::SaveExec(..) | ScalarOp::MoveToRelative(_)
-            )
-        {
-            self.knows_active_lanes = false;
-        }
         let step = match scalar.op {
-            ScalarOp::GetPc => copy(2).step(dst, &[Input::constant(next)]),
-            ScalarOp::GetRegister(field) => Step::on_each_wave(move |gang| {
-                let bits = hardware_register(gang, field.register) & mask(field);
-                gang.set_scalar(dst, bits >> field.offset);
-            }),
+            ScalarOp::GetPc => copy(2, dst, Input::constant(next)),
+            ScalarOp::GetRegister(field) => reading(Box::new(move |wave| {
+                ((hardware_register(wave, field.register) & mask(field)) >> field.offset).into()
+            })),
             ScalarOp::SetRegister(field) => match field.register {
                 HardwareField::MODE => set_mode(field, inputs[0]),
                 // The stack is found without FLAT_SCRATCH, and nothing raises exceptions.
@@ -99,37 +85,28 @@ impl Block {
                 | HardwareField::TRAP_STATUS => return Some(()),
                 _ => return None,
             },
-            ScalarOp::RealTime(_) => Step::on_each_wave(move |w| write(w, dst, nanoseconds() / 10)),
-            ScalarOp::Cycles => Step::on_each_wave(move |gang| write(gang, dst, nanoseconds())),
-            ScalarOp::MoveFromRelative(_) => Step::on_each_wave(move |gang| {
-                write(gang, dst, gang.scalar_pair(relative(gang, inputs[0].slot)));
-            }),
-            ScalarOp::MoveToRelative(_) => Step::on_each_wave(move |gang| {
-                write(
-                    gang,
-                    relative(gang, dst),
-                    inputs[0].pair_in(gang, gang.waves.first()),
-                );
+            ScalarOp::RealTime(_) => reading(Box::new(|_| nanoseconds() / 10)),
+            ScalarOp::Cycles => reading(Box::new(|_| nanoseconds())),
+            ScalarOp::MoveFromRelative(_) => reading(Box::new(move |wave| {
+                wave.scalar_pair(relative(wave, inputs[0].slot))
+            })),
+            ScalarOp::MoveToRelative(_) => Step::on_registers([], move |wave| {
+                wave.set_scalars(relative(wave, dst), dwords, inputs[0].scalar_pair(wave));
             }),
             ScalarOp::WriteExec(logic, ty) => {
-                let op = ScalarOp::Binary(ScalarBinary::Logic(logic), ty);
-                self.scalar(
-                    Scalar {
-                        op,
-                        dst: Operand::EXEC,
-                        src: [scalar.src[0], Operand::EXEC],
-                    },
-                    next,
-                )?;
-                copy(dwords).step(dst, &[Slot::EXEC.into()])
+                self.push(into_exec(logic, ty)?);
+                copy(dwords, dst, exec)
             }
-            op @ ScalarOp::SaveExec(..) => {
-                semantics(op)?.0.step(dst, &[inputs[0], Slot::EXEC.into()])
+            ScalarOp::SaveExec(logic, ty) => {
+                let saved = self.scalar_temporary();
+                self.push(copy(dwords, saved, exec));
+                self.push(into_exec(logic, ty)?);
+                if dst == Slot::EXEC {
+                    return Some(());
+                }
+                copy(dwords, dst, saved.into())
             }
-            op => {
-                let (semantics, immediate) = semantics(op)?;
-                semantics.step(dst, &inputs).with_immediate(immediate)
-            }
+            op => step(op, dst, inputs)?,
         };
         self.push(step);
         Some(())

@@ -1,20 +1,21 @@
 //! Vector ALU instructions. Modifiers become steps of their own, so the operation's has none.
 
-use super::{Block, cross_lane, destination, overlap, register};
+use super::{Translator, destination, overlap, register};
 use crate::alu::modifier::Side;
-use crate::alu::{Semantics, modifier, scalar};
-use crate::gang::Slot;
+use crate::alu::{Computation, Semantics, modifier, scalar};
+use crate::cross_lane;
 use crate::isa::{
     Binary, Destination, Extension, Operand, OutputScale, Part, Rest, Source, Type, Unary, Vector,
     VectorOp,
 };
+use crate::slot::Slot;
 use crate::step::{Input, Step};
 
 fn dwords(ty: Type) -> usize {
     ty.dwords() as usize
 }
 
-impl Block {
+impl Translator {
     pub(super) fn vector(&mut self, vector: Vector) -> Option<()> {
         match self.indexing {
             Some(mode) => self.indexed_move(vector, mode),
@@ -52,21 +53,20 @@ impl Block {
         Some(())
     }
 
+    pub(super) fn compute(&mut self, semantics: Semantics, dst: Slot, inputs: &[Input]) {
+        self.push(Step::Vector(semantics.on(dst, inputs)));
+    }
+
     /// Runs an operation into a temporary.
     pub(super) fn apply(&mut self, semantics: Semantics, inputs: &[Input]) -> Input {
         let result = self.vector_temporary();
-        self.push(semantics.step(result, inputs));
+        self.compute(semantics, result, inputs);
         result.into()
     }
 
     fn vector_of(&mut self, vector: Vector, mut inputs: [Input; 3]) -> Option<()> {
         let signature = vector.op.signature();
-        let semantics = match (vector.op, vector.src[2].operand) {
-            (VectorOp::AddCarry, Operand::None) if !vector.clamp => {
-                modifier::add_without_carry_in()
-            }
-            _ => Semantics::of(vector.op, vector.clamp)?,
-        };
+        let semantics = Semantics::of(vector.op, vector.clamp)?;
         if let Some(dpp) = vector.dpp {
             let (source, moved) = (usize::from(dpp.source), self.vector_temporary());
             let dwords = dwords(vector.src[source].ty);
@@ -114,26 +114,21 @@ impl Block {
             Operand::None => self.scalar_temporary(),
             operand => destination(operand),
         };
-        let mask_high = if self.mask_dwords() == 2 {
-            mask.plus(1)
-        } else {
-            Slot::DISCARD
-        };
-        self.push(Step {
-            mask_dst: [mask, mask_high],
-            ..semantics.step(result, &inputs[..arity])
-        });
+        self.push(Step::Vector(Computation {
+            flag: mask,
+            ..semantics.on(result, &inputs[..arity])
+        }));
 
         if is_float && self.variant.flushes {
             let (flush, keep) = modifier::flush(ty, Side::Result);
-            self.push(flush.step(result, &[result.into(), keep]));
+            self.compute(flush, result, &[result.into(), keep]);
         }
         if scales {
             let exponent = Input::constant(modifier::scale_exponent(vector.scale) as u64);
-            self.push(modifier::scale(ty).step(result, &[result.into(), exponent]));
+            self.compute(modifier::scale(ty), result, &[result.into(), exponent]);
         }
         if clamps {
-            self.push(modifier::clamp(ty).step(result, &[result.into()]));
+            self.compute(modifier::clamp(ty), result, &[result.into()]);
         }
         if !is_whole {
             self.insert(operand, part, rest, result.into());
@@ -158,23 +153,19 @@ impl Block {
             old.into(),
             Input::constant(modifier::part_mask(part).into()),
         ];
-        self.push(modifier::insert(part, rest).step(destination(dst), &inputs));
+        self.compute(modifier::insert(part, rest), destination(dst), &inputs);
     }
 
     fn set_exec(&mut self, mask: Slot) {
-        self.push(scalar::copy(self.mask_dwords()).step(Slot::EXEC, &[mask.into()]));
+        self.push(scalar::copy(self.mask_dwords(), Slot::EXEC, mask.into()));
     }
 
     /// Applies a source's part, `abs` and `neg`.
     fn modified(&mut self, mut input: Input, source: Source, can_negate: bool) -> Input {
-        if source.ty == Type::Mask && input.constant != 0 {
-            let mask = self.scalar_temporary();
-            self.push(scalar::copy(2).step(mask, &[input]));
-            return mask.into();
-        }
         let is_low_half = source.part == Part::Word(0) && source.ty.bits() == 16;
         if source.extension == Extension::Half || (source.part != Part::Whole && !is_low_half) {
-            input = self.apply(modifier::extract(source.part, source.extension), &[input]);
+            let (extract, inputs) = modifier::extract(input, source.part, source.extension);
+            input = self.apply(extract, &inputs);
         }
         let sign = 1 << (source.ty.bits() - 1);
         let keep = if source.abs { !sign } else { u64::MAX };

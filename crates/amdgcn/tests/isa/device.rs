@@ -8,7 +8,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use goblin::elf::{Elf, program_header::PT_LOAD};
-use omprtl_amdgcn::{DeviceMemory, Dispatch, Executor, Fault, Options, Program, Region};
+use omprtl_amdgcn::{
+    Compilation, DeviceMemory, Dispatch, Executor, Fault, Options, Program, Region,
+};
 
 use crate::Machine;
 use crate::tools::{bytes_of, clang, output_of, run, words_of};
@@ -22,6 +24,9 @@ const R_AMDGPU_ABS64: u32 = 3;
 const R_AMDGPU_RELATIVE64: u32 = 13;
 /// Room for what a kernel's descriptor cannot count: recursion and indirect calls.
 const DYNAMIC_STACK: u32 = 2048;
+
+/// The interpreter, and the compiler.
+pub const TIERS: [Compilation; 2] = [Compilation::Never, Compilation::Always];
 
 /// A loaded code object.
 pub struct Image {
@@ -38,11 +43,14 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new(groups: u32, group_size: u16) -> Self {
+    pub fn new(groups: u32, group_size: u16, compilation: Compilation) -> Self {
         Self {
             groups,
             group_size,
-            options: Options::default(),
+            options: Options {
+                compilation,
+                ..Options::default()
+            },
         }
     }
 }

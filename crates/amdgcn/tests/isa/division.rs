@@ -1,6 +1,6 @@
 //! Division and square root, as clang expands them, are correctly rounded at every extreme.
 
-use crate::device::{Image, Launch};
+use crate::device::{Image, Launch, TIERS};
 use crate::tools::setting;
 use crate::{Machine, assert_none};
 
@@ -89,7 +89,10 @@ fn flushing_denormals() {
         (1e30, 3e38f32),
     ];
     let flushed = |value: f32| if value.is_subnormal() { 0.0 } else { value };
-    for machine in [Machine::GFX90A, Machine::GFX1100] {
+    for (machine, tier) in [Machine::GFX90A, Machine::GFX1100]
+        .into_iter()
+        .flat_map(|machine| TIERS.map(|tier| (machine, tier)))
+    {
         let image = Image::compile(machine, SOURCE, &flags).unwrap();
         let mut cells: Vec<u64> = pairs
             .iter()
@@ -99,7 +102,7 @@ fn flushing_denormals() {
         image
             .run(
                 "divide_float",
-                Launch::new(1, pairs.len() as u16),
+                Launch::new(1, pairs.len() as u16, tier),
                 &mut [&mut cells],
             )
             .unwrap();
@@ -122,10 +125,13 @@ fn correctly_rounded() {
     let mut failures = Vec::new();
     for machine in Machine::ALL {
         let image = Image::compile(machine, SOURCE, &["-O2", "-fno-math-errno"]).unwrap();
-        for format in &FORMATS {
+        for (format, tier) in FORMATS
+            .iter()
+            .flat_map(|format| TIERS.map(|tier| (format, tier)))
+        {
             let operands: Vec<_> = (0..128 * groups).map(|_| format.random(&mut rng)).collect();
             let mut results = operands.clone();
-            let launch = Launch::new(groups as u32, 64);
+            let launch = Launch::new(groups as u32, 64, tier);
             image
                 .run(
                     &format!("divide_{}", format.name),

@@ -1,7 +1,7 @@
 //! Whatever the decoder accepts, the executor runs, whatever its operands.
 
-use omprtl_amdgcn::FaultKind;
 use omprtl_amdgcn::isa::{Generation, Operation, Scalar, ScalarOp, decode};
+use omprtl_amdgcn::{Compilation, FaultKind};
 
 use crate::device::{Image, Launch};
 use crate::encodings::encodings;
@@ -27,7 +27,7 @@ fn run(machine: Machine, words: &[u32], check: bool) -> Option<Result<(), String
         0xbf81_0000
     };
     code.push(s_endpgm);
-    let mut launch = Launch::new(1, 20);
+    let mut launch = Launch::new(1, 20, Compilation::Always);
     launch.options.check = check;
     Some(
         match Image::raw(machine, &code)

@@ -1,7 +1,9 @@
 //! Barriers, and the forward progress that OpenMP's device runtime relies on.
 
+use omprtl_amdgcn::Compilation;
+
 use crate::Machine;
-use crate::device::{Image, Launch};
+use crate::device::{Image, Launch, TIERS};
 
 const GROUPS: u64 = 6;
 
@@ -18,15 +20,18 @@ fn waiting_kernels_finish_in_any_schedule() {
     for machine in [Machine::GFX90A, Machine::GFX1030, Machine::GFX1100] {
         let image = Image::compile(machine, include_str!("progress.c"), &["-O2"]).unwrap();
         for (kernel, answer) in answers {
-            for seed in [None, Some(1), Some(2)] {
-                let mut launch = Launch::new(GROUPS as u32, 256);
+            for (seed, tier) in [None, Some(1), Some(2)]
+                .into_iter()
+                .flat_map(|seed| TIERS.map(|tier| (seed, tier)))
+            {
+                let mut launch = Launch::new(GROUPS as u32, 256, tier);
                 launch.options.schedule_seed = seed;
                 let mut out = [0; 1 + GROUPS as usize];
                 let outcome = image.run(kernel, launch, &mut [&mut out]);
                 assert_eq!(
                     (outcome, out[0]),
                     (Ok(()), answer),
-                    "{kernel}, {machine}, {seed:?}"
+                    "{kernel}, {machine}, {seed:?}, {tier:?}"
                 );
             }
         }
@@ -36,12 +41,15 @@ fn waiting_kernels_finish_in_any_schedule() {
 #[test]
 fn lanes_without_work_items_keep_their_values() {
     let image = Image::compile(Machine::GFX90A, include_str!("progress.c"), &["-O2"]).unwrap();
-    for size in [20, 32] {
+    for (size, tier) in [20, 32]
+        .into_iter()
+        .flat_map(|size| TIERS.map(|tier| (size, tier)))
+    {
         let mut out = [0];
         image
             .run(
                 "absent_lanes_are_enabled",
-                Launch::new(1, size),
+                Launch::new(1, size, tier),
                 &mut [&mut out],
             )
             .unwrap();
@@ -57,7 +65,7 @@ fn a_stalled_thread_gives_back_the_groups_it_has_not_started() {
     image
         .run(
             "first_group_waits_for_the_second",
-            Launch::new(64, 1),
+            Launch::new(64, 1, Compilation::WhenHot),
             &mut [&mut out],
         )
         .unwrap();

@@ -69,6 +69,7 @@ pub fn run(
         options: Options {
             check: runtime.config.check,
             schedule_seed: runtime.config.seed.map(|seed| seed.wrapping_add(index)),
+            compilation: runtime.config.compilation,
             cancel: Some(queue.stopped.clone()),
         },
     };

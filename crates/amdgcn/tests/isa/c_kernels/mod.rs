@@ -7,7 +7,9 @@ use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 
-use crate::device::{Image, Launch};
+use omprtl_amdgcn::Compilation;
+
+use crate::device::{Image, Launch, TIERS};
 use crate::tools::{clang, optional_setting, output_of, setting, words_of};
 use crate::{Machine, assert_none};
 use generator::{FIRST_TRACE, Kernel, ROWS};
@@ -71,8 +73,14 @@ fn first_difference(kernel: &Kernel, device: &[u64], host: &[u64]) -> Option<Str
 }
 
 /// Every other kernel runs checked and in a seeded order, and must draw no report.
-fn check_kernel(image: &Image, kernel: &Kernel, input: &[u8], expected: &[u64]) -> Option<String> {
-    let mut launch = Launch::new(GROUPS as u32, GROUP_SIZE as u16);
+fn check_kernel(
+    image: &Image,
+    kernel: &Kernel,
+    input: &[u8],
+    expected: &[u64],
+    tier: Compilation,
+) -> Option<String> {
+    let mut launch = Launch::new(GROUPS as u32, GROUP_SIZE as u16, tier);
     launch.options.check = kernel.seed % 2 == 1;
     launch.options.schedule_seed = launch.options.check.then_some(kernel.seed);
     let mut rows = vec![0; ROWS * THREADS];
@@ -95,11 +103,15 @@ fn check_batch(
     assert_eq!(expected.len(), kernels.len() * ROWS * THREADS);
     let image = Image::compile(machine, &source, &[&FLAGS[..], &[optimisation]].concat())?;
     let check = |(kernel, expected): (&Kernel, &[u64])| {
-        let problem = check_kernel(&image, kernel, &input, expected)?;
+        let problem_in = |tier| Some((tier, check_kernel(&image, kernel, &input, expected, tier)?));
+        let (tier, problem) = TIERS.into_iter().find_map(problem_in)?;
         let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}.c", kernel.name));
         std::fs::write(&kept, source_of(std::slice::from_ref(kernel))).unwrap();
         std::fs::write(kept.with_extension("input"), &input).unwrap();
-        let failure = format!("{machine} {optimisation} {}: {problem}", kept.display());
+        let failure = format!(
+            "{machine} {optimisation} {}, compiled {tier:?}: {problem}",
+            kept.display()
+        );
         println!("{failure}");
         Some(failure)
     };

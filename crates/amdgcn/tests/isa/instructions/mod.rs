@@ -14,9 +14,10 @@ mod memory;
 mod modifiers;
 mod scalars;
 
+use omprtl_amdgcn::Compilation;
 use omprtl_amdgcn::isa::Generation;
 
-use crate::device::{Image, Launch};
+use crate::device::{Image, Launch, TIERS};
 use crate::tools::{llvm_mc, run};
 use crate::{Machine, assert_none};
 
@@ -199,13 +200,19 @@ fn assemble(machine: Machine, cases: &[Case]) -> (Vec<usize>, Vec<u8>) {
     }
 }
 
-fn run_case(machine: Machine, image: &Image, index: usize, case: &Case) -> Result<(), String> {
+fn run_case(
+    machine: Machine,
+    image: &Image,
+    index: usize,
+    case: &Case,
+    tier: Compilation,
+) -> Result<(), String> {
     let count = machine.lanes() as u64;
     let lanes = (0..count).map(|index| Lane { index, count });
     let padded = |lane| (case.input)(lane).into_iter().chain([0; 4]).take(4);
     let mut registers: Vec<_> = lanes.clone().flat_map(padded).collect();
     let buffers = &mut [&mut registers[..], &mut [0; 256]];
-    let launch = Launch::new(1, count as u16);
+    let launch = Launch::new(1, count as u16, tier);
     image
         .run(&format!("case{index}"), launch, buffers)
         .map_err(|fault| fault.to_string())?;
@@ -214,7 +221,7 @@ fn run_case(machine: Machine, image: &Image, index: usize, case: &Case) -> Resul
         let (values, lane) = (&values[..expected.len()], lane.index);
         if values != expected {
             return Err(format!(
-                "lane {lane}: {input:x?} gave {values:x?}, not {expected:x?}"
+                "compiled {tier:?}, lane {lane}: {input:x?} gave {values:x?}, not {expected:x?}"
             ));
         }
     }
@@ -232,7 +239,12 @@ fn check(cases: impl IntoIterator<Item = Case>) {
         assert_eq!(assembled.first(), Some(&0), "{machine}");
         let image = Image::link(machine, &object);
         for index in assembled {
-            outcomes[index].push((machine, run_case(machine, &image, index, &cases[index])));
+            outcomes[index].extend(TIERS.map(|tier| {
+                (
+                    machine,
+                    run_case(machine, &image, index, &cases[index], tier),
+                )
+            }));
         }
     }
     let failure = |(case, outcomes): (&Case, Vec<Outcome>)| {

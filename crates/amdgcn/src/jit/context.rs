@@ -1,0 +1,152 @@
+//! The forms in which compiled code keeps vector registers between units.
+//!
+//! Most values in a kernel are the same in every lane, or rise evenly from lane to lane: indices
+//! and addresses. A unit is compiled for one [`Context`], so it knows which those are.
+
+use std::mem::offset_of;
+use std::sync::Arc;
+
+use super::liveness::Live;
+use crate::slot::Slot;
+use crate::wave::{Bits, MAX_LANES, Row, Wave};
+
+/// A register that is not simply in its row. Lanes outside `lanes` still are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    /// From the value in [`Wave::scalars`], at the register's own slot.
+    Ramp { stride: i32, lanes: u64 },
+    /// Known when the code was compiled, as is what comes from the lane number.
+    Table { values: Arc<Row>, lanes: u64 },
+    /// With the next register, quadwords laid out as [`wide_position`] says.
+    Wide,
+}
+
+/// The row, of two, and the dword in it where a lane's quadword starts. This is the order in which
+/// AVX2 interleaves eight low dwords with eight high ones.
+pub const fn wide_position(lane: usize) -> (usize, usize) {
+    (lane >> 1 & 1, lane & !3 | (lane & 1) << 1)
+}
+
+/// Where in a [`Wave`] a slot's scalar is.
+pub const fn scalar_offset(slot: Slot) -> usize {
+    offset_of!(Wave, scalars) + 4 * slot.index()
+}
+
+pub const fn row_offset(slot: Slot) -> usize {
+    offset_of!(Wave, rows) + size_of::<Row>() * slot.index()
+}
+
+pub fn wide_lane(wave: &Wave, slot: Slot, lane: usize) -> u64 {
+    let (row, dword) = wide_position(lane);
+    let row = &wave.rows[slot.index() + row];
+    u64::from(row[dword]) | u64::from(row[dword + 1]) << 32
+}
+
+/// The stride of values that rise evenly through the first `count` lanes.
+fn stride_of(row: &Row, count: usize) -> Option<i32> {
+    let stride = if count > 1 {
+        row[1].wrapping_sub(row[0])
+    } else {
+        0
+    };
+    let is_even = row[..count]
+        .windows(2)
+        .all(|pair| pair[1].wrapping_sub(pair[0]) == stride);
+    is_even.then_some(stride as i32)
+}
+
+/// In ascending order of registers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Context(pub Vec<(Slot, Form)>);
+
+impl Context {
+    pub fn form(&self, slot: Slot) -> Option<&Form> {
+        let found = self.0.binary_search_by_key(&slot, |&(slot, _)| slot);
+        Some(&self.0[found.ok()?].1)
+    }
+
+    /// Leaves out the registers that do not matter.
+    pub fn only(&self, live: &Live) -> Self {
+        let matters = |(slot, form): &&(Slot, Form)| {
+            live.in_any_lane(*slot) || *form == Form::Wide && live.in_any_lane(slot.plus(1))
+        };
+        Self(self.0.iter().filter(matters).cloned().collect())
+    }
+
+    /// Finds the ramps among the registers of a wave that has been interpreted, and stores them.
+    pub fn recognise(wave: &mut Wave, live: &Live) -> Self {
+        let mut counts = vec![wave.size()];
+        counts.extend((wave.exec() & 1 != 0).then(|| wave.exec().trailing_ones() as usize));
+        let ramp = |slot: Slot| {
+            let row = &wave.rows[slot.index()];
+            let (stride, count) = counts
+                .iter()
+                .find_map(|&count| Some((stride_of(row, count)?, count)))?;
+            wave.scalars[slot.index()] = row[0];
+            let lanes = u64::MAX >> (MAX_LANES - count);
+            Some((slot, Form::Ramp { stride, lanes }))
+        };
+        Self(live.vectors().filter_map(ramp).collect())
+    }
+
+    /// Puts every register in its row, for the interpreter.
+    pub fn write_out(&self, wave: &mut Wave) {
+        for &(slot, ref form) in &self.0 {
+            let (first, row) = (wave.scalar(slot), &mut wave.rows[slot.index()]);
+            match *form {
+                Form::Ramp { stride, lanes } => Bits(lanes).for_each(|lane| {
+                    row[lane] = first.wrapping_add_signed(stride.wrapping_mul(lane as i32))
+                }),
+                Form::Table { ref values, lanes } => {
+                    Bits(lanes).for_each(|lane| row[lane] = values[lane])
+                }
+                Form::Wide => {
+                    let values: [u64; MAX_LANES] =
+                        std::array::from_fn(|lane| wide_lane(wave, slot, lane));
+                    (0..MAX_LANES).for_each(|lane| wave.set_lane(slot, 2, lane, values[lane]));
+                }
+            }
+        }
+    }
+
+    /// What this context and another have in common.
+    pub fn meet(&self, other: &Self) -> Self {
+        let shared = |(slot, form): &(Slot, Form)| {
+            let theirs = other.form(*slot)?;
+            let common = match form == theirs {
+                true => form.clone(),
+                false => form
+                    .as_ramp()
+                    .filter(|ramp| theirs.as_ramp().as_ref() == Some(ramp))?,
+            };
+            Some((*slot, common))
+        };
+        Self(self.0.iter().filter_map(shared).collect())
+    }
+
+    /// Forgets the tables that are different in another context, as a loop's counter would be.
+    pub fn without_changed_tables(&self, other: &Self) -> Self {
+        let steady = |(slot, form): &(Slot, Form)| match (form, other.form(*slot)) {
+            (Form::Table { values, .. }, Some(Form::Table { values: theirs, .. }))
+                if values != theirs =>
+            {
+                Some((*slot, form.as_ramp()?))
+            }
+            _ => Some((*slot, form.clone())),
+        };
+        Self(self.0.iter().filter_map(steady).collect())
+    }
+}
+
+impl Form {
+    fn as_ramp(&self) -> Option<Self> {
+        match *self {
+            Self::Ramp { .. } => Some(self.clone()),
+            Self::Table { ref values, lanes } => {
+                let stride = stride_of(values, MAX_LANES - lanes.leading_zeros() as usize)?;
+                Some(Self::Ramp { stride, lanes })
+            }
+            Self::Wide => None,
+        }
+    }
+}

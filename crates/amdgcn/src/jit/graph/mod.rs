@@ -1,0 +1,427 @@
+//! Expressions over a whole wave, each built once and simplified as it is built.
+//!
+//! Every node also holds its *sample*: its value in the wave for which the code is being compiled.
+//! A *boolean* is all zeros or all ones. A *mask* is a scalar with a bit for each lane.
+
+mod algebra;
+mod evaluate;
+mod halves;
+mod masks;
+
+use std::ops::Index;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::isa::Predicate;
+use crate::slot::Slot;
+use crate::wave::MAX_LANES;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+
+impl Value {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Size {
+    Dword,
+    Quad,
+}
+
+impl Size {
+    pub const fn bytes(self) -> usize {
+        4 << self as usize
+    }
+
+    pub const fn bits(self) -> u64 {
+        32 << self as u64
+    }
+
+    pub const fn ones(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+
+    pub const fn sign(self) -> u64 {
+        1 << (self.bits() - 1)
+    }
+
+    pub const fn signed(self, bits: u64) -> i64 {
+        ((bits << (64 - self.bits())) as i64) >> (64 - self.bits())
+    }
+
+    pub const fn holding(bytes: usize) -> Self {
+        if bytes > 4 { Self::Quad } else { Self::Dword }
+    }
+}
+
+/// A structure that compiled code has the address of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Record {
+    Wave,
+    Group,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rounding {
+    Nearest,
+    Down,
+    Up,
+    TowardZero,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FloatOp {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Fma,
+    Sqrt,
+    /// `if a < b { a } else { b }`
+    Lesser,
+    /// `if a > b { a } else { b }`
+    Greater,
+    Round(Rounding),
+    Compare(Predicate),
+    /// To the node's size, from the other.
+    Convert,
+    /// From an i32 to an f32.
+    FromInteger,
+}
+
+/// Where each lane's bytes are, from a host address that is the first argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Layout {
+    Strided(i32),
+    /// By the second argument, unsigned, times this.
+    Indexed(u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Load {
+    pub layout: Layout,
+    pub bytes: u8,
+    pub signed: bool,
+    /// No others may be read.
+    pub lanes: u64,
+    /// The guard that makes the addresses valid.
+    pub guard: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Constant(u64),
+    /// A constant whose lanes differ, by serial number.
+    Table(usize),
+    /// Lanes that nothing will read.
+    Undefined,
+    /// The scalar at this offset, as the code starts.
+    Field(Record, usize),
+    FieldAddress(Record, usize),
+    /// A vector register's row as the code starts, or two rows of quadwords.
+    Row(Slot),
+    /// The argument plus this much for each lane, wrapping.
+    Ramp(i64),
+    Load(Load),
+    Add,
+    Sub,
+    Mul,
+    /// The quadword product of dwords.
+    MulWide {
+        signed: bool,
+    },
+    And,
+    Or,
+    Xor,
+    ShiftLeft,
+    ShiftRight {
+        signed: bool,
+    },
+    Min {
+        signed: bool,
+    },
+    Max {
+        signed: bool,
+    },
+    Equal,
+    Less {
+        signed: bool,
+    },
+    /// By a boolean, the second argument or else the third.
+    Select,
+    /// As `Select`, where the boolean stands for this mask.
+    Merge(Value),
+    Low,
+    High,
+    Join,
+    Extend {
+        signed: bool,
+    },
+    /// The mask of a boolean in these lanes.
+    Bits(u64),
+    /// The boolean of a mask.
+    Expand,
+    /// The first argument in the lane that the scalar second one names.
+    Lane,
+    /// The first argument in the lanes that the second names.
+    Permute,
+    Float(FloatOp),
+}
+
+pub type Lanes = [u64; MAX_LANES];
+type Arguments = SmallVec<[Value; 3]>;
+
+pub enum Sample {
+    /// The value is known to be the same in all lanes.
+    Uniform(u64),
+    Varying(Box<Lanes>),
+}
+
+impl Sample {
+    #[inline]
+    pub fn at(&self, lane: usize) -> u64 {
+        match self {
+            Self::Uniform(bits) => *bits,
+            Self::Varying(lanes) => lanes[lane % MAX_LANES],
+        }
+    }
+}
+
+pub struct Node {
+    pub op: Op,
+    pub size: Size,
+    pub args: Arguments,
+    pub sample: Sample,
+    /// The bits that can be set.
+    pub possible: u64,
+    pub is_boolean: bool,
+    /// Whether computing it takes work in each lane, even if the result is a scalar.
+    pub needs_lanes: bool,
+}
+
+impl Node {
+    pub fn is_uniform(&self) -> bool {
+        matches!(self.sample, Sample::Uniform(_))
+    }
+
+    pub fn is_constant(&self) -> bool {
+        matches!(self.op, Op::Constant(_) | Op::Table(_))
+    }
+}
+
+pub struct Graph {
+    /// Of the wave.
+    pub lanes: usize,
+    nodes: Vec<Node>,
+    built: FxHashMap<(Op, Size, Arguments), Value>,
+    tables: FxHashMap<Box<Lanes>, usize>,
+    /// Low halves that were computed before the quadwords of which they are part.
+    early_halves: FxHashMap<Value, Value>,
+}
+
+impl Index<Value> for Graph {
+    type Output = Node;
+
+    fn index(&self, value: Value) -> &Node {
+        &self.nodes[value.index()]
+    }
+}
+
+impl Graph {
+    pub fn new(lanes: usize) -> Self {
+        Self {
+            lanes,
+            nodes: Vec::new(),
+            built: FxHashMap::default(),
+            tables: FxHashMap::default(),
+            early_halves: FxHashMap::default(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn all_lanes(&self) -> u64 {
+        u64::MAX >> (MAX_LANES - self.lanes)
+    }
+
+    pub fn constant(&mut self, size: Size, bits: u64) -> Value {
+        let bits = bits & size.ones();
+        self.leaf(Op::Constant(bits), size, || Sample::Uniform(bits))
+    }
+
+    /// A constant of another value's size.
+    pub fn like(&mut self, other: Value, bits: u64) -> Value {
+        self.constant(self[other].size, bits)
+    }
+
+    pub fn table(&mut self, size: Size, lane: impl Fn(usize) -> u64) -> Value {
+        let lanes: Lanes = std::array::from_fn(|index| lane(index % self.lanes) & size.ones());
+        if lanes.iter().all(|&bits| bits == lanes[0]) {
+            return self.constant(size, lanes[0]);
+        }
+        let count = self.tables.len();
+        let serial = *self.tables.entry(Box::new(lanes)).or_insert(count);
+        self.leaf(Op::Table(serial), size, || Sample::Varying(Box::new(lanes)))
+    }
+
+    /// The constant that a value is in the sample.
+    pub fn sampled(&mut self, value: Value) -> Value {
+        match &self[value].sample {
+            &Sample::Uniform(bits) => self.like(value, bits),
+            Sample::Varying(lanes) => {
+                let lanes = **lanes;
+                self.table(self[value].size, |lane| lanes[lane])
+            }
+        }
+    }
+
+    pub fn undefined(&mut self, size: Size) -> Value {
+        self.leaf(Op::Undefined, size, || Sample::Varying(Box::new([0; _])))
+    }
+
+    pub fn field(&mut self, record: Record, offset: usize, size: Size, sample: u64) -> Value {
+        self.leaf(Op::Field(record, offset), size, || {
+            Sample::Uniform(sample & size.ones())
+        })
+    }
+
+    pub fn leaf(&mut self, op: Op, size: Size, sample: impl FnOnce() -> Sample) -> Value {
+        match self.built.get(&(op, size, Arguments::new())) {
+            Some(&known) => known,
+            None => self.insert(op, size, Arguments::new(), sample()),
+        }
+    }
+
+    /// A node that is not simplified, unless it is constant.
+    pub fn node(&mut self, op: Op, size: Size, args: &[Value]) -> Value {
+        let key = (op, size, Arguments::from_slice(args));
+        if let Some(&known) = self.built.get(&key) {
+            return known;
+        }
+        let sample = self.evaluate(op, size, args);
+        if self.possible(op, size, args) == 0 {
+            return self.constant(size, 0);
+        }
+        match sample {
+            _ if !args.iter().all(|&arg| self[arg].is_constant()) => {
+                self.insert(op, size, key.2, sample)
+            }
+            Sample::Uniform(bits) => self.constant(size, bits),
+            Sample::Varying(lanes) => self.table(size, |lane| lanes[lane]),
+        }
+    }
+
+    /// A node of its first argument's size.
+    pub fn apply(&mut self, op: Op, args: &[Value]) -> Value {
+        self.node(op, self[args[0]].size, args)
+    }
+
+    pub fn float(&mut self, op: FloatOp, args: &[Value]) -> Value {
+        self.apply(Op::Float(op), args)
+    }
+
+    /// # Safety
+    ///
+    /// In the sample, the lanes' addresses are valid.
+    pub unsafe fn load(&mut self, load: Load, args: &[Value]) -> Value {
+        let (op, size) = (Op::Load(load), Size::holding(load.bytes.into()));
+        match self.built.get(&(op, size, args.into())) {
+            Some(&known) => known,
+            // SAFETY: the caller's promise.
+            None => self.insert(op, size, args.into(), unsafe {
+                self.sample_of_load(load, args)
+            }),
+        }
+    }
+
+    fn insert(&mut self, op: Op, size: Size, args: Arguments, sample: Sample) -> Value {
+        let value = Value(self.nodes.len() as u32);
+        let all_lanes =
+            |test: &dyn Fn(u64) -> bool| (0..self.lanes).all(|lane| test(sample.at(lane)));
+        let are_boolean = |args: &[Value]| args.iter().all(|&arg| self[arg].is_boolean);
+        let is_boolean = match op {
+            Op::Constant(_) | Op::Table(_) => all_lanes(&|bits| bits == 0 || bits == size.ones()),
+            Op::Equal | Op::Less { .. } | Op::Expand | Op::Float(FloatOp::Compare(_)) => true,
+            Op::And
+            | Op::Or
+            | Op::Xor
+            | Op::Select
+            | Op::Low
+            | Op::High
+            | Op::Extend { signed: true } => are_boolean(&args),
+            _ => false,
+        };
+        let possible = match op {
+            Op::Table(_) => (0..self.lanes).fold(0, |any, lane| any | sample.at(lane)),
+            _ => self.possible(op, size, &args),
+        };
+        let needs_lanes =
+            matches!(sample, Sample::Varying(_)) || args.iter().any(|&arg| self[arg].needs_lanes);
+        self.built.insert((op, size, args.clone()), value);
+        self.nodes.push(Node {
+            op,
+            size,
+            args,
+            sample,
+            possible,
+            is_boolean,
+            needs_lanes,
+        });
+        value
+    }
+
+    fn possible(&self, op: Op, size: Size, args: &[Value]) -> u64 {
+        let of = |arg: usize| self[args[arg]].possible;
+        let up_to = |most: Option<u64>| {
+            most.map_or(u64::MAX, |most| u64::MAX >> (most | 1).leading_zeros())
+        };
+        let amount = || self.as_constant(args[1]);
+        size.ones()
+            & match op {
+                Op::Constant(bits) | Op::Bits(bits) => bits,
+                Op::Load(Load {
+                    bytes,
+                    signed: false,
+                    ..
+                }) => u64::MAX >> (64 - 8 * bytes),
+                Op::Add => up_to(of(0).checked_add(of(1))),
+                Op::And => of(0) & of(1),
+                Op::Or | Op::Xor => of(0) | of(1),
+                Op::ShiftLeft => amount().map_or(u64::MAX, |by| of(0) << by),
+                Op::ShiftRight { signed: false } => amount().map_or(u64::MAX, |by| of(0) >> by),
+                Op::Select => of(1) | of(2),
+                Op::Low | Op::Extend { signed: false } | Op::Lane | Op::Permute => of(0),
+                Op::High => of(0) >> 32,
+                Op::Join => of(0) | of(1) << 32,
+                _ => u64::MAX,
+            }
+    }
+
+    pub fn as_constant(&self, value: Value) -> Option<u64> {
+        match self[value].op {
+            Op::Constant(bits) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// A node's first two arguments, if it is this operation.
+    pub fn as_binary(&self, op: Op, value: Value) -> Option<(Value, Value)> {
+        let node = &self[value];
+        (node.op == op).then(|| (node.args[0], node.args[1]))
+    }
+
+    pub fn as_unary(&self, op: Op, value: Value) -> Option<Value> {
+        (self[value].op == op).then(|| self[value].args[0])
+    }
+
+    /// The value of a scalar in the sample.
+    pub fn sample(&self, value: Value) -> u64 {
+        self[value].sample.at(0)
+    }
+}

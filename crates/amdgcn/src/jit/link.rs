@@ -1,0 +1,105 @@
+//! Where units start, and how one leads to the next.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::context::Context;
+use super::record::Attempt;
+use super::x86;
+use crate::access::Shortcut;
+use crate::step::Stop;
+
+/// An instruction, with the forms that the registers have there.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Place {
+    pub pc: u64,
+    pub context: Context,
+}
+
+/// What happens between leaving a unit and going on.
+pub enum Action {
+    None,
+    Stop(Stop),
+    /// The interpreter runs the instruction at the link's place, which decides where to go on.
+    Interpret {
+        next: Option<Resumption>,
+    },
+    /// The shortcut is filled, and the unit that found it empty is tried again.
+    Fill {
+        shortcut: Shortcut,
+        unit: AtomicUsize,
+    },
+    /// Goes on at the wave's `pc`, in the context of the link's place.
+    Jump,
+}
+
+/// An exit of a unit. Compiled code jumps through the first field.
+#[repr(C)]
+pub struct Link {
+    code: AtomicUsize,
+    pub action: Action,
+    pub place: Arc<Place>,
+    pub attempt: Attempt,
+    /// The address at which control must have gone another way, for the link to be taken.
+    pub fork: Option<u64>,
+}
+
+fn unlinked() -> usize {
+    (x86::return_at_once as *const ()).expose_provenance()
+}
+
+impl Link {
+    pub fn new(place: Arc<Place>, action: Action) -> Self {
+        let code = AtomicUsize::new(unlinked());
+        Self {
+            code,
+            action,
+            place,
+            attempt: Attempt::default(),
+            fork: None,
+        }
+    }
+
+    /// A link to another unit for the same place.
+    pub fn alternative(
+        place: Arc<Place>,
+        action: Action,
+        attempt: Attempt,
+        fork: Option<u64>,
+    ) -> Self {
+        Self {
+            attempt,
+            fork,
+            ..Self::new(place, action)
+        }
+    }
+
+    #[inline(always)]
+    pub fn code(&self) -> Option<usize> {
+        Some(self.code.load(Acquire)).filter(|&code| code != unlinked())
+    }
+
+    pub fn lead_to(&self, code: usize) {
+        self.code.store(code, Release);
+    }
+}
+
+/// The address of a link, or zero for a wave that is being interpreted.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Resumption(pub(super) usize);
+
+impl Resumption {
+    pub fn is_compiled(self) -> bool {
+        self.0 != 0
+    }
+
+    /// # Safety
+    ///
+    /// It is compiled, and comes from a [`Jit`](super::Jit) that outlives `'a`.
+    #[inline(always)]
+    pub(super) unsafe fn link<'a>(self) -> &'a Link {
+        // SAFETY: the caller's promise. A `Jit` never moves or drops a link.
+        unsafe { &*std::ptr::with_exposed_provenance(self.0) }
+    }
+}

@@ -1,0 +1,377 @@
+//! Operations on f32 and f64. Those with special cases are compiled for ordinary operands, behind a
+//! guard.
+
+use super::{Lowered, Recorder, Refusal};
+use crate::alu::number::Float;
+use crate::alu::{Formula, divide};
+use crate::isa::{Binary as B, Predicate as P, Ternary as T, Type, Unary as U, VectorOp};
+use crate::jit::graph::{FloatOp, Graph, Op, Rounding, Size, Value};
+
+impl Graph {
+    fn number<F: Float>(&mut self, value: f64) -> Value {
+        self.constant(Size::holding(size_of::<F>()), F::round(value).bits())
+    }
+
+    fn test<F: Float>(&mut self, predicate: P, a: Value, b: f64) -> Value {
+        let b = self.number::<F>(b);
+        self.float(FloatOp::Compare(predicate), &[a, b])
+    }
+
+    fn magnitude<F: Float>(&mut self, a: Value) -> Value {
+        self.with(Self::and, a, !F::SIGN)
+    }
+
+    /// Whether the magnitude is that of a zero or a denormal.
+    fn is_tiny<F: Float>(&mut self, a: Value) -> Value {
+        let exponent = self.with(Self::and, a, (F::TOP_EXPONENT as u64) << F::FRACTION_BITS);
+        self.with(Self::equal, exponent, 0)
+    }
+
+    fn flushed<F: Float>(&mut self, a: Value) -> Value {
+        let (is_tiny, sign) = (self.is_tiny::<F>(a), self.with(Self::and, a, F::SIGN));
+        self.select(is_tiny, sign, a)
+    }
+
+    /// The biased exponent as a dword, left in its place. Gives its first bit too.
+    fn exponent_field<F: Float>(&mut self, a: Value) -> (Value, u64) {
+        let top = if self[a].size == Size::Quad {
+            self.high(a)
+        } else {
+            a
+        };
+        let at = u64::from(F::FRACTION_BITS % 32);
+        (
+            self.with(Self::and, top, (F::TOP_EXPONENT as u64) << at),
+            at,
+        )
+    }
+
+    /// A dword boolean: whether the unbiased exponent is from `least` to `most`.
+    fn has_exponent_in<F: Float>(&mut self, a: Value, least: i32, most: i32) -> Value {
+        let (field, at) = self.exponent_field::<F>(a);
+        self.is_in_range(
+            field,
+            i64::from(F::BIAS + least) << at,
+            i64::from(F::BIAS + most) << at,
+        )
+    }
+
+    /// Of a dword, in one signed comparison.
+    fn is_in_range(&mut self, a: Value, least: i64, most: i64) -> Value {
+        let bottom = i64::from(i32::MIN);
+        let moved = self.with(Self::add, a, (bottom - least) as u64);
+        let bound = self.like(a, (bottom + most - least + 1) as u64);
+        self.less(moved, bound, true)
+    }
+
+    fn is_moderate<F: Float>(&mut self, a: Value) -> Value {
+        let reach = divide::moderate_exponent::<F>();
+        self.has_exponent_in::<F>(a, -reach, reach)
+    }
+
+    fn is_in_classes<F: Float>(&mut self, a: Value, classes: u64) -> Option<Value> {
+        let mut result = match classes & 3 {
+            0 => self.like(a, 0),
+            3 => self.float(FloatOp::Compare(P::Unordered), &[a, a]),
+            _ => return None,
+        };
+        let (least, normal) = (F::from_bits(1).wide(), F::power_of_two(1 - F::BIAS).wide());
+        let greatest = F::from_bits(F::round(f64::INFINITY).bits() - 1).wide();
+        let greatest_denormal = normal - least;
+        // Zeros, denormals, normals and infinities.
+        let ranges = [
+            (0.0, 0.0),
+            (least, greatest_denormal),
+            (normal, greatest),
+            (f64::INFINITY, f64::INFINITY),
+        ];
+        for (rank, (from, to)) in ranges.into_iter().enumerate() {
+            let tested = match (
+                classes >> (6 + rank) & 1 != 0,
+                classes >> (5 - rank) & 1 != 0,
+            ) {
+                (false, false) => continue,
+                (true, true) if rank == 0 => a,
+                (true, true) => self.magnitude::<F>(a),
+                (is_positive, _) if rank == 0 => {
+                    let is_member =
+                        self.with(Self::equal, a, if is_positive { 0 } else { F::SIGN });
+                    result = self.or(result, is_member);
+                    continue;
+                }
+                (true, false) => a,
+                (false, true) => self.with(Self::xor, a, F::SIGN),
+            };
+            let is_member = if from == to {
+                self.test::<F>(P::Eq, tested, from)
+            } else {
+                let (above, below) = (
+                    self.test::<F>(P::Ge, tested, from),
+                    self.test::<F>(P::Le, tested, to),
+                );
+                self.and(above, below)
+            };
+            result = self.or(result, is_member);
+        }
+        Some(result)
+    }
+}
+
+impl Recorder<'_> {
+    /// Gives the result, and the boolean for the lane mask if there is one.
+    pub(super) fn float<F: Float>(
+        &mut self,
+        formula: Formula,
+        [a, b, c, d]: [Value; 4],
+    ) -> Lowered<(Value, Value)> {
+        let value = match formula {
+            Formula::Vector(VectorOp::Unary(op, _)) => self.float_unary::<F>(op, a)?,
+            Formula::Vector(VectorOp::Binary(op, _)) => self.float_binary::<F>(op, a, b)?,
+            Formula::Vector(VectorOp::Ternary(op, _)) => self.float_ternary::<F>(op, [a, b, c])?,
+            Formula::Vector(VectorOp::Compare(predicate, _)) => {
+                self.graph.float(FloatOp::Compare(predicate), &[a, b])
+            }
+            Formula::Vector(VectorOp::Class(_)) => {
+                let classes = self.pin_scalar(b)?;
+                self.graph
+                    .is_in_classes::<F>(a, classes)
+                    .ok_or(Refusal::Interpret)?
+            }
+            Formula::Vector(VectorOp::DivScale(_)) => {
+                let (is_zero, nan) = (
+                    self.expect_plain_division::<F>(b, c)?,
+                    self.graph.number::<F>(f64::NAN),
+                );
+                return Ok((self.graph.select(is_zero, nan, a), self.graph.like(a, 0)));
+            }
+            Formula::Vector(VectorOp::DivFmas(_)) => {
+                let is_unscaled = self.graph.not(d);
+                self.expect(is_unscaled)?;
+                self.graph.float(FloatOp::Fma, &[a, b, c])
+            }
+            Formula::Clamp => {
+                let [zero, one] = [0.0, 1.0].map(|end| self.graph.number::<F>(end));
+                let raised = self.graph.float(FloatOp::Greater, &[a, zero]);
+                self.graph.float(FloatOp::Lesser, &[raised, one])
+            }
+            Formula::Flush => {
+                let kept = self.graph.and(b, c);
+                if self.pin_scalar(kept)? == 0 {
+                    self.graph.flushed::<F>(a)
+                } else {
+                    a
+                }
+            }
+            _ => return Err(Refusal::Interpret),
+        };
+        Ok((value, value))
+    }
+
+    /// Guards that a division needs no scaling. Gives whether its numerator is zero.
+    fn expect_plain_division<F: Float>(
+        &mut self,
+        denominator: Value,
+        numerator: Value,
+    ) -> Lowered<Value> {
+        let graph = &mut self.graph;
+        let is_zero = graph.test::<F>(P::Eq, numerator, 0.0);
+        let [plain_denominator, is_moderate] =
+            [denominator, numerator].map(|a| graph.is_moderate::<F>(a));
+        let is_exempt = graph.resize(is_zero, Size::Dword, true);
+        let plain_numerator = graph.or(is_moderate, is_exempt);
+        self.expect(plain_denominator)?;
+        self.expect(plain_numerator)?;
+        Ok(is_zero)
+    }
+
+    fn float_unary<F: Float>(&mut self, op: U, a: Value) -> Lowered<Value> {
+        let graph = &mut self.graph;
+        Ok(match op {
+            U::Trunc => graph.float(FloatOp::Round(Rounding::TowardZero), &[a]),
+            U::Ceil => graph.float(FloatOp::Round(Rounding::Up), &[a]),
+            U::Floor => graph.float(FloatOp::Round(Rounding::Down), &[a]),
+            U::RoundEven => graph.float(FloatOp::Round(Rounding::Nearest), &[a]),
+            U::Fract => {
+                let whole = graph.float(FloatOp::Round(Rounding::Down), &[a]);
+                let fraction = graph.float(FloatOp::Sub, &[a, whole]);
+                let is_one = graph.test::<F>(P::Eq, fraction, 1.0);
+                graph.add(fraction, is_one)
+            }
+            U::Reciprocal | U::ReciprocalSqrt | U::Sqrt => {
+                let flushes = size_of::<F>() == 4;
+                let mut value = if flushes { graph.flushed::<F>(a) } else { a };
+                if op != U::Reciprocal {
+                    value = graph.float(FloatOp::Sqrt, &[value]);
+                }
+                if op != U::Sqrt {
+                    let one = graph.number::<F>(1.0);
+                    value = graph.float(FloatOp::Div, &[one, value]);
+                }
+                if flushes && op == U::Reciprocal {
+                    graph.flushed::<F>(value)
+                } else {
+                    value
+                }
+            }
+            U::FrexpMantissa | U::FrexpExponent => {
+                let is_normal = graph.has_exponent_in::<F>(a, 1 - F::BIAS, F::BIAS);
+                let is_zero = graph.test::<F>(P::Eq, a, 0.0);
+                let (for_normal, for_zero) = if op == U::FrexpMantissa {
+                    let rest = graph.with(
+                        Graph::and,
+                        a,
+                        !((F::TOP_EXPONENT as u64) << F::FRACTION_BITS),
+                    );
+                    (graph.with(Graph::or, rest, F::power_of_two(-1).bits()), a)
+                } else {
+                    let (field, at) = graph.exponent_field::<F>(a);
+                    let biased = graph.shift_right_by(field, at, false);
+                    (
+                        graph.with(Graph::sub, biased, F::BIAS as u64 - 1),
+                        graph.like(biased, 0),
+                    )
+                };
+                let result = graph.select(is_zero, for_zero, for_normal);
+                let is_zero = graph.resize(is_zero, Size::Dword, true);
+                let is_plain = graph.or(is_normal, is_zero);
+                self.expect(is_plain)?;
+                result
+            }
+            _ => return Err(Refusal::Interpret),
+        })
+    }
+
+    fn float_binary<F: Float>(&mut self, op: B, a: Value, b: Value) -> Lowered<Value> {
+        let graph = &mut self.graph;
+        let (result, is_plain) = match op {
+            B::Add => return Ok(graph.float(FloatOp::Add, &[a, b])),
+            B::Sub => return Ok(graph.float(FloatOp::Sub, &[a, b])),
+            B::Mul => return Ok(graph.float(FloatOp::Mul, &[a, b])),
+            B::Min | B::Max => {
+                // Taking it both ways round settles zeros of different signs.
+                let pick = if op == B::Min {
+                    FloatOp::Lesser
+                } else {
+                    FloatOp::Greater
+                };
+                let [x, y] = [[a, b], [b, a]].map(|args| graph.float(pick, &args));
+                let result = if op == B::Min {
+                    graph.or(x, y)
+                } else {
+                    graph.and(x, y)
+                };
+                (
+                    if a == b { a } else { result },
+                    graph.float(FloatOp::Compare(P::Ordered), &[a, b]),
+                )
+            }
+            B::Ldexp => {
+                let biased = graph.with(Graph::add, b, F::BIAS as u64);
+                let mut power = graph.shift_left_by(biased, (F::FRACTION_BITS % 32).into());
+                if size_of::<F>() == 8 {
+                    let zero = graph.like(power, 0);
+                    power = graph.join(zero, power);
+                }
+                let in_range = graph.is_in_range(b, (1 - F::BIAS).into(), F::BIAS.into());
+                (graph.float(FloatOp::Mul, &[a, power]), in_range)
+            }
+            _ => return Err(Refusal::Interpret),
+        };
+        self.expect(is_plain)?;
+        Ok(result)
+    }
+
+    fn float_ternary<F: Float>(&mut self, op: T, [a, b, c]: [Value; 3]) -> Lowered<Value> {
+        let [first, second] = match op {
+            T::Fma => return Ok(self.graph.float(FloatOp::Fma, &[a, b, c])),
+            T::MulAdd => {
+                let graph = &mut self.graph;
+                let [a, b, c] = [a, b, c].map(|value| graph.flushed::<F>(value));
+                let product = graph.float(FloatOp::Mul, &[a, b]);
+                let product = graph.flushed::<F>(product);
+                let sum = graph.float(FloatOp::Add, &[product, c]);
+                return Ok(graph.flushed::<F>(sum));
+            }
+            T::DivFixup => return self.fix_up::<F>([a, b, c]),
+            T::Min3 => [B::Min, B::Min],
+            T::Max3 => [B::Max, B::Max],
+            T::MinMax => [B::Min, B::Max],
+            T::MaxMin => [B::Max, B::Min],
+            T::Median => {
+                let [lesser, greater] = [B::Min, B::Max].map(|op| self.float_binary::<F>(op, a, b));
+                return self.float_ternary::<F>(T::MinMax, [greater?, c, lesser?]);
+            }
+            _ => return Err(Refusal::Interpret),
+        };
+        let inner = self.float_binary::<F>(first, a, b)?;
+        self.float_binary::<F>(second, inner, c)
+    }
+
+    fn fix_up<F: Float>(
+        &mut self,
+        [quotient, denominator, numerator]: [Value; 3],
+    ) -> Lowered<Value> {
+        let is_zero = self.expect_plain_division::<F>(denominator, numerator)?;
+        let graph = &mut self.graph;
+        let (magnitude, zero) = (graph.magnitude::<F>(quotient), graph.like(quotient, 0));
+        let infinity = graph.number::<F>(f64::INFINITY);
+        // A NaN means that the iteration overflowed.
+        let magnitude = graph.float(FloatOp::Lesser, &[magnitude, infinity]);
+        let magnitude = graph.select(is_zero, zero, magnitude);
+        let signs = graph.xor(denominator, numerator);
+        let sign = graph.with(Graph::and, signs, F::SIGN);
+        Ok(graph.or(magnitude, sign))
+    }
+
+    pub(super) fn convert(&mut self, to: Type, from: Type, a: Value) -> Lowered<Value> {
+        use Type::*;
+        /// Adding this leaves an integer in the low bits of an f64.
+        const SHIFTER: f64 = (3u64 << 51) as f64;
+        let graph = &mut self.graph;
+        Ok(match (to, from) {
+            (F32, F64) => graph.node(Op::Float(FloatOp::Convert), Size::Dword, &[a]),
+            (F64, F32) => graph.node(Op::Float(FloatOp::Convert), Size::Quad, &[a]),
+            (F32, I32) => graph.float(FloatOp::FromInteger, &[a]),
+            (F32, U32) if graph[a].possible >> 31 == 0 => graph.float(FloatOp::FromInteger, &[a]),
+            (F64, U32 | I32) => {
+                let bias = if from == I32 { 1 << 31 } else { 0 };
+                let (low, high) = (
+                    graph.with(Graph::xor, a, bias),
+                    graph.like(a, SHIFTER.to_bits() >> 32),
+                );
+                let (shifted, origin) = (
+                    graph.join(low, high),
+                    graph.number::<f64>(SHIFTER + bias as f64),
+                );
+                graph.float(FloatOp::Sub, &[shifted, origin])
+            }
+            (U32 | I32, F64) => {
+                let ends = if to == U32 {
+                    [0.0, u32::MAX.into()]
+                } else {
+                    [i32::MIN.into(), i32::MAX.into()]
+                };
+                let [least, most, shifter] =
+                    [ends[0], ends[1], SHIFTER].map(|value| graph.number::<f64>(value));
+                let mut value = graph.float(FloatOp::Round(Rounding::TowardZero), &[a]);
+                if to == I32 {
+                    let is_number = graph.float(FloatOp::Compare(P::Ordered), &[a, a]);
+                    value = graph.and(value, is_number);
+                }
+                for (op, operand) in [
+                    (FloatOp::Greater, least),
+                    (FloatOp::Lesser, most),
+                    (FloatOp::Add, shifter),
+                ] {
+                    value = graph.float(op, &[value, operand]);
+                }
+                graph.low(value)
+            }
+            (F32, U32) | (U32 | I32, F32) => {
+                let exact = self.convert(F64, from, a)?;
+                self.convert(to, F64, exact)?
+            }
+            _ => return Err(Refusal::Interpret),
+        })
+    }
+}

@@ -1,0 +1,222 @@
+//! Integer operations that scalar and vector instructions share.
+
+use super::Recorder;
+use crate::isa::{Logic, Predicate};
+use crate::jit::graph::{Graph, Op, Size, Value};
+
+/// The first half of a quadword sum or difference.
+#[derive(Clone, Copy)]
+pub struct Carry {
+    operands: [Value; 2],
+    result: Value,
+    subtracts: bool,
+}
+
+impl Recorder<'_> {
+    pub(super) fn logic(&mut self, logic: Logic, a: Value, b: Value) -> Value {
+        use Logic::*;
+        let a = if matches!(logic, NotAnd | NotOr) {
+            self.graph.not(a)
+        } else {
+            a
+        };
+        let b = if matches!(logic, AndNot | OrNot) {
+            self.graph.not(b)
+        } else {
+            b
+        };
+        let result = match logic {
+            And | Nand | AndNot | NotAnd => self.bitwise(Graph::and, a, b),
+            Or | Nor | OrNot | NotOr => self.bitwise(Graph::or, a, b),
+            Xor | Xnor => self.bitwise(Graph::xor, a, b),
+        };
+        if matches!(logic, Nand | Nor | Xnor) {
+            self.graph.not(result)
+        } else {
+            result
+        }
+    }
+
+    pub(super) fn compare(
+        &mut self,
+        predicate: Predicate,
+        a: Value,
+        b: Value,
+        signed: bool,
+    ) -> Value {
+        const ORDERED: u8 = Predicate::Ordered as u8;
+        let outcomes = predicate as u8 & ORDERED;
+        let is_inverted = outcomes.count_ones() > 1;
+        let holds = match if is_inverted {
+            outcomes ^ ORDERED
+        } else {
+            outcomes
+        } {
+            0 => self.graph.like(a, 0),
+            only if only == Predicate::Lt as u8 => self.less(a, b, signed),
+            only if only == Predicate::Gt as u8 => self.less(b, a, signed),
+            _ => self.equal(a, b),
+        };
+        if is_inverted {
+            self.graph.not(holds)
+        } else {
+            holds
+        }
+    }
+
+    /// The lesser of two dwords, or the greater.
+    pub(super) fn extreme(&mut self, a: Value, b: Value, signed: bool, is_max: bool) -> Value {
+        if self.graph.as_ramp(a).is_some() && self.graph.as_ramp(b).is_some() {
+            let less = self.less(a, b, signed);
+            return if is_max {
+                self.graph.select(less, b, a)
+            } else {
+                self.graph.select(less, a, b)
+            };
+        }
+        self.graph.apply(
+            if is_max {
+                Op::Max { signed }
+            } else {
+                Op::Min { signed }
+            },
+            &[a, b],
+        )
+    }
+
+    /// The sum or the difference, and the carry or the borrow.
+    fn carrying(&mut self, [a, b]: [Value; 2], subtracts: bool) -> (Value, Value) {
+        if subtracts {
+            return (self.graph.sub(a, b), self.graph.less(a, b, false));
+        }
+        let sum = self.graph.add(a, b);
+        let is_zero = self.graph.as_constant(a) == Some(0);
+        (
+            sum,
+            self.graph.less(sum, if is_zero { b } else { a }, false),
+        )
+    }
+
+    /// `a + b + carry`, or `a - b - carry`, and the carry out. Where the carry in is that of the low
+    /// halves, this is recognised as one operation on quadwords.
+    pub(super) fn with_carry(
+        &mut self,
+        [a, b]: [Value; 2],
+        carry: Value,
+        subtracts: bool,
+    ) -> (Value, Value) {
+        if let Some(&low) = self
+            .carries
+            .get(&carry)
+            .filter(|low| low.subtracts == subtracts)
+        {
+            let [x, y] = low.operands;
+            let swaps = !subtracts
+                && self.affinity(x, b) + self.affinity(y, a)
+                    > self.affinity(x, a) + self.affinity(y, b);
+            let (a, b) = if swaps { (b, a) } else { (a, b) };
+            let operands = [self.join(x, a), self.join(y, b)];
+            let (whole, carry) = self.carrying(operands, subtracts);
+            self.graph.note_low_half(whole, low.result);
+            return (self.graph.high(whole), carry);
+        }
+        let operands = [self.settle(a), self.settle(b)];
+        let (result, carry_out) = self.carrying(operands, subtracts);
+        if self.graph.as_constant(carry) == Some(0) {
+            if !self.graph[carry_out].is_constant() {
+                self.carries.insert(
+                    carry_out,
+                    Carry {
+                        operands,
+                        result,
+                        subtracts,
+                    },
+                );
+            }
+            return (result, carry_out);
+        }
+        let one = self.graph.with(Graph::and, carry, 1);
+        let (result, late_carry) = self.carrying([result, one], subtracts);
+        (result, self.graph.or(carry_out, late_carry))
+    }
+
+    /// How well two dwords go together as the halves of a quadword.
+    fn affinity(&mut self, low: Value, high: Value) -> u32 {
+        let whole = self.graph.join(low, high);
+        let is_regular = self.graph[high].is_uniform() && self.graph.as_ramp(low).is_some();
+        match self.graph[whole].op {
+            Op::Join => is_regular.into(),
+            Op::Extend { signed: false } => 1,
+            _ => 2,
+        }
+    }
+
+    /// `width` bits from bit `offset`, extended.
+    pub(super) fn extract(&mut self, a: Value, offset: Value, width: u64, signed: bool) -> Value {
+        let (shifted, bits) = (
+            self.shift_right(a, offset, signed),
+            self.graph[a].size.bits(),
+        );
+        match width {
+            0 => self.graph.like(a, 0),
+            _ if width >= bits => shifted,
+            _ if signed => {
+                let raised = self.graph.shift_left_by(shifted, bits - width);
+                self.graph.shift_right_by(raised, bits - width, true)
+            }
+            _ => {
+                let mask = self.graph.like(a, (1 << width) - 1);
+                self.bitwise(Graph::and, shifted, mask)
+            }
+        }
+    }
+
+    /// Extends the low `width` bits.
+    pub(super) fn narrow(&mut self, a: Value, width: u64, signed: bool) -> Value {
+        let zero = self.graph.constant(Size::Dword, 0);
+        self.extract(a, zero, width, signed)
+    }
+
+    /// As a dword.
+    pub(super) fn count_ones(&mut self, mut a: Value) -> Value {
+        let graph = &mut self.graph;
+        for (width, fields) in [(1, u64::MAX / 3), (2, u64::MAX / 5), (4, u64::MAX / 17)] {
+            let shifted = graph.shift_right_by(a, width, false);
+            let [even, odd] = [a, shifted].map(|bits| graph.with(Graph::and, bits, fields));
+            a = graph.add(even, odd);
+        }
+        let totals = graph.with(Graph::mul, a, u64::MAX / 255);
+        let count = graph.shift_right_by(totals, graph[a].size.bits() - 8, false);
+        graph.resize(count, Size::Dword, false)
+    }
+
+    /// `count`, or -1 if `a` is zero.
+    fn unless_zero(&mut self, a: Value, count: Value) -> Value {
+        let is_zero = self.graph.with(Graph::equal, a, 0);
+        let is_zero = self.graph.resize(is_zero, Size::Dword, true);
+        self.graph.or(count, is_zero)
+    }
+
+    pub(super) fn count_trailing(&mut self, a: Value) -> Value {
+        let (below, clear) = (self.graph.with(Graph::sub, a, 1), self.graph.not(a));
+        let trailing = self.graph.and(below, clear);
+        let count = self.count_ones(trailing);
+        self.unless_zero(a, count)
+    }
+
+    /// How many leading bits are zero or, if `signed`, equal to the sign. -1 if all are.
+    pub(super) fn count_leading(&mut self, mut a: Value, signed: bool) -> Value {
+        let bits = self.graph[a].size.bits();
+        if signed {
+            let sign = self.graph.shift_right_by(a, bits - 1, true);
+            a = self.graph.xor(a, sign);
+        }
+        let smeared = (0..bits.ilog2()).fold(a, |smeared, step| {
+            let shifted = self.graph.shift_right_by(smeared, 1 << step, false);
+            self.graph.or(smeared, shifted)
+        });
+        let leading = self.graph.not(smeared);
+        let count = self.count_ones(leading);
+        self.unless_zero(a, count)
+    }
+}

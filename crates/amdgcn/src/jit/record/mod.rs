@@ -1,0 +1,206 @@
+//! Turns the instructions ahead of a wave into a [`Unit`], without running them.
+//!
+//! Wherever it pays to assume something, such as the way a branch goes or that an index does not
+//! wrap, the recorder assumes what is true of this wave, and adds a guard.
+
+mod control;
+mod cross_lane;
+mod float;
+mod guards;
+mod integer;
+mod memory;
+mod outputs;
+mod ramps;
+mod registers;
+mod scalar;
+mod vector;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use guards::Attempt;
+use registers::Registers;
+
+use super::context::Context;
+use super::graph::{Graph, Value};
+use super::liveness::{Live, Liveness};
+use super::unit::{Ending, Guard, Store, Unit};
+use crate::access::{Shortcut, Space, Spaces};
+use crate::program::Translation;
+use crate::step::{Step, Translated};
+use crate::wave::Wave;
+
+const MAX_INSTRUCTIONS: u32 = 256;
+const MAX_NODES: usize = 2000;
+/// Leaves room for those of the last instruction.
+const MAX_ACCESSES: usize = Shortcut::AT_ONCE / 4;
+
+/// What the compiler has learnt of a program.
+#[derive(Default)]
+pub struct Knowledge {
+    pub liveness: Liveness,
+    /// The addresses at which units start.
+    pub starts: FxHashSet<u64>,
+    /// The addresses at which control has gone more than one way.
+    pub forks: FxHashSet<u64>,
+    /// How many accesses have been given a shortcut.
+    accesses: usize,
+}
+
+/// Why an instruction cannot be part of this unit.
+enum Refusal {
+    /// Only the interpreter can run it.
+    Interpret,
+    /// It can be the first of another unit.
+    Split,
+}
+
+type Lowered<T = ()> = Result<T, Refusal>;
+
+pub struct Recorder<'a> {
+    code: Translation<'a>,
+    knowledge: &'a mut Knowledge,
+    wave: &'a Wave,
+    spaces: &'a mut Spaces,
+    context: &'a Context,
+    attempt: Attempt,
+    graph: Graph,
+    registers: Registers,
+    guards: Vec<Guard>,
+    /// The scalars that guards have made constant.
+    known: FxHashMap<Value, Value>,
+    stores: Vec<Store>,
+    /// The spaces that those write to.
+    written: Vec<Space>,
+    /// The carries of dword sums and differences, and what they came from.
+    carries: FxHashMap<Value, integer::Carry>,
+    synchronizes: bool,
+    first_access: usize,
+    /// The instructions so far.
+    visited: FxHashSet<u64>,
+    pc: u64,
+    /// What is live after the current instruction, unless it jumps.
+    live: Live,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(
+        code: Translation<'a>,
+        knowledge: &'a mut Knowledge,
+        (wave, context): (&'a Wave, &'a Context),
+        spaces: &'a mut Spaces,
+        attempt: Attempt,
+    ) -> Self {
+        Self {
+            code,
+            first_access: knowledge.accesses,
+            knowledge,
+            wave,
+            spaces,
+            context,
+            attempt,
+            graph: Graph::new(wave.size()),
+            registers: Registers::default(),
+            guards: Vec::new(),
+            known: FxHashMap::default(),
+            stores: Vec::new(),
+            written: Vec::new(),
+            carries: FxHashMap::default(),
+            synchronizes: false,
+            visited: FxHashSet::default(),
+            pc: 0,
+            live: Live::default(),
+        }
+    }
+
+    /// The unit that starts at `pc`, where there is an instruction.
+    pub fn record(mut self, pc: u64) -> Unit {
+        let ending = self.follow(pc);
+        let outputs = self.outputs(ending);
+        self.into_unit(outputs, ending)
+    }
+
+    /// A unit that only converts the registers to a context that claims less.
+    pub fn adapt(mut self, pc: u64, wanted: &Context) -> Unit {
+        let outputs = self.outputs_in(wanted, pc);
+        self.into_unit(outputs, Ending::Go(pc))
+    }
+
+    fn into_unit(self, outputs: super::unit::Outputs, ending: Ending) -> Unit {
+        Unit {
+            graph: self.graph,
+            guards: self.guards,
+            stores: self.stores,
+            outputs,
+            ending,
+            length: self.visited.len() as u32,
+        }
+    }
+
+    fn follow(&mut self, mut pc: u64) -> Ending {
+        loop {
+            let instruction = self.code.instruction(pc);
+            let Some(instruction) =
+                instruction.filter(|_| self.visited.is_empty() || !self.ends_at(pc))
+            else {
+                return Ending::Go(pc);
+            };
+            let before = (self.registers.clone(), self.stores.len());
+            let outcome = self.instruction(instruction);
+            if outcome.is_ok() {
+                self.visited.insert(pc);
+            } else {
+                self.registers = before.0;
+                self.stores.truncate(before.1);
+            }
+            match outcome {
+                Ok(Ending::Go(next)) => pc = next,
+                Ok(ending) => return ending,
+                Err(Refusal::Split) if !self.visited.is_empty() => return Ending::Go(pc),
+                Err(_) => return Ending::Interpret(pc),
+            }
+        }
+    }
+
+    /// Whether the unit should end before the instruction at `pc`.
+    fn ends_at(&self, pc: u64) -> bool {
+        self.visited.contains(&pc)
+            || self.knowledge.starts.contains(&pc)
+            || self.visited.len() as u32 >= MAX_INSTRUCTIONS
+            || self.graph.len() >= MAX_NODES
+            || self.knowledge.accesses - self.first_access >= MAX_ACCESSES
+    }
+
+    fn live_at(&mut self, pc: u64) -> Live {
+        self.knowledge.liveness.at(self.code, pc)
+    }
+
+    fn instruction(&mut self, instruction: &Translated) -> Lowered<Ending> {
+        let &Translated { pc, next, .. } = instruction;
+        self.pc = pc;
+        if !matches!(
+            instruction.steps.last(),
+            Some(Step::Branch { .. } | Step::Jump { .. } | Step::Stop(_))
+        ) {
+            self.live = self.live_at(next);
+        }
+        for step in &instruction.steps {
+            match *step {
+                Step::Vector(ref computation) => self.vector(computation)?,
+                Step::Scalar(ref computation) => self.scalar(computation)?,
+                Step::Transfer(ref transfer) => self.transfer(transfer)?,
+                Step::ScalarLoad(ref load) => self.scalar_load(load)?,
+                Step::BufferAddress(ref address) => self.stack_address(address)?,
+                Step::ReadLane { dst, src, lane } => self.read_lane(dst, src, lane)?,
+                Step::WriteLane { dst, src, lane } => self.write_lane(dst, src, lane)?,
+                Step::Permute(ref permutation) => self.permute(permutation)?,
+                Step::Branch { condition, target } => return self.branch(condition, target, next),
+                Step::Jump { address, link } => return self.jump(address, link, next),
+                Step::Stop(stop) => return Ok(Ending::Stop(stop, next)),
+                // Compiled code runs only while nothing is tainted, and does the rest as it accesses memory.
+                Step::Check(_) => {}
+                Step::Fence | Step::Routine(_) => return Err(Refusal::Interpret),
+            }
+        }
+        Ok(Ending::Go(next))
+    }
+}

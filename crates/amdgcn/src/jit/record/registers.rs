@@ -1,0 +1,199 @@
+//! What each register holds at the current instruction.
+
+use super::Recorder;
+use crate::jit::context::{Form, row_offset, scalar_offset, wide_lane, wide_position};
+use crate::jit::graph::{Graph, Op, Record, Sample, Size, Value};
+use crate::slot::{SLOTS, Slot};
+use crate::step::Input;
+
+#[derive(Clone)]
+pub struct Registers {
+    /// The dwords that have been written.
+    pub values: Box<[Option<Value>; SLOTS]>,
+    /// The EXEC about which all that is worth assuming has been assumed.
+    pub settled_exec: Option<Value>,
+    /// The target of a jump that ends the unit.
+    pub pc: Option<Value>,
+}
+
+impl Default for Registers {
+    fn default() -> Self {
+        Self {
+            values: Box::new([None; _]),
+            settled_exec: None,
+            pc: None,
+        }
+    }
+}
+
+impl Recorder<'_> {
+    pub(super) fn initial_scalar(&mut self, slot: Slot) -> Value {
+        let sample = self.wave.scalar(slot).into();
+        self.graph
+            .field(Record::Wave, scalar_offset(slot), Size::Dword, sample)
+    }
+
+    pub(super) fn initial_row(&mut self, slot: Slot, size: Size) -> Value {
+        let lane = |lane: usize| match size {
+            Size::Dword => self.wave.lane(slot, lane).into(),
+            Size::Quad => wide_lane(self.wave, slot, lane),
+        };
+        self.graph.leaf(Op::Row(slot), size, || {
+            Sample::Varying(Box::new(std::array::from_fn(lane)))
+        })
+    }
+
+    fn initial_vector(&mut self, slot: Slot) -> Value {
+        let before = Slot::at(slot.index() - 1);
+        let (value, lanes) = match (self.context.form(slot), self.context.form(before)) {
+            _ if slot == Slot::LANE => return self.graph.table(Size::Dword, |lane| lane as u64),
+            (Some(&Form::Ramp { stride, lanes }), _) => {
+                let first = self.initial_scalar(slot);
+                (self.graph.ramp(first, stride.into()), lanes)
+            }
+            (Some(Form::Table { values, lanes }), _) => (
+                self.graph.table(Size::Dword, |lane| values[lane].into()),
+                *lanes,
+            ),
+            (Some(Form::Wide), _) => {
+                let whole = self.initial_row(slot, Size::Quad);
+                return self.graph.low(whole);
+            }
+            (None, Some(Form::Wide)) => {
+                let whole = self.initial_row(before, Size::Quad);
+                return self.graph.high(whole);
+            }
+            (None, _) => return self.initial_row(slot, Size::Dword),
+        };
+        if lanes == self.graph.all_lanes() {
+            return value;
+        }
+        let (mask, row) = (self.graph.mask(lanes), self.initial_row(slot, Size::Dword));
+        self.graph.merge(mask, value, row)
+    }
+
+    /// All the lanes of a register of either kind.
+    pub(super) fn whole(&mut self, slot: Slot) -> Value {
+        match self.registers.values[slot.index()] {
+            _ if !slot.is_vector() => self.read_scalar(slot),
+            Some(value) => value,
+            None => self.initial_vector(slot),
+        }
+    }
+
+    pub(super) fn read_scalar(&mut self, slot: Slot) -> Value {
+        let value = match self.registers.values[slot.index()] {
+            Some(value) => value,
+            None if (Slot::ZERO..Slot::DISCARD).contains(&slot) || slot == Slot::SCC.plus(1) => {
+                self.graph.constant(Size::Dword, 0)
+            }
+            None => self.initial_scalar(slot),
+        };
+        self.known.get(&value).copied().unwrap_or(value)
+    }
+
+    pub(super) fn scalar_input(&mut self, input: Input, size: Size) -> Value {
+        let mut value = self.read_scalar(input.slot);
+        if size == Size::Quad {
+            let high = self.read_scalar(input.slot.plus(1));
+            value = self.graph.join(value, high);
+        }
+        self.graph.with(Graph::xor, value, input.constant)
+    }
+
+    pub(super) fn write_scalar(&mut self, slot: Slot, value: Value) {
+        for (slot, dword) in slot.run(2).zip(self.dwords(value)) {
+            self.registers.values[slot.index()] = Some(dword);
+        }
+    }
+
+    fn dwords(&mut self, value: Value) -> Vec<Value> {
+        match self.graph[value].size {
+            Size::Dword => vec![value],
+            Size::Quad => vec![self.graph.low(value), self.graph.high(value)],
+        }
+    }
+
+    pub(super) fn read_mask(&mut self, input: Input) -> Value {
+        self.scalar_input(input, self.graph.mask_size())
+    }
+
+    pub(super) fn exec(&mut self) -> Value {
+        self.read_mask(Slot::EXEC.into())
+    }
+
+    /// The lanes that can be active.
+    pub(super) fn possible_lanes(&mut self) -> u64 {
+        let exec = self.exec();
+        self.graph[exec].possible
+    }
+
+    /// The scalar in one lane of a value.
+    pub(super) fn lane(&mut self, value: Value, lane: usize) -> Value {
+        let only = self.graph.mask(1 << lane);
+        let value = self.graph.within(value, only);
+        let node = &self.graph[value];
+        let (size, sample) = (node.size, node.sample.at(lane));
+        match node.op {
+            Op::Row(slot) => {
+                let (row, dword) = if size == Size::Quad {
+                    wide_position(lane)
+                } else {
+                    (0, lane)
+                };
+                self.graph.field(
+                    Record::Wave,
+                    row_offset(slot.plus(row)) + 4 * dword,
+                    size,
+                    sample,
+                )
+            }
+            op @ (Op::Low | Op::High) if !node.is_uniform() => {
+                let whole = self.lane(node.args[0], lane);
+                if op == Op::Low {
+                    self.graph.low(whole)
+                } else {
+                    self.graph.high(whole)
+                }
+            }
+            _ => self.graph.lane(value, lane),
+        }
+    }
+
+    /// What the active lanes read from a register. With one of them, everything is a scalar.
+    pub(super) fn read(&mut self, slot: Slot) -> Value {
+        let (whole, exec) = (self.whole(slot), self.exec());
+        let value = match self.graph[exec].possible {
+            lanes if lanes.is_power_of_two() => self.lane(whole, lanes.ilog2() as usize),
+            _ => self.graph.within(whole, exec),
+        };
+        self.known.get(&value).copied().unwrap_or(value)
+    }
+
+    pub(super) fn read_sized(&mut self, slot: Slot, size: Size) -> Value {
+        let low = self.read(slot);
+        match size {
+            Size::Dword => low,
+            Size::Quad => {
+                let high = self.read(slot.plus(1));
+                self.join(low, high)
+            }
+        }
+    }
+
+    /// Writes the active lanes of one vector register or two.
+    pub(super) fn write(&mut self, slot: Slot, value: Value) {
+        let exec = self.exec();
+        for (slot, dword) in slot
+            .run(2)
+            .zip(self.dwords(value))
+            .filter(|(slot, _)| slot.is_vector())
+        {
+            let old = match self.live.in_inactive_lanes(slot) {
+                true => self.whole(slot),
+                false => self.graph.undefined(Size::Dword),
+            };
+            self.registers.values[slot.index()] = Some(self.graph.merge(exec, dword, old));
+        }
+    }
+}

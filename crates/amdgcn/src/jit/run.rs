@@ -1,0 +1,120 @@
+//! Runs a wave in compiled code, and does what its units return for.
+
+use std::sync::atomic::Ordering::Acquire;
+
+use super::link::{Action, Link, Resumption};
+use super::x86;
+use crate::group::{Failure, Fallible, Group};
+use crate::program::Translation;
+use crate::step::Stop;
+use crate::wave::Wave;
+use crate::{FaultKind, interpret};
+
+/// Moves a wave from the interpreter to compiled code.
+pub fn enter(code: Translation, wave: &mut Wave) {
+    wave.resumption = code.jit().adopt(code, wave);
+}
+
+/// Moves a wave back to the interpreter.
+///
+/// # Safety
+///
+/// The wave is in the compiled code of a program that still exists.
+pub unsafe fn leave(wave: &mut Wave) {
+    // SAFETY: the caller's promise.
+    let place = unsafe { &std::mem::take(&mut wave.resumption).link().place };
+    wave.pc = place.pc;
+    place.context.write_out(wave);
+}
+
+/// Runs the wave until it stops or has spent its `budget` of instructions. It may leave compiled
+/// code, and then yields.
+///
+/// # Safety
+///
+/// The wave is in the compiled code of `code`, and the group is set up for its dispatch.
+#[inline(always)]
+pub unsafe fn run(
+    code: Translation,
+    wave: &mut Wave,
+    group: &mut Group,
+    budget: &mut i64,
+) -> Fallible<Stop> {
+    let mut retry = None;
+    loop {
+        // SAFETY: the caller's promise.
+        let link = unsafe { wave.resumption.link() };
+        let compiled = retry.take().or_else(|| link.code());
+        let Some(unit) =
+            compiled.or_else(|| code.jit().resolve(code, link, wave, &mut group.spaces))
+        else {
+            // SAFETY: the caller's promise.
+            unsafe { leave(wave) };
+            return interpret::run(code, wave, group, budget);
+        };
+        // SAFETY: the unit was compiled for the link's place, where the wave is. It gives a link of its own.
+        let link = unsafe {
+            wave.resumption = Resumption(x86::enter(unit, wave, group, budget));
+            wave.resumption.link()
+        };
+        if wave.has_synchronized != 0 {
+            wave.has_synchronized = 0;
+            group.checker.synchronize(wave);
+        }
+        match &link.action {
+            Action::Stop(stop) => return Ok(*stop),
+            Action::None => {}
+            Action::Fill { shortcut, unit } => {
+                let is_filled = group
+                    .spaces
+                    .fill_shortcut(*shortcut, group.scratch.wanted());
+                retry = is_filled.then(|| unit.load(Acquire));
+                continue;
+            }
+            Action::Interpret { next } => {
+                *budget -= 1;
+                if let Some(stop) = step_aside(code, link, *next, wave, group)? {
+                    return Ok(stop);
+                }
+            }
+            Action::Jump => go_on_from(code, link, wave)?,
+        }
+        if *budget <= 0 {
+            return Ok(Stop::Yield);
+        }
+    }
+}
+
+/// Interprets the instruction at the link's place.
+#[inline(never)]
+fn step_aside(
+    code: Translation,
+    link: &Link,
+    next: Option<Resumption>,
+    wave: &mut Wave,
+    group: &mut Group,
+) -> Fallible<Option<Stop>> {
+    let instruction = code.instruction(link.place.pc).expect("it was recorded");
+    let stop = interpret::instruction(instruction, wave, group)?;
+    match next.filter(|_| wave.pc == instruction.next) {
+        Some(next) => wave.resumption = next,
+        None => go_on_from(code, link, wave)?,
+    }
+    if group.checker.is_tainted(wave) {
+        // SAFETY: the resumption has just been set.
+        unsafe { leave(wave) };
+        return Ok(stop.or(Some(Stop::Yield)));
+    }
+    Ok(stop)
+}
+
+/// Finds the way to the wave's `pc`, to which it has jumped from the link's place.
+#[inline(never)]
+fn go_on_from(code: Translation, link: &Link, wave: &mut Wave) -> Fallible {
+    let target = wave.pc;
+    if code.instruction(target).is_none() {
+        return Err(Failure::of_wave(FaultKind::InvalidJump { target }, wave).at(link.place.pc));
+    }
+    wave.resumption = code.jit().resumption(code, target, &link.place.context);
+    Ok(())
+}

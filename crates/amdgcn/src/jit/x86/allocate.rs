@@ -1,0 +1,305 @@
+//! Gives values registers, in one pass. When none is free, the value that is needed last gives way.
+
+use std::mem::offset_of;
+
+use iced_x86::{Code, OpKind, Register};
+use smallvec::SmallVec;
+
+use super::assemble::{Assembler, GROUP, Placed, WAVE};
+use super::instruction::*;
+use crate::group::Group;
+use crate::jit::Scratch;
+use crate::jit::graph::Record;
+
+/// The numbers of the general registers but RSP and those that [`enter`](super::enter) sets.
+const GENERAL: [u8; 12] = [0, 1, 2, 3, 6, 7, 5, 8, 9, 10, 11, 12];
+const VECTOR: [u8; 16] = [
+    16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31,
+];
+
+pub fn load_code(view: View) -> Code {
+    match view {
+        View::Xmm | View::Ymm => Code::VEX_Vmovups_ymm_ymmm256,
+        View::Quad => Code::Mov_r64_rm64,
+        _ => Code::Mov_r32_rm32,
+    }
+}
+
+fn register(number: u8, view: View) -> Register {
+    let first = match view {
+        // After AL to BL come AH to BH.
+        View::Byte if number >= 4 => Register::AH,
+        View::Byte => Register::AL,
+        View::Word => Register::AX,
+        View::Dword => Register::EAX,
+        View::Quad => Register::RAX,
+        View::Xmm => Register::XMM0,
+        View::Ymm => Register::YMM0,
+    };
+    first + u32::from(number % 16)
+}
+
+struct State {
+    /// As it is loaded from its home.
+    view: View,
+    home: Option<Home>,
+    is_spilled: bool,
+    register: Option<u8>,
+    /// The positions of the instructions that are yet to read it, the last first.
+    uses: SmallVec<[u32; 4]>,
+}
+
+pub struct Allocator<'a> {
+    assembler: &'a mut Assembler,
+    values: Vec<State>,
+    holders: [Option<Id>; 32],
+    /// A bit for each register that the current instruction uses.
+    locked: u32,
+    free_slots: Vec<Address>,
+    scratch: usize,
+}
+
+impl<'a> Allocator<'a> {
+    /// Assembles a listing. Returns the bytes of scratch space that it needs.
+    pub fn run(listing: &Listing, assembler: &'a mut Assembler) -> usize {
+        let state = |&Definition { view, home }| State {
+            view,
+            home,
+            is_spilled: false,
+            register: None,
+            uses: SmallVec::new(),
+        };
+        let mut values: Vec<_> = listing.definitions.iter().map(state).collect();
+        for (position, instruction) in listing.instructions.iter().enumerate().rev() {
+            instruction
+                .uses()
+                .for_each(|id| values[id.index()].uses.push(position as u32));
+        }
+        let mut allocator = Self {
+            assembler,
+            values,
+            holders: [None; _],
+            locked: 0,
+            free_slots: Vec::new(),
+            scratch: listing.scratch,
+        };
+        listing
+            .instructions
+            .iter()
+            .for_each(|instruction| allocator.instruction(instruction));
+        allocator.scratch
+    }
+
+    fn instruction(&mut self, instruction: &Instruction) {
+        let held = instruction
+            .uses()
+            .filter_map(|id| self.values[id.index()].register);
+        self.locked = held.fold(0, |locked, number| locked | 1 << number);
+        let mut operands: SmallVec<[_; 4]> = instruction
+            .operands
+            .iter()
+            .map(|&operand| self.place(operand))
+            .collect();
+        let tied = match instruction.operands[0] {
+            Operand::Tied(id, _) => Some(self.overwritable(id, instruction)),
+            _ => None,
+        };
+        for id in instruction.uses() {
+            self.values[id.index()].uses.pop();
+        }
+        // Slots are freed last, so that making room for the result cannot overwrite an operand.
+        let dead: SmallVec<[_; 4]> = instruction
+            .uses()
+            .filter(|id| self.values[id.index()].uses.is_empty())
+            .collect();
+        dead.iter().for_each(|&id| self.vacate(id));
+        if let (Some(id), Operand::Result(view) | Operand::Tied(_, view)) =
+            (instruction.result, instruction.operands[0])
+        {
+            let number = tied.unwrap_or_else(|| self.free_register(view));
+            (
+                self.holders[usize::from(number)],
+                self.values[id.index()].register,
+            ) = (Some(id), Some(number));
+            operands[0] = Placed::Register(register(number, view));
+        }
+        self.assembler.instruction(instruction.code, &operands);
+        for id in dead {
+            let value = &mut self.values[id.index()];
+            if let (true, Some(Home::Memory(slot))) =
+                (std::mem::take(&mut value.is_spilled), value.home)
+            {
+                self.free_slots.push(slot);
+            }
+        }
+    }
+
+    fn place(&mut self, operand: Operand) -> Placed {
+        match operand {
+            Operand::Result(_) | Operand::Tied(..) => Placed::Register(Register::None),
+            Operand::Register(id, view) => Placed::Register(register(self.in_register(id), view)),
+            Operand::RegisterOrMemory(id, view) => match self.values[id.index()] {
+                State {
+                    register: None,
+                    home: Some(Home::Memory(address)),
+                    ..
+                } => self.memory(address),
+                _ => self.place(Operand::Register(id, view)),
+            },
+            Operand::InMemory(id) => match self.values[id.index()].home {
+                Some(Home::Memory(address)) => self.memory(address),
+                _ => unreachable!("the value was given a home in memory"),
+            },
+            Operand::Memory(address) => self.memory(address),
+            Operand::Immediate(kind, bits) => Placed::Immediate(kind, bits),
+            Operand::Exit(guard) => Placed::Target(self.assembler.guard_exits[guard]),
+        }
+    }
+
+    fn memory(
+        &mut self,
+        Address {
+            base,
+            index,
+            offset,
+        }: Address,
+    ) -> Placed {
+        let base = match base {
+            Base::Record(Record::Wave) => WAVE,
+            Base::Record(Record::Group) => GROUP,
+            Base::Pool => Register::RIP,
+            Base::Value(id) => register(self.in_register(id), View::Quad),
+        };
+        let index = index.map(|(id, scale)| (register(self.in_register(id), View::Quad), scale));
+        Placed::Memory {
+            base,
+            index,
+            offset,
+        }
+    }
+
+    fn in_register(&mut self, id: Id) -> u8 {
+        self.values[id.index()].register.unwrap_or_else(|| {
+            let number = self.copy(id);
+            (
+                self.holders[usize::from(number)],
+                self.values[id.index()].register,
+            ) = (Some(id), Some(number));
+            number
+        })
+    }
+
+    /// A register with the value, which the instruction may overwrite.
+    fn overwritable(&mut self, id: Id, instruction: &Instruction) -> u8 {
+        let value = &self.values[id.index()];
+        let is_last_use = value.uses.len() == instruction.uses().filter(|&used| used == id).count();
+        value
+            .register
+            .filter(|_| is_last_use)
+            .unwrap_or_else(|| self.copy(id))
+    }
+
+    /// Puts a value in a free register, which is locked. The flags are not changed.
+    fn copy(&mut self, id: Id) -> u8 {
+        let State {
+            view,
+            home,
+            register: held,
+            ..
+        } = self.values[id.index()];
+        let number = self.free_register(view);
+        let whole = if view.is_vector() {
+            View::Ymm
+        } else {
+            View::Quad
+        };
+        let (code, view, source) = match (held, home) {
+            (Some(held), _) => (
+                load_code(whole),
+                whole,
+                Placed::Register(register(held, whole)),
+            ),
+            (None, Some(Home::Memory(address))) => (load_code(view), view, self.memory(address)),
+            (None, Some(Home::Immediate(bits))) if bits >> 32 == 0 => (
+                Code::Mov_r32_imm32,
+                View::Dword,
+                Placed::Immediate(OpKind::Immediate32, bits as i64),
+            ),
+            (None, Some(Home::Immediate(bits))) if i32::try_from(bits as i64).is_ok() => (
+                Code::Mov_rm64_imm32,
+                whole,
+                Placed::Immediate(OpKind::Immediate32to64, bits as i64),
+            ),
+            (None, Some(Home::Immediate(bits))) => (
+                Code::Mov_r64_imm64,
+                whole,
+                Placed::Immediate(OpKind::Immediate64, bits as i64),
+            ),
+            (None, None) => unreachable!("a value is set before it is read"),
+        };
+        self.assembler
+            .instruction(code, &[Placed::Register(register(number, view)), source]);
+        number
+    }
+
+    fn vacate(&mut self, id: Id) {
+        if let Some(number) = self.values[id.index()].register.take() {
+            self.holders[usize::from(number)] = None;
+            self.locked &= !(1 << number);
+        }
+    }
+
+    /// Makes a register free, and locks it.
+    fn free_register(&mut self, view: View) -> u8 {
+        let class = if view.is_vector() {
+            &VECTOR[..]
+        } else {
+            &GENERAL[..]
+        };
+        let next_use = |&number: &u8| match self.holders[usize::from(number)] {
+            None => u32::MAX,
+            Some(id) => self.values[id.index()]
+                .uses
+                .last()
+                .copied()
+                .unwrap_or(u32::MAX),
+        };
+        let unlocked = || {
+            class
+                .iter()
+                .copied()
+                .filter(|number| self.locked >> number & 1 == 0)
+        };
+        let empty = unlocked().find(|&number| self.holders[usize::from(number)].is_none());
+        let number = empty
+            .or_else(|| unlocked().max_by_key(next_use))
+            .expect("no instruction locks every register");
+        if let Some(id) = self.holders[usize::from(number)] {
+            self.spill(id, number);
+            self.vacate(id);
+        }
+        self.locked |= 1 << number;
+        number
+    }
+
+    fn spill(&mut self, id: Id, number: u8) {
+        if self.values[id.index()].home.is_some() {
+            return;
+        }
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.scratch += VECTOR_BYTES;
+            Address::within(
+                Record::Group,
+                offset_of!(Group, scratch) + Scratch::FREE + self.scratch - VECTOR_BYTES,
+            )
+        });
+        let value = &mut self.values[id.index()];
+        let (code, view) = match value.view.is_vector() {
+            true => (Code::VEX_Vmovups_ymmm256_ymm, View::Ymm),
+            false => (Code::Mov_rm64_r64, View::Quad),
+        };
+        (value.view, value.home, value.is_spilled) = (view, Some(Home::Memory(slot)), true);
+        let operands = [self.memory(slot), Placed::Register(register(number, view))];
+        self.assembler.instruction(code, &operands);
+    }
+}

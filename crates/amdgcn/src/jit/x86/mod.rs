@@ -1,0 +1,28 @@
+//! Compiles a [`Unit`] to x86-64 code with AVX2.
+//!
+//! The code has no loops. Each vector operation is repeated for every *chunk* of eight lanes, and
+//! the work is ordered chunk by chunk, so that intermediate values stay in registers.
+
+mod allocate;
+mod assemble;
+mod enter;
+mod instruction;
+mod memory;
+mod permute;
+mod scalar;
+mod schedule;
+mod select;
+mod vector;
+
+pub use assemble::{Exit, Exits, Machine};
+pub use enter::{enter, is_supported, return_at_once};
+
+use super::unit::Unit;
+
+/// `None` if the unit needs too much scratch space, or the system grants no executable memory.
+pub fn compile(unit: &Unit, exits: &Exits) -> Option<Machine> {
+    let mut listing = select::select(unit);
+    schedule::remove_unused(&mut listing);
+    schedule::delay_outputs(&mut listing);
+    assemble::assemble(&listing, exits, unit.length)
+}

@@ -1,0 +1,462 @@
+//! Chunks of values, in AVX2 registers.
+
+use iced_x86::Code::{self, *};
+
+use super::instruction::Operand::*;
+use super::instruction::View::{Xmm, Ymm};
+use super::instruction::*;
+use super::scalar::byte;
+use super::select::{Parts, Selector, chunk_lanes};
+use crate::jit::context::wide_position;
+use crate::jit::graph::{FloatOp, Op, Size, Value};
+
+/// The immediate of `vcmpps` for each [`Predicate`](crate::isa::Predicate).
+const PREDICATES: [u8; 16] = [
+    0x0b, 0x11, 0x00, 0x12, 0x1e, 0x0c, 0x1d, 0x07, 0x03, 0x19, 0x08, 0x1a, 0x16, 0x04, 0x15, 0x0f,
+];
+/// Swaps the middle quadwords, which puts dwords in the order of the quadwords of a chunk, and back.
+const SWAP_MIDDLE: u8 = 0b11_01_10_00;
+
+/// The instruction for each size, of an operation on two vectors.
+fn plain_codes(op: Op) -> Option<[Code; 2]> {
+    Some(match op {
+        Op::Add => [VEX_Vpaddd_ymm_ymm_ymmm256, VEX_Vpaddq_ymm_ymm_ymmm256],
+        Op::Sub => [VEX_Vpsubd_ymm_ymm_ymmm256, VEX_Vpsubq_ymm_ymm_ymmm256],
+        Op::Mul => [VEX_Vpmulld_ymm_ymm_ymmm256, INVALID],
+        Op::And => [VEX_Vpand_ymm_ymm_ymmm256; 2],
+        Op::Or => [VEX_Vpor_ymm_ymm_ymmm256; 2],
+        Op::Xor => [VEX_Vpxor_ymm_ymm_ymmm256; 2],
+        Op::ShiftLeft => [VEX_Vpsllvd_ymm_ymm_ymmm256, VEX_Vpsllvq_ymm_ymm_ymmm256],
+        Op::ShiftRight { signed: false } => {
+            [VEX_Vpsrlvd_ymm_ymm_ymmm256, VEX_Vpsrlvq_ymm_ymm_ymmm256]
+        }
+        Op::ShiftRight { signed: true } => [VEX_Vpsravd_ymm_ymm_ymmm256, INVALID],
+        Op::Min { signed: false } => [VEX_Vpminud_ymm_ymm_ymmm256, INVALID],
+        Op::Min { signed: true } => [VEX_Vpminsd_ymm_ymm_ymmm256, INVALID],
+        Op::Max { signed: false } => [VEX_Vpmaxud_ymm_ymm_ymmm256, INVALID],
+        Op::Max { signed: true } => [VEX_Vpmaxsd_ymm_ymm_ymmm256, INVALID],
+        Op::Equal => [VEX_Vpcmpeqd_ymm_ymm_ymmm256, VEX_Vpcmpeqq_ymm_ymm_ymmm256],
+        Op::Float(FloatOp::Add) => [VEX_Vaddps_ymm_ymm_ymmm256, VEX_Vaddpd_ymm_ymm_ymmm256],
+        Op::Float(FloatOp::Sub) => [VEX_Vsubps_ymm_ymm_ymmm256, VEX_Vsubpd_ymm_ymm_ymmm256],
+        Op::Float(FloatOp::Mul) => [VEX_Vmulps_ymm_ymm_ymmm256, VEX_Vmulpd_ymm_ymm_ymmm256],
+        Op::Float(FloatOp::Div) => [VEX_Vdivps_ymm_ymm_ymmm256, VEX_Vdivpd_ymm_ymm_ymmm256],
+        Op::Float(FloatOp::Lesser) => [VEX_Vminps_ymm_ymm_ymmm256, VEX_Vminpd_ymm_ymm_ymmm256],
+        Op::Float(FloatOp::Greater) => [VEX_Vmaxps_ymm_ymm_ymmm256, VEX_Vmaxpd_ymm_ymm_ymmm256],
+        _ => return None,
+    })
+}
+
+impl Selector<'_> {
+    pub fn vector(&mut self, value: Value, chunk: usize) -> Parts {
+        let key = (
+            value,
+            if self.graph[value].is_uniform() {
+                0
+            } else {
+                chunk
+            },
+        );
+        self.vectors.get(&key).copied().unwrap_or_else(|| {
+            let parts = self.compute_vector(value, key.1);
+            self.vectors.insert(key, parts);
+            parts
+        })
+    }
+
+    pub fn binary(&mut self, code: Code, a: Id, b: Id) -> Id {
+        self.emit(code, Ymm, &[Register(a, Ymm), RegisterOrMemory(b, Ymm)])
+    }
+
+    pub fn binary_with(&mut self, code: Code, a: Id, b: Id, immediate: u8) -> Id {
+        self.emit(
+            code,
+            Ymm,
+            &[Register(a, Ymm), RegisterOrMemory(b, Ymm), byte(immediate)],
+        )
+    }
+
+    /// Makes each part of a value. The two of a scalar are the same.
+    fn each_part(&mut self, value: Value, mut part: impl FnMut(&mut Self, usize) -> Id) -> Parts {
+        let first = part(self, 0);
+        let has_second = self.part_count(value) == 2 && !self.graph[value].is_uniform();
+        [first, if has_second { part(self, 1) } else { first }]
+    }
+
+    /// `lane` counts from the start of the chunk.
+    pub fn constant_chunk(&mut self, size: Size, lane: impl Fn(usize) -> u64) -> Parts {
+        let mut parts = [[0; VECTOR_BYTES]; 2];
+        for index in 0..CHUNK {
+            let (part, dword) = if size == Size::Quad {
+                wide_position(index)
+            } else {
+                (0, index)
+            };
+            parts[part][4 * dword..][..size.bytes()]
+                .copy_from_slice(&lane(index).to_le_bytes()[..size.bytes()]);
+        }
+        [0, size as usize].map(|part| self.pooled(parts[part]))
+    }
+
+    /// The low or the high dwords of a chunk of quadwords.
+    pub fn half(&mut self, [a, b]: Parts, is_high: bool) -> Id {
+        self.binary_with(
+            VEX_Vshufps_ymm_ymm_ymmm256_imm8,
+            a,
+            b,
+            if is_high { 0xdd } else { 0x88 },
+        )
+    }
+
+    fn interleave(&mut self, low: Id, high: Id) -> Parts {
+        [
+            VEX_Vpunpckldq_ymm_ymm_ymmm256,
+            VEX_Vpunpckhdq_ymm_ymm_ymmm256,
+        ]
+        .map(|code| self.binary(code, low, high))
+    }
+
+    fn broadcast(&mut self, value: Value) -> Id {
+        let (size, id) = (self.graph[value].size, self.scalar(value));
+        if let Some(Home::Memory(_)) = self.listing.definitions[id.index()].home {
+            return self.emit(
+                [VEX_Vbroadcastss_ymm_m32, VEX_Vbroadcastsd_ymm_m64][size as usize],
+                Ymm,
+                &[InMemory(id)],
+            );
+        }
+        let code = [VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64][size as usize];
+        let first = self.emit(code, Xmm, &[RegisterOrMemory(id, size.into())]);
+        self.emit(
+            [VEX_Vbroadcastss_ymm_xmm, VEX_Vbroadcastsd_ymm_xmm][size as usize],
+            Ymm,
+            &[Register(first, Xmm)],
+        )
+    }
+
+    fn compute_vector(&mut self, value: Value, chunk: usize) -> Parts {
+        let node = &self.graph[value];
+        let (size, args, first_lane) = (node.size, &node.args[..], CHUNK * chunk);
+        match node.op {
+            Op::Constant(_) | Op::Table(_) => {
+                self.constant_chunk(size, |lane| node.sample.at(first_lane + lane))
+            }
+            Op::Float(op) if plain_codes(node.op).is_none() => self.float(value, op, chunk),
+            op if node.is_uniform() && !matches!(op, Op::Float(_)) => [self.broadcast(value); 2],
+            Op::Undefined => [self.undefined; 2],
+            Op::Row(slot) => self.each_part(value, |s, part| {
+                s.at_home(Ymm, Home::Memory(Self::row_address(slot, chunk, part)))
+            }),
+            Op::Ramp(stride) => {
+                let (first, code) = (
+                    self.vector(args[0], 0)[0],
+                    [VEX_Vpaddd_ymm_ymm_ymmm256, VEX_Vpaddq_ymm_ymm_ymmm256][size as usize],
+                );
+                let rises = self.constant_chunk(size, |lane| {
+                    stride.wrapping_mul((first_lane + lane) as i64) as u64
+                });
+                self.each_part(value, |s, part| s.binary(code, first, rises[part]))
+            }
+            Op::Load(load) => self.load(load, args, chunk),
+            Op::Permute => self.permute(args[0], args[1], chunk),
+            Op::Expand => self.expand(args[0], chunk),
+            Op::Select | Op::Merge(_) => self.blend(value, chunk),
+            op @ (Op::Low | Op::High) => match self.vector(args[0], chunk) {
+                parts if parts[0] == self.undefined => parts,
+                parts => [self.half(parts, op == Op::High); 2],
+            },
+            Op::Join => {
+                let [low, high] = [0, 1].map(|arg| self.vector(args[arg], chunk)[0]);
+                if low == self.undefined && high == low {
+                    [low; 2]
+                } else {
+                    self.interleave(low, high)
+                }
+            }
+            Op::Extend { signed } => {
+                let low = self.vector(args[0], chunk)[0];
+                let high = match signed {
+                    true if self.graph[args[0]].is_boolean => low,
+                    true => self.emit(
+                        VEX_Vpsrad_ymm_ymm_imm8,
+                        Ymm,
+                        &[Register(low, Ymm), byte(31)],
+                    ),
+                    false => self.pooled([0; VECTOR_BYTES]),
+                };
+                self.interleave(low, high)
+            }
+            Op::MulWide { signed } => {
+                let code = if signed {
+                    VEX_Vpmuldq_ymm_ymm_ymmm256
+                } else {
+                    VEX_Vpmuludq_ymm_ymm_ymmm256
+                };
+                let [a, b] = [0, 1].map(|arg| self.in_low_halves(args[arg], chunk));
+                self.each_part(value, |s, part| s.binary(code, a[part], b[part]))
+            }
+            Op::Less { signed } => {
+                let [a, b] = [0, 1].map(|arg| self.as_signed(args[arg], signed, chunk));
+                let code =
+                    [VEX_Vpcmpgtd_ymm_ymm_ymmm256, VEX_Vpcmpgtq_ymm_ymm_ymmm256][size as usize];
+                self.each_part(value, |s, part| s.binary(code, b[part], a[part]))
+            }
+            op => self.plain(value, op, chunk),
+        }
+    }
+
+    fn plain(&mut self, value: Value, op: Op, chunk: usize) -> Parts {
+        let node = &self.graph[value];
+        let (size, mut args) = (node.size as usize, [node.args[0], node.args[1]]);
+        let mut code = plain_codes(op).expect("every other operation has been dealt with")[size];
+        let fixed_shift = match op {
+            Op::ShiftLeft => Some([VEX_Vpslld_ymm_ymm_imm8, VEX_Vpsllq_ymm_ymm_imm8]),
+            Op::ShiftRight { signed: false } => {
+                Some([VEX_Vpsrld_ymm_ymm_imm8, VEX_Vpsrlq_ymm_ymm_imm8])
+            }
+            Op::ShiftRight { signed: true } => Some([VEX_Vpsrad_ymm_ymm_imm8, INVALID]),
+            _ => None,
+        };
+        if let (Some(codes), Some(amount)) = (fixed_shift, self.graph.as_constant(args[1])) {
+            let a = self.vector(args[0], chunk);
+            return self.each_part(value, |s, part| {
+                s.emit(
+                    codes[size],
+                    Ymm,
+                    &[Register(a[part], Ymm), byte(amount as u8)],
+                )
+            });
+        }
+        match (
+            op,
+            args.map(|arg| self.graph.as_not(arg)),
+            self.as_negated(args[1]),
+        ) {
+            (Op::And, [Some(inverted), _], _) => {
+                (code, args) = (VEX_Vpandn_ymm_ymm_ymmm256, [inverted, args[1]])
+            }
+            (Op::And, [_, Some(inverted)], _) => {
+                (code, args) = (VEX_Vpandn_ymm_ymm_ymmm256, [inverted, args[0]])
+            }
+            (Op::Float(FloatOp::Add), _, Some(negated)) => {
+                (code, args[1]) = (
+                    [VEX_Vsubps_ymm_ymm_ymmm256, VEX_Vsubpd_ymm_ymm_ymmm256][size],
+                    negated,
+                );
+            }
+            _ => {}
+        }
+        let [a, b] = args.map(|arg| self.vector(arg, chunk));
+        self.each_part(value, |s, part| s.binary(code, a[part], b[part]))
+    }
+
+    fn as_negated(&self, value: Value) -> Option<Value> {
+        let (negated, flipped) = self.graph.as_binary(Op::Xor, value)?;
+        (self.graph.as_constant(flipped) == Some(self.graph[value].size.sign())).then_some(negated)
+    }
+
+    /// Dwords, each in the low half of a quadword.
+    fn in_low_halves(&mut self, value: Value, chunk: usize) -> Parts {
+        let dwords = self.vector(value, chunk)[0];
+        if self.graph[value].is_uniform() {
+            [dwords; 2]
+        } else {
+            self.interleave(dwords, dwords)
+        }
+    }
+
+    /// Values that compare as signed ones in the order that these do.
+    fn as_signed(&mut self, value: Value, signed: bool, chunk: usize) -> Parts {
+        let node = &self.graph[value];
+        let flipped = if signed { 0 } else { node.size.sign() };
+        if node.is_constant() {
+            return self.constant_chunk(node.size, |lane| {
+                node.sample.at(CHUNK * chunk + lane) ^ flipped
+            });
+        }
+        let (parts, signs) = (
+            self.vector(value, chunk),
+            self.constant_chunk(node.size, |_| flipped)[0],
+        );
+        if signed {
+            parts
+        } else {
+            self.each_part(value, |s, part| {
+                s.binary(VEX_Vpxor_ymm_ymm_ymmm256, parts[part], signs)
+            })
+        }
+    }
+
+    fn expand(&mut self, mask: Value, chunk: usize) -> Parts {
+        let (bits, size) = (self.vector(mask, 0)[0], self.graph[mask].size);
+        let dwords = match size {
+            Size::Dword => bits,
+            Size::Quad => self.emit(
+                VEX_Vpshufd_ymm_ymmm256_imm8,
+                Ymm,
+                &[
+                    RegisterOrMemory(bits, Ymm),
+                    byte(if chunk < 4 { 0x00 } else { 0x55 }),
+                ],
+            ),
+        };
+        let own = self.constant_chunk(Size::Dword, |lane| 1 << ((CHUNK * chunk + lane) % 32))[0];
+        let masked = self.binary(VEX_Vpand_ymm_ymm_ymmm256, dwords, own);
+        [self.binary(VEX_Vpcmpeqd_ymm_ymm_ymmm256, masked, own); 2]
+    }
+
+    fn blend(&mut self, value: Value, chunk: usize) -> Parts {
+        let node = &self.graph[value];
+        let [condition, mut new, mut old] = [0, 1, 2].map(|arg| node.args[arg]);
+        let test = &self.graph[condition];
+        let known = test.is_constant().then(|| {
+            (0..CHUNK)
+                .map(|lane| (test.sample.at(CHUNK * chunk + lane) as u8 & 1) << lane)
+                .sum()
+        });
+        let possible = if let Op::Merge(mask) = node.op {
+            chunk_lanes(self.graph[mask].possible, chunk)
+        } else {
+            u8::MAX
+        };
+        if known == Some(0u8) || possible == 0 {
+            return self.vector(old, chunk);
+        }
+        if known == Some(u8::MAX) || self.graph[old].op == Op::Undefined {
+            return self.vector(new, chunk);
+        }
+        let condition = self
+            .graph
+            .as_not(condition)
+            .inspect(|_| (new, old) = (old, new))
+            .unwrap_or(condition);
+        let is_zero = [new, old].map(|arm| self.graph.as_constant(arm) == Some(0));
+        let [condition, new, old] = [condition, new, old].map(|arg| self.vector(arg, chunk));
+        self.each_part(value, |s, part| match is_zero {
+            [_, true] => s.binary(VEX_Vpand_ymm_ymm_ymmm256, condition[part], new[part]),
+            [true, _] => s.binary(VEX_Vpandn_ymm_ymm_ymmm256, condition[part], old[part]),
+            _ => {
+                let operands = [
+                    Register(old[part], Ymm),
+                    RegisterOrMemory(new[part], Ymm),
+                    Register(condition[part], Ymm),
+                ];
+                s.emit(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, Ymm, &operands)
+            }
+        })
+    }
+
+    fn float(&mut self, value: Value, op: FloatOp, chunk: usize) -> Parts {
+        let node = &self.graph[value];
+        let size = node.size as usize;
+        if op == FloatOp::Fma {
+            return self.fused(value, chunk);
+        }
+        let [a, b] = [0, node.args.len() - 1].map(|arg| self.vector(node.args[arg], chunk));
+        if op == FloatOp::Convert {
+            return self.convert(value, a);
+        }
+        self.each_part(value, |s, part| {
+            let source = RegisterOrMemory(a[part], Ymm);
+            match op {
+                FloatOp::Sqrt => s.emit(
+                    [VEX_Vsqrtps_ymm_ymmm256, VEX_Vsqrtpd_ymm_ymmm256][size],
+                    Ymm,
+                    &[source],
+                ),
+                FloatOp::FromInteger => s.emit(VEX_Vcvtdq2ps_ymm_ymmm256, Ymm, &[source]),
+                FloatOp::Round(mode) => {
+                    let code = [VEX_Vroundps_ymm_ymmm256_imm8, VEX_Vroundpd_ymm_ymmm256_imm8][size];
+                    s.emit(code, Ymm, &[source, byte(mode as u8)])
+                }
+                FloatOp::Compare(predicate) => {
+                    let code = [
+                        VEX_Vcmpps_ymm_ymm_ymmm256_imm8,
+                        VEX_Vcmppd_ymm_ymm_ymmm256_imm8,
+                    ][size];
+                    s.binary_with(code, a[part], b[part], PREDICATES[predicate as usize])
+                }
+                _ => unreachable!("{op:?} has been dealt with"),
+            }
+        })
+    }
+
+    fn fused(&mut self, value: Value, chunk: usize) -> Parts {
+        let node = &self.graph[value];
+        let mut is_negated = false;
+        let [a, b] = [0, 1].map(|arg| {
+            let negated = self.as_negated(node.args[arg]);
+            is_negated ^= negated.is_some();
+            negated.unwrap_or(node.args[arg])
+        });
+        // A scalar is needed again for the next chunk, so the result goes over something else.
+        let (a, b) = if self.graph[a].is_uniform() {
+            (b, a)
+        } else {
+            (a, b)
+        };
+        let (c, keeps_addend) = (node.args[2], self.graph[node.args[2]].is_uniform());
+        let code = match (keeps_addend, is_negated) {
+            (false, false) => [
+                VEX_Vfmadd231ps_ymm_ymm_ymmm256,
+                VEX_Vfmadd231pd_ymm_ymm_ymmm256,
+            ],
+            (false, true) => [
+                VEX_Vfnmadd231ps_ymm_ymm_ymmm256,
+                VEX_Vfnmadd231pd_ymm_ymm_ymmm256,
+            ],
+            (true, false) => [
+                VEX_Vfmadd213ps_ymm_ymm_ymmm256,
+                VEX_Vfmadd213pd_ymm_ymm_ymmm256,
+            ],
+            (true, true) => [
+                VEX_Vfnmadd213ps_ymm_ymm_ymmm256,
+                VEX_Vfnmadd213pd_ymm_ymm_ymmm256,
+            ],
+        }[node.size as usize];
+        let [a, b, c] = [a, b, c].map(|arg| self.vector(arg, chunk));
+        let [tied, middle, last] = if keeps_addend { [a, b, c] } else { [c, a, b] };
+        self.each_part(value, |s, part| {
+            s.emit(
+                code,
+                Ymm,
+                &[
+                    Tied(tied[part], Ymm),
+                    Register(middle[part], Ymm),
+                    RegisterOrMemory(last[part], Ymm),
+                ],
+            )
+        })
+    }
+
+    fn convert(&mut self, value: Value, from: Parts) -> Parts {
+        let node = &self.graph[value];
+        let swap_middle = |s: &mut Self, id: Id| match node.is_uniform() {
+            true => id,
+            false => s.emit(
+                VEX_Vpermq_ymm_ymmm256_imm8,
+                Ymm,
+                &[RegisterOrMemory(id, Ymm), byte(SWAP_MIDDLE)],
+            ),
+        };
+        if node.size == Size::Quad {
+            let ordered = swap_middle(self, from[0]);
+            return self.each_part(value, |s, part| {
+                let singles = s.half_vector((ordered, part == 1));
+                s.emit(
+                    VEX_Vcvtps2pd_ymm_xmmm128,
+                    Ymm,
+                    &[RegisterOrMemory(singles, Xmm)],
+                )
+            });
+        }
+        let singles = self.each_part(node.args[0], |s, part| {
+            s.emit(
+                VEX_Vcvtpd2ps_xmm_ymmm256,
+                Xmm,
+                &[RegisterOrMemory(from[part], Ymm)],
+            )
+        });
+        let joined = self.concatenate(singles.map(|id| (id, false)));
+        [swap_middle(self, joined); 2]
+    }
+}
