@@ -2,12 +2,12 @@
 
 use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::{AtomicI64, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustc_hash::FxHashMap;
 
 use super::context::Context;
-use super::link::{Action, Link, Place, Resumption};
+use super::link::{Action, Link, Origin, Place, Resumption};
 use super::record::{Attempt, Knowledge, Recorder};
 use super::unit::{Claim, Ending, Unit};
 use super::x86::{self, Exit, Exits, Machine};
@@ -28,13 +28,15 @@ const MAX_CODE: usize = 256 << 20;
 /// The compiled code of one translation of a program.
 #[derive(Default)]
 pub struct Jit {
-    compiler: Mutex<Compiler>,
+    /// By [`Origin`].
+    compilers: [Mutex<Compiler>; 2],
     /// By entry point.
     heat: Mutex<FxHashMap<u64, Arc<AtomicI64>>>,
 }
 
 #[derive(Default)]
 struct Compiler {
+    origin: Origin,
     knowledge: Knowledge,
     places: FxHashMap<Arc<Place>, Units>,
     /// The places with code of their own, by address.
@@ -60,14 +62,27 @@ impl Jit {
         Arc::clone(lock(&self.heat).entry(entry).or_default())
     }
 
-    /// The way to go on at `pc`, with the registers in these forms.
-    pub fn resumption(&self, code: Translation, pc: u64, context: &Context) -> Resumption {
-        lock(&self.compiler).resumption(code, pc, context)
+    fn compiler(&self, origin: Origin) -> MutexGuard<'_, Compiler> {
+        let mut compiler = lock(&self.compilers[origin as usize]);
+        compiler.origin = origin;
+        compiler
+    }
+
+    /// The way for a wave to start at a kernel's entry point, with its registers in these forms.
+    pub fn start(&self, code: Translation, entry: u64, context: &Context) -> Resumption {
+        self.compiler(Origin::Start)
+            .resumption(code, entry, context)
+    }
+
+    /// The way to go on at `pc`, after a jump from a place.
+    pub(super) fn jump(&self, code: Translation, pc: u64, from: &Place) -> Resumption {
+        self.compiler(from.origin)
+            .resumption(code, pc, &from.context)
     }
 
     /// The way for a wave that has been interpreted to go on.
     pub(super) fn adopt(&self, code: Translation, wave: &mut Wave) -> Resumption {
-        let mut compiler = lock(&self.compiler);
+        let mut compiler = self.compiler(Origin::Interpreter);
         let live = compiler.knowledge.liveness.at(code, wave.pc);
         let context = Context::recognise(wave, &live);
         compiler.resumption(code, wave.pc, &context)
@@ -82,7 +97,7 @@ impl Jit {
         wave: &Wave,
         spaces: &mut Spaces,
     ) -> Option<usize> {
-        let mut compiler = lock(&self.compiler);
+        let mut compiler = self.compiler(link.place.origin);
         link.code().or_else(|| {
             compiler
                 .resolve(code, link, wave, spaces)
@@ -99,7 +114,11 @@ impl Compiler {
 
     fn place(&mut self, code: Translation, pc: u64, context: &Context) -> Arc<Place> {
         let context = context.only(&self.knowledge.liveness.at(code, pc));
-        let entry = self.places.entry(Arc::new(Place { pc, context }));
+        let entry = self.places.entry(Arc::new(Place {
+            pc,
+            context,
+            origin: self.origin,
+        }));
         let place = Arc::clone(entry.key());
         entry.or_default();
         place
@@ -282,6 +301,7 @@ impl Compiler {
                     Arc::new(Place {
                         pc,
                         context: context.clone(),
+                        origin: self.origin,
                     }),
                     Action::Interpret { next },
                 )
@@ -290,6 +310,7 @@ impl Compiler {
                 Arc::new(Place {
                     pc: place.pc,
                     context: context.clone(),
+                    origin: self.origin,
                 }),
                 Action::Jump,
             ),

@@ -10,11 +10,21 @@ use super::x86;
 use crate::access::Shortcut;
 use crate::step::Stop;
 
+/// How a wave came to be in compiled code. Each kind has code of its own, since less is known of a
+/// wave that was interpreted first, and the others should not pay for that.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Origin {
+    #[default]
+    Start,
+    Interpreter,
+}
+
 /// An instruction, with the forms that the registers have there.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Place {
     pub pc: u64,
     pub context: Context,
+    pub origin: Origin,
 }
 
 /// What happens between leaving a unit and going on.

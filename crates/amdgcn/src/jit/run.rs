@@ -115,6 +115,6 @@ fn go_on_from(code: Translation, link: &Link, wave: &mut Wave) -> Fallible {
     if code.instruction(target).is_none() {
         return Err(Failure::of_wave(FaultKind::InvalidJump { target }, wave).at(link.place.pc));
     }
-    wave.resumption = code.jit().resumption(code, target, &link.place.context);
+    wave.resumption = code.jit().jump(code, target, &link.place);
     Ok(())
 }

@@ -137,7 +137,7 @@ impl<'a> Runner<'a> {
         );
         let entry = &mut self.entries[usize::from(!ids.0.is_empty())];
         if self.heat.is_hot() && !entry.is_compiled() {
-            *entry = self.code.jit().resumption(self.code, kernel.entry, ids);
+            *entry = self.code.jit().start(self.code, kernel.entry, ids);
         }
         for (index, wave) in self.waves[..count].iter_mut().enumerate() {
             kernel.start(wave, index * size, &placement);

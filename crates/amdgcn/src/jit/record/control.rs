@@ -11,9 +11,7 @@ use crate::step::Input;
 impl Recorder<'_> {
     /// Whether the unit may go on in the direction that a value has in the sample.
     fn may_follow(&self, deciding: Value) -> bool {
-        self.attempt.speculates()
-            && !self.graph[deciding].needs_lanes
-            && !self.knowledge.forks.contains(&self.pc)
+        self.attempt.speculates() && !self.graph[deciding].needs_lanes && !self.ends_at_fork()
     }
 
     pub(super) fn branch(
@@ -62,7 +60,7 @@ impl Recorder<'_> {
             self.fix(address, Claim::Values);
             return self.leave(&[target], Ending::Go(target));
         }
-        self.registers.pc = Some(address);
+        self.jump_target = Some(address);
         Ok(Ending::Jump)
     }
 

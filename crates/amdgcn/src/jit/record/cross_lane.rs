@@ -59,7 +59,7 @@ impl Recorder<'_> {
         let [value, lane] = [src, lane].map(|input| self.scalar_input(input, Size::Dword));
         let (first, old) = (self.graph.mask(1), self.whole(dst));
         let only = self.graph.shift_left(first, lane);
-        self.registers.values[dst.index()] = Some(self.graph.merge(only, value, old));
+        self.registers.set(dst, self.graph.merge(only, value, old));
         Ok(())
     }
 
@@ -70,7 +70,9 @@ impl Recorder<'_> {
             u64::from(permutation.chosen_bits(self.graph.lanes)),
         );
         let [source, address] = [permutation.src, permutation.address].map(|slot| self.read(slot));
-        let address = self.pin(address).unwrap_or(address);
+        let pattern = self.pin(address);
+        self.permutations += u32::from(pattern.is_some());
+        let address = pattern.unwrap_or(address);
         let graph = &mut self.graph;
         let address = graph.with(Graph::add, address, permutation.offset.into());
         let named = graph.shift_right_by(address, 2, false);

@@ -7,6 +7,8 @@ use crate::slot::Slot;
 
 /// The most scalars that are fixed in order to make a vector constant.
 const MAX_PINNED: usize = 3;
+/// The most instructions that units for different ways through a fork each have before it.
+const MAX_REPEATED: u32 = 8;
 
 /// Where a unit stands among those with one starting point. Each failure before it makes it assume
 /// less, and the last has no guards.
@@ -199,16 +201,22 @@ impl Recorder<'_> {
         Ok(self.graph.sample(value))
     }
 
+    /// Whether control has gone more than one way here, and a unit for each would repeat too much.
+    pub(super) fn ends_at_fork(&self) -> bool {
+        self.knowledge.forks.contains(&self.pc)
+            && (self.length >= MAX_REPEATED || self.attempt.failures >= 3)
+    }
+
     /// Makes EXEC constant if it is of a usual kind: the first lanes, or all of them.
     pub(super) fn settle_exec(&mut self) -> Lowered {
         let exec = self.exec();
         let (node, lanes) = (&self.graph[exec], self.graph.sample(exec));
-        if node.is_constant() || node.needs_lanes || self.registers.settled_exec == Some(exec) {
+        if node.is_constant() || node.needs_lanes || self.settled_exec == Some(exec) {
             return Ok(());
         }
         let is_full = lanes == self.graph.all_lanes();
         let is_prefix = lanes & lanes.wrapping_add(1) == 0;
-        if !self.visited.is_empty() && self.knowledge.forks.contains(&self.pc) {
+        if self.length != 0 && self.ends_at_fork() {
             return Err(Refusal::Split);
         }
         if (is_full || lanes == 0) && self.attempt.speculates()
@@ -224,7 +232,7 @@ impl Recorder<'_> {
             let upper = self.read_scalar(Slot::EXEC.plus(1));
             self.fix(upper, Claim::Values);
         }
-        self.registers.settled_exec = Some(self.exec());
+        self.settled_exec = Some(self.exec());
         Ok(())
     }
 }

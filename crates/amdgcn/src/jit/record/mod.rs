@@ -73,10 +73,17 @@ pub struct Recorder<'a> {
     written: Vec<Space>,
     /// The carries of dword sums and differences, and what they came from.
     carries: FxHashMap<Value, integer::Carry>,
+    /// The EXEC about which all that is worth assuming has been assumed.
+    settled_exec: Option<Value>,
+    /// Of a jump that ends the unit.
+    jump_target: Option<Value>,
     synchronizes: bool,
     first_access: usize,
-    /// The instructions so far.
-    visited: FxHashSet<u64>,
+    /// The instructions so far, each with the number of `permutations` before its last visit.
+    visited: FxHashMap<u64, u32>,
+    length: u32,
+    /// Those with constant patterns.
+    permutations: u32,
     pc: u64,
     /// What is live after the current instruction, unless it jumps.
     live: Live,
@@ -105,8 +112,12 @@ impl<'a> Recorder<'a> {
             stores: Vec::new(),
             written: Vec::new(),
             carries: FxHashMap::default(),
+            settled_exec: None,
+            jump_target: None,
             synchronizes: false,
-            visited: FxHashSet::default(),
+            visited: FxHashMap::default(),
+            length: 0,
+            permutations: 0,
             pc: 0,
             live: Live::default(),
         }
@@ -132,30 +143,30 @@ impl<'a> Recorder<'a> {
             stores: self.stores,
             outputs,
             ending,
-            length: self.visited.len() as u32,
+            length: self.length,
         }
     }
 
     fn follow(&mut self, mut pc: u64) -> Ending {
         loop {
             let instruction = self.code.instruction(pc);
-            let Some(instruction) =
-                instruction.filter(|_| self.visited.is_empty() || !self.ends_at(pc))
+            let Some(instruction) = instruction.filter(|_| self.length == 0 || !self.ends_at(pc))
             else {
                 return Ending::Go(pc);
             };
-            let before = (self.registers.clone(), self.stores.len());
+            let stores = self.stores.len();
             let outcome = self.instruction(instruction);
+            self.registers.end_instruction(outcome.is_ok());
             if outcome.is_ok() {
-                self.visited.insert(pc);
+                self.visited.insert(pc, self.permutations);
+                self.length += 1;
             } else {
-                self.registers = before.0;
-                self.stores.truncate(before.1);
+                self.stores.truncate(stores);
             }
             match outcome {
                 Ok(Ending::Go(next)) => pc = next,
                 Ok(ending) => return ending,
-                Err(Refusal::Split) if !self.visited.is_empty() => return Ending::Go(pc),
+                Err(Refusal::Split) if self.length != 0 => return Ending::Go(pc),
                 Err(_) => return Ending::Interpret(pc),
             }
         }
@@ -163,9 +174,10 @@ impl<'a> Recorder<'a> {
 
     /// Whether the unit should end before the instruction at `pc`.
     fn ends_at(&self, pc: u64) -> bool {
-        self.visited.contains(&pc)
+        // A loop of permutations is a reduction: it is short, and each round has its own pattern.
+        self.visited.get(&pc) == Some(&self.permutations)
             || self.knowledge.starts.contains(&pc)
-            || self.visited.len() as u32 >= MAX_INSTRUCTIONS
+            || self.length >= MAX_INSTRUCTIONS
             || self.graph.len() >= MAX_NODES
             || self.knowledge.accesses - self.first_access >= MAX_ACCESSES
     }

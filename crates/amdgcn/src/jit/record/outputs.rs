@@ -71,7 +71,9 @@ impl Recorder<'_> {
     fn scalar_outputs(&mut self, live: &Live) -> Outputs {
         let mut outputs = Outputs::default();
         for slot in live.scalars() {
-            if self.registers.values[slot.index()]
+            if self
+                .registers
+                .get(slot)
                 .is_some_and(|value| !self.is_initial(slot, value))
             {
                 let (value, initial) = (self.read_scalar(slot), self.initial_scalar(slot));
@@ -82,7 +84,7 @@ impl Recorder<'_> {
         }
         outputs
             .fields
-            .extend(self.registers.pc.map(|pc| (offset_of!(Wave, pc), pc)));
+            .extend(self.jump_target.map(|pc| (offset_of!(Wave, pc), pc)));
         if self.synchronizes {
             outputs.fields.push((
                 offset_of!(Wave, has_synchronized),
@@ -126,7 +128,7 @@ impl Recorder<'_> {
         let mut slots = live.vectors().peekable();
         while let Some(slot) = slots.next() {
             let is_plain = |slot: Slot| {
-                self.registers.values[slot.index()].is_none() && self.context.form(slot).is_none()
+                self.registers.get(slot).is_none() && self.context.form(slot).is_none()
             };
             if is_plain(slot) && self.context.form(Slot::at(slot.index() - 1)) != Some(&Form::Wide)
             {

@@ -6,22 +6,36 @@ use crate::jit::graph::{Graph, Op, Record, Sample, Size, Value};
 use crate::slot::{SLOTS, Slot};
 use crate::step::Input;
 
-#[derive(Clone)]
 pub struct Registers {
     /// The dwords that have been written.
-    pub values: Box<[Option<Value>; SLOTS]>,
-    /// The EXEC about which all that is worth assuming has been assumed.
-    pub settled_exec: Option<Value>,
-    /// The target of a jump that ends the unit.
-    pub pc: Option<Value>,
+    values: Box<[Option<Value>; SLOTS]>,
+    /// What the current instruction has overwritten.
+    replaced: Vec<(Slot, Option<Value>)>,
 }
 
 impl Default for Registers {
     fn default() -> Self {
         Self {
             values: Box::new([None; _]),
-            settled_exec: None,
-            pc: None,
+            replaced: Vec::new(),
+        }
+    }
+}
+
+impl Registers {
+    pub fn get(&self, slot: Slot) -> Option<Value> {
+        self.values[slot.index()]
+    }
+
+    pub fn set(&mut self, slot: Slot, value: Value) {
+        self.replaced
+            .push((slot, self.values[slot.index()].replace(value)));
+    }
+
+    /// Ends an instruction, and takes back its writes unless it `has_run`.
+    pub fn end_instruction(&mut self, has_run: bool) {
+        for (slot, old) in self.replaced.drain(..).rev().filter(|_| !has_run) {
+            self.values[slot.index()] = old;
         }
     }
 }
@@ -74,7 +88,7 @@ impl Recorder<'_> {
 
     /// All the lanes of a register of either kind.
     pub(super) fn whole(&mut self, slot: Slot) -> Value {
-        match self.registers.values[slot.index()] {
+        match self.registers.get(slot) {
             _ if !slot.is_vector() => self.read_scalar(slot),
             Some(value) => value,
             None => self.initial_vector(slot),
@@ -82,7 +96,7 @@ impl Recorder<'_> {
     }
 
     pub(super) fn read_scalar(&mut self, slot: Slot) -> Value {
-        let value = match self.registers.values[slot.index()] {
+        let value = match self.registers.get(slot) {
             Some(value) => value,
             None if (Slot::ZERO..Slot::DISCARD).contains(&slot) || slot == Slot::SCC.plus(1) => {
                 self.graph.constant(Size::Dword, 0)
@@ -103,7 +117,7 @@ impl Recorder<'_> {
 
     pub(super) fn write_scalar(&mut self, slot: Slot, value: Value) {
         for (slot, dword) in slot.run(2).zip(self.dwords(value)) {
-            self.registers.values[slot.index()] = Some(dword);
+            self.registers.set(slot, dword);
         }
     }
 
@@ -193,7 +207,7 @@ impl Recorder<'_> {
                 true => self.whole(slot),
                 false => self.graph.undefined(Size::Dword),
             };
-            self.registers.values[slot.index()] = Some(self.graph.merge(exec, dword, old));
+            self.registers.set(slot, self.graph.merge(exec, dword, old));
         }
     }
 }
