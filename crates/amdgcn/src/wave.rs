@@ -1,10 +1,14 @@
 //! The registers of a wave.
 
+use memmap2::MmapMut;
+
 use crate::isa::WaveSize;
 use crate::jit::Resumption;
 use crate::slot::{SLOTS, Slot};
 
 pub const MAX_LANES: usize = 64;
+/// In a work-group.
+pub const MAX_WAVES: usize = 32;
 /// With room for a wide operand's later dwords, which then need no bounds check.
 const REGISTERS: usize = SLOTS + 16;
 
@@ -24,16 +28,32 @@ pub struct Wave {
     pub scalars: [u32; REGISTERS],
     _alignment: [u64; 4],
     pub rows: [Row; REGISTERS],
+    /// Puts the same register of different waves in different sets of the cache.
+    _stagger: [u8; 512],
+}
+
+/// Room for the waves of a work-group, which takes memory only where they use it.
+pub struct Waves(MmapMut);
+
+impl Default for Waves {
+    fn default() -> Self {
+        Self(MmapMut::map_anon(MAX_WAVES * size_of::<Wave>()).expect("the host has address space"))
+    }
+}
+
+impl Waves {
+    pub fn first(&mut self, count: usize) -> &mut [Wave] {
+        // SAFETY: the memory is long enough, and aligned to a page. It started as zeros, which are
+        // values of a wave's fields, since those are all integers.
+        let all: &mut [Wave; MAX_WAVES] = unsafe { &mut *self.0.as_mut_ptr().cast() };
+        for wave in &mut all[..count] {
+            wave.rows[Slot::LANE.index()] = std::array::from_fn(|lane| lane as u32);
+        }
+        &mut all[..count]
+    }
 }
 
 impl Wave {
-    pub fn new() -> Box<Self> {
-        // SAFETY: the fields are integers and a null pointer, for all of which zero is a value.
-        let mut wave: Box<Self> = unsafe { Box::new_zeroed().assume_init() };
-        wave.rows[Slot::LANE.index()] = std::array::from_fn(|lane| lane as u32);
-        wave
-    }
-
     #[inline(always)]
     pub fn size(&self) -> usize {
         if self.all_lanes == u64::MAX { 64 } else { 32 }

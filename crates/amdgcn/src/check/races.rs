@@ -5,9 +5,8 @@
 //! just stored is no race, since compiled code often has every thread set the same flag. Nor is
 //! raising a cleared flag to 1 under its readers, which LLVM's device runtime does for tasks.
 
+use crate::wave::MAX_WAVES;
 use crate::{Access, AccessKind};
-
-const MAX_WAVES: usize = 32;
 
 /// One lane's access.
 #[derive(Clone, Copy)]

@@ -51,7 +51,7 @@ pub struct Link {
     pub action: Action,
     pub place: Arc<Place>,
     pub attempt: Attempt,
-    /// The address at which control must have gone another way, for the link to be taken.
+    /// The address of the [`Claim::Path`](super::unit::Claim) whose failure leads here.
     pub fork: Option<u64>,
 }
 

@@ -40,53 +40,91 @@ pub unsafe fn run(
     group: &mut Group,
     budget: &mut i64,
 ) -> Fallible<Stop> {
-    let mut retry = None;
-    loop {
-        // SAFETY: the caller's promise.
-        let link = unsafe { wave.resumption.link() };
-        let compiled = retry.take().or_else(|| link.code());
-        let Some(unit) =
-            compiled.or_else(|| code.jit().resolve(code, link, wave, &mut group.spaces))
-        else {
-            // SAFETY: the caller's promise.
-            unsafe { leave(wave) };
-            return interpret::run(code, wave, group, budget);
-        };
-        // SAFETY: the unit was compiled for the link's place, where the wave is. It gives a link of its own.
-        let link = unsafe {
-            wave.resumption = Resumption(x86::enter(unit, wave, group, budget));
-            wave.resumption.link()
-        };
-        if wave.has_synchronized != 0 {
-            wave.has_synchronized = 0;
-            group.checker.synchronize(wave);
+    // SAFETY: the caller's promise.
+    unsafe {
+        let link = wave
+            .resumption
+            .link()
+            .code()
+            .map(|unit| run_units(unit, wave, group, budget));
+        match link.map(|link| &link.action) {
+            Some(&Action::Stop(stop)) => Ok(stop),
+            _ => run_with_help(code, link, wave, group, budget),
         }
-        match &link.action {
-            Action::Stop(stop) => return Ok(*stop),
-            Action::None => {}
-            Action::Fill { shortcut, unit } => {
+    }
+}
+
+/// Gives the link by which the last unit left.
+///
+/// # Safety
+///
+/// As for [`run`]. The unit was compiled for the place where the wave is.
+#[inline(always)]
+unsafe fn run_units<'a>(
+    unit: usize,
+    wave: &mut Wave,
+    group: &mut Group,
+    budget: &mut i64,
+) -> &'a Link {
+    // SAFETY: the caller's promise.
+    wave.resumption = Resumption(unsafe { x86::enter(unit, wave, group, budget) });
+    if wave.has_synchronized != 0 {
+        wave.has_synchronized = 0;
+        group.checker.synchronize(wave);
+    }
+    // SAFETY: a unit leaves by a link of its own.
+    unsafe { wave.resumption.link() }
+}
+
+/// # Safety
+///
+/// As for [`run`]. The wave has just `left` by this link, if any.
+#[inline(never)]
+unsafe fn run_with_help(
+    code: Translation,
+    mut left: Option<&Link>,
+    wave: &mut Wave,
+    group: &mut Group,
+    budget: &mut i64,
+) -> Fallible<Stop> {
+    loop {
+        let mut retry = None;
+        match left.map(|link| (link, &link.action)) {
+            Some((_, Action::Stop(stop))) => return Ok(*stop),
+            Some((_, Action::Fill { shortcut, unit })) => {
                 let is_filled = group
                     .spaces
                     .fill_shortcut(*shortcut, group.scratch.wanted());
                 retry = is_filled.then(|| unit.load(Acquire));
-                continue;
             }
-            Action::Interpret { next } => {
+            Some((link, Action::Interpret { next })) => {
                 *budget -= 1;
                 if let Some(stop) = step_aside(code, link, *next, wave, group)? {
                     return Ok(stop);
                 }
             }
-            Action::Jump => go_on_from(code, link, wave)?,
+            Some((link, Action::Jump)) => go_on_from(code, link, wave)?,
+            Some((_, Action::None)) | None => {}
         }
-        if *budget <= 0 {
+        if *budget <= 0 && retry.is_none() {
             return Ok(Stop::Yield);
+        }
+        // SAFETY: the caller's promise. A link leads to a unit for its place.
+        unsafe {
+            let link = wave.resumption.link();
+            let compiled = retry.or_else(|| link.code());
+            let Some(unit) =
+                compiled.or_else(|| code.jit().resolve(code, link, wave, &mut group.spaces))
+            else {
+                leave(wave);
+                return interpret::run(code, wave, group, budget);
+            };
+            left = Some(run_units(unit, wave, group, budget));
         }
     }
 }
 
 /// Interprets the instruction at the link's place.
-#[inline(never)]
 fn step_aside(
     code: Translation,
     link: &Link,

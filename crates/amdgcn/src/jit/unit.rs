@@ -33,7 +33,7 @@ pub struct Guard {
 #[derive(Clone, Copy)]
 pub enum Claim {
     Values,
-    /// The way that control goes at this address.
+    /// What has always happened at this address, such as the way that control goes.
     Path(u64),
     /// That the shortcut's window holds this address.
     Window(Shortcut, Value),

@@ -75,7 +75,7 @@ impl<'a> Stall<'a> {
     }
 
     /// Notes a round in which waves only took turns. Returns whether they will spin for ever.
-    pub fn is_endless(&mut self, waves: &[Box<Wave>], spaces: &mut Spaces) -> bool {
+    pub fn is_endless(&mut self, waves: &[Wave], spaces: &mut Spaces) -> bool {
         self.rounds += 1;
         if self.rounds < self.next_look {
             return false;
@@ -125,7 +125,7 @@ impl Drop for Stall<'_> {
 }
 
 /// A hash of LDS, the scalar registers, and this many vector and accumulation registers.
-fn fingerprint(waves: &[Box<Wave>], vectors: usize, lds: &[u64]) -> u64 {
+fn fingerprint(waves: &[Wave], vectors: usize, lds: &[u64]) -> u64 {
     let mut hasher = FxHasher::default();
     lds.hash(&mut hasher);
     for wave in waves {

@@ -14,7 +14,7 @@ use crate::kernel::Placement;
 use crate::program::Translation;
 use crate::step::Stop;
 use crate::translate::Variant;
-use crate::wave::{Bits, Wave};
+use crate::wave::{Bits, Wave, Waves};
 use crate::{Fault, FaultKind, interpret};
 
 /// Instructions after which a wave gives way at its next jump, since not every spin sleeps.
@@ -27,7 +27,7 @@ const PATIENCE: u64 = 2 * TURN;
 /// The storage that a thread needs for a work-group, kept between dispatches.
 #[derive(Default)]
 pub struct Workspace {
-    waves: Vec<Box<Wave>>,
+    waves: Waves,
     group: Box<Group>,
 }
 
@@ -35,7 +35,7 @@ pub struct Workspace {
 pub struct Runner<'a> {
     job: &'a Arc<Job>,
     code: Translation<'a>,
-    waves: &'a mut [Box<Wave>],
+    waves: &'a mut [Wave],
     group: &'a mut Group,
     heat: Heat,
     /// Where waves start in compiled code, if their IDs are irregular and if they are ramps.
@@ -55,7 +55,7 @@ impl<'a> Runner<'a> {
         let (dispatch, wave_size) = (&job.dispatch, job.kernel.wave_size);
         let workitems: usize = dispatch.workgroup_size.map(usize::from).iter().product();
         let count = workitems.div_ceil(wave_size.lanes());
-        waves.resize_with(waves.len().max(count), Wave::new);
+
         group.spaces.attach(dispatch, count * wave_size.lanes());
         let code = dispatch.program.translation(Variant {
             wave_size,
@@ -65,7 +65,7 @@ impl<'a> Runner<'a> {
         Self {
             job,
             code,
-            waves,
+            waves: waves.first(count),
             group,
             heat: Heat::new(code, job.kernel.entry, dispatch.options.compilation),
             entries: Default::default(),
@@ -165,7 +165,7 @@ impl<'a> Runner<'a> {
     /// stall is interpreted, since compiled code does not keep all its registers.
     #[inline(always)]
     fn run_turn(&mut self, index: usize, turn: u64, is_watched: bool) -> Result<(), Fault> {
-        let (wave, group, mut budget) = (&mut *self.waves[index], &mut *self.group, turn as i64);
+        let (wave, group, mut budget) = (&mut self.waves[index], &mut *self.group, turn as i64);
         let stop = if wave.resumption.is_compiled() && !is_watched {
             // SAFETY: the wave was started by this runner, which has attached the group.
             unsafe { jit::run(self.code, wave, group, &mut budget) }
@@ -189,7 +189,7 @@ impl<'a> Runner<'a> {
         budget: &mut i64,
         is_watched: bool,
     ) -> crate::group::Fallible<Stop> {
-        let (wave, turn) = (&mut *self.waves[index], *budget);
+        let (wave, turn) = (&mut self.waves[index], *budget);
         if wave.resumption.is_compiled() {
             // SAFETY: the dispatch holds the program.
             unsafe { jit::leave(wave) };
@@ -209,7 +209,7 @@ impl<'a> Runner<'a> {
     fn deadlock(&mut self) -> Option<Fault> {
         const BARRIER_LENGTH: u64 = 4;
         let mut site = |waves: u64, behind: u64| {
-            let wave = &mut *self.waves[Bits(waves).next()?];
+            let wave = &mut self.waves[Bits(waves).next()?];
             if wave.resumption.is_compiled() {
                 // SAFETY: the dispatch holds the program.
                 unsafe { jit::leave(wave) };

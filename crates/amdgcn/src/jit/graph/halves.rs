@@ -50,9 +50,13 @@ impl Graph {
         }
     }
 
-    /// Notes that `half` is the low half of `whole`.
-    pub fn note_low_half(&mut self, whole: Value, half: Value) {
-        self.early_halves.insert(whole, half);
+    /// The high half of a quadword whose `low` one has been computed already.
+    pub fn high_beside(&mut self, whole: Value, low: Value) -> Value {
+        let high = self.high(whole);
+        if self[high].op == Op::High {
+            self.wholes.insert((low, high), Some(whole));
+        }
+        high
     }
 
     pub fn join(&mut self, low: Value, high: Value) -> Value {
@@ -70,13 +74,18 @@ impl Graph {
 
     /// The quadword of which these are the halves, if it is cheaper to compute than they are.
     pub fn rejoin(&mut self, low: Value, high: Value) -> Option<Value> {
+        if let Some(&known) = self.wholes.get(&(low, high)) {
+            return known;
+        }
+        let whole = self.find_whole(low, high);
+        self.wholes.insert((low, high), whole);
+        whole
+    }
+
+    fn find_whole(&mut self, low: Value, high: Value) -> Option<Value> {
         let (a, b) = (self[low].args.clone(), self[high].args.clone());
         match (self[low].op, self[high].op) {
-            (_, Op::High)
-                if self.early_halves.get(&b[0]) == Some(&low) || self.low(b[0]) == low =>
-            {
-                Some(b[0])
-            }
+            (_, Op::High) if self.low(b[0]) == low => Some(b[0]),
             (Op::Field(record, offset), next) if next == Op::Field(record, offset + 4) => {
                 let sample = self.sample(low) | self.sample(high) << 32;
                 Some(self.field(record, offset, Size::Quad, sample))

@@ -219,8 +219,8 @@ pub struct Graph {
     nodes: Vec<Node>,
     built: FxHashMap<(Op, Size, Arguments), Value>,
     tables: FxHashMap<Box<Lanes>, usize>,
-    /// Low halves that were computed before the quadwords of which they are part.
-    early_halves: FxHashMap<Value, Value>,
+    /// By their low and high halves.
+    wholes: FxHashMap<(Value, Value), Option<Value>>,
 }
 
 impl Index<Value> for Graph {
@@ -238,7 +238,7 @@ impl Graph {
             nodes: Vec::new(),
             built: FxHashMap::default(),
             tables: FxHashMap::default(),
-            early_halves: FxHashMap::default(),
+            wholes: FxHashMap::default(),
         }
     }
 

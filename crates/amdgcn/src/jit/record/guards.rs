@@ -155,6 +155,14 @@ impl Recorder<'_> {
         constant
     }
 
+    pub(super) fn fix_until_it_changes(&mut self, value: Value) -> Value {
+        let has_changed = self.knowledge.forks.contains(&self.pc);
+        match self.attempt.fixes_values() && !has_changed && !self.graph[value].needs_lanes {
+            true => self.fix(value, Claim::Path(self.pc)),
+            false => value,
+        }
+    }
+
     pub(super) fn learn(&mut self, scalar: Value, constant: Value) {
         self.known.insert(scalar, constant);
         if self.graph[scalar].size == Size::Quad {

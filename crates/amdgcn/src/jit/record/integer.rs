@@ -117,8 +117,7 @@ impl Recorder<'_> {
             let (a, b) = if swaps { (b, a) } else { (a, b) };
             let operands = [self.join(x, a), self.join(y, b)];
             let (whole, carry) = self.carrying(operands, subtracts);
-            self.graph.note_low_half(whole, low.result);
-            return (self.graph.high(whole), carry);
+            return (self.graph.high_beside(whole, low.result), carry);
         }
         let operands = [self.settle(a), self.settle(b)];
         let (result, carry_out) = self.carrying(operands, subtracts);

@@ -40,7 +40,7 @@ pub struct Knowledge {
     pub liveness: Liveness,
     /// The addresses at which units start.
     pub starts: FxHashSet<u64>,
-    /// The addresses at which control has gone more than one way.
+    /// The addresses at which a [`Claim::Path`](super::unit::Claim) has failed.
     pub forks: FxHashSet<u64>,
     /// How many accesses have been given a shortcut.
     accesses: usize,

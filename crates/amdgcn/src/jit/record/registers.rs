@@ -170,6 +170,14 @@ impl Recorder<'_> {
                     self.graph.high(whole)
                 }
             }
+            Op::Select if self.graph[node.args[0]].is_constant() => {
+                let is_first = self.graph[node.args[0]].sample.at(lane) != 0;
+                self.lane(node.args[if is_first { 1 } else { 2 }], lane)
+            }
+            Op::Permute if self.graph[node.args[1]].is_constant() => self.lane(
+                node.args[0],
+                self.graph[node.args[1]].sample.at(lane) as usize,
+            ),
             _ => self.graph.lane(value, lane),
         }
     }

@@ -90,6 +90,14 @@ impl Recorder<'_> {
         use VectorOp::*;
         let (op, [a, b, c, d]) = (computation.op, sources);
         let value = match computation.formula {
+            // Integer division starts like this, and a divisor is often a size that never changes.
+            Formula::Vector(Convert {
+                to: Type::F32,
+                from: Type::U32,
+            }) => {
+                let a = self.fix_until_it_changes(a);
+                self.convert(Type::F32, Type::U32, a)?
+            }
             Formula::Vector(Convert { to, from }) => self.convert(to, from, a)?,
             Formula::Vector(AddCarry) => return Ok(self.with_carry([a, b], c, false)),
             Formula::Vector(SubBorrow) => return Ok(self.with_carry([a, b], c, true)),

@@ -16,7 +16,7 @@ use crate::program::Translation;
 use crate::slot::Slot;
 use crate::step::{Step, Stop, Translated};
 use crate::translate::{Translator, Variant};
-use crate::wave::{Wave, all_lanes};
+use crate::wave::{Waves, all_lanes};
 use crate::{DeviceMemory, Dispatch, FaultKind, Options, Program, Region, interpret, jit};
 
 const SCALARS: u8 = 16;
@@ -121,7 +121,7 @@ struct State {
 }
 
 struct Bench {
-    wave: Box<Wave>,
+    waves: Waves,
     group: Box<Group>,
 }
 
@@ -177,7 +177,7 @@ fn wave_size(random: &mut Rng) -> WaveSize {
 impl Bench {
     fn new() -> Self {
         Self {
-            wave: Wave::new(),
+            waves: Waves::default(),
             group: Box::default(),
         }
     }
@@ -190,7 +190,7 @@ impl Bench {
         random: &mut Rng,
         dword: fn(&mut Rng) -> u32,
     ) {
-        let wave = &mut *self.wave;
+        let wave = &mut self.waves.first(1)[0];
         (wave.pc, wave.all_lanes, wave.resumption) = (0, all_lanes(size), Default::default());
         wave.first_workitem = (size.lanes() * random.usize(..2)) as u32;
         wave.scalars.fill(0);
@@ -245,7 +245,7 @@ impl Bench {
             dispatch_id: 0,
             options: Options::default(),
         };
-        let (wave, group, mut budget) = (&mut *self.wave, &mut *self.group, i64::MAX);
+        let (wave, group, mut budget) = (&mut self.waves.first(1)[0], &mut *self.group, i64::MAX);
         group.spaces = Default::default();
         group.spaces.attach(&dispatch, 128);
         if is_compiled {
