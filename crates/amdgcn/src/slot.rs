@@ -22,8 +22,11 @@ impl Slot {
     /// Sixteen dwords that nothing reads.
     pub const DISCARD: Self = Self(160);
     pub const SCALAR_TEMPORARIES: Self = Self(192);
+    /// These and [`DEFERRED_ROWS`](Self::DEFERRED_ROWS) hold the operands of deferred checks.
+    pub const DEFERRED_MASKS: Self = Self(176);
     pub const V0: Self = Self(256);
     pub const VECTOR_TEMPORARIES: Self = Self::vector(register::VECTOR_COUNT as u16);
+    pub const DEFERRED_ROWS: Self = Self::VECTOR_TEMPORARIES.plus(128);
     /// Each lane's number within its wave.
     pub const LANE: Self = Self(SLOTS as u16 - 1);
 

@@ -23,14 +23,14 @@ pub struct Wave {
     pub all_lanes: u64,
     /// The number, within the work-group, of the work-item in lane 0.
     pub first_workitem: u32,
-    /// Set by compiled code to tell the checks of an atomic operation.
-    pub has_synchronized: u32,
+    _alignment: [u32; 9],
     pub scalars: [u32; REGISTERS],
-    _alignment: [u64; 4],
     pub rows: [Row; REGISTERS],
     /// Puts the same register of different waves in different sets of the cache.
     _stagger: [u8; 512],
 }
+
+const _: () = assert!(std::mem::offset_of!(Wave, rows).is_multiple_of(64));
 
 /// Room for the waves of a work-group, which takes memory only where they use it.
 pub struct Waves(MmapMut);

@@ -1,13 +1,12 @@
 //! Finds the host bytes behind a flat address.
 
-use std::ptr::null_mut;
 use std::sync::Arc;
 
 use super::buffer::OUT_OF_RANGE;
 use super::sums::Sums;
 use super::{Purpose, Shortcut, Shortcuts, Space, Window};
 use crate::{
-    Access, AccessKind, DeviceMemory, Dispatch, FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, check,
+    Access, AccessKind, DeviceMemory, Dispatch, FaultKind, PRIVATE_APERTURE, SHARED_APERTURE,
 };
 
 const RECENT: usize = 32;
@@ -21,6 +20,7 @@ fn place(pc: u64) -> usize {
 pub struct Spaces {
     /// The window that an instruction used last, by a hash of its address.
     recent: [Window; RECENT],
+    peeked: Window,
     pub shortcuts: Shortcuts,
     known: Vec<Window>,
     owners: Vec<Arc<dyn Send + Sync>>,
@@ -33,14 +33,13 @@ pub struct Spaces {
     /// While they have a target, `recent` and `shortcuts` allow no access that must come after them:
     /// no read of it, and no write to global memory, which could be a release.
     sums: Sums,
-    /// The longest region for which scanning all the marks is cheap beside the dispatch.
-    scan_limit: u64,
 }
 
 impl Default for Spaces {
     fn default() -> Self {
         Self {
             recent: [Window::EMPTY; RECENT],
+            peeked: Window::EMPTY,
             known: Vec::new(),
             owners: Vec::new(),
             memory: None,
@@ -49,7 +48,7 @@ impl Default for Spaces {
             storage: Vec::new(),
             out_of_range: Box::default(),
             sums: Sums::default(),
-            scan_limit: 0,
+
             shortcuts: Shortcuts::default(),
         }
     }
@@ -76,16 +75,6 @@ impl Spaces {
         self.lds = Window::local(Space::Lds, SHARED_APERTURE, storage.cast(), lds_size);
         self.stack = Window::local(Space::Private, PRIVATE_APERTURE, stacks, stack_size);
         self.stack.workitem_stride = stride;
-        let workitems = dispatch
-            .grid_size
-            .map(u64::from)
-            .into_iter()
-            .fold(1, u64::saturating_mul);
-        self.scan_limit = if dispatch.options.check {
-            workitems.saturating_mul(64)
-        } else {
-            0
-        };
         self.memory = Some(Arc::clone(&dispatch.memory));
     }
 
@@ -93,6 +82,7 @@ impl Spaces {
     pub fn detach(&mut self) {
         self.flush_sums();
         self.forget_recent();
+        self.peeked = Window::EMPTY;
         self.known.clear();
         self.owners.clear();
         self.memory = None;
@@ -125,12 +115,13 @@ impl Spaces {
 
     /// As [`window`](Self::window), without making way for the access.
     #[inline(always)]
-    pub fn peek(&mut self, pc: u64, access: Access) -> Option<Window> {
-        let recent = Some(self.recent[place(pc)]).filter(|recent| recent.allows(access));
-        recent.or_else(|| {
-            self.find(access.address)
-                .filter(|found| found.allows(access))
-        })
+    pub fn peek(&mut self, access: Access) -> Option<&Window> {
+        if !self.peeked.allows(access) {
+            self.peeked = self
+                .find(access.address)
+                .filter(|found| found.allows(access))?;
+        }
+        Some(&self.peeked)
     }
 
     #[inline(never)]
@@ -159,17 +150,20 @@ impl Spaces {
 
     /// As [`window`](Self::window), for an addition that may be held back.
     #[inline(always)]
-    pub fn window_for_sum(&mut self, pc: u64, access: Access) -> Result<Window, Box<FaultKind>> {
-        if let Some(stand_in) = self.sums.stand_in(pc, access) {
-            return Ok(stand_in);
-        }
-        let window = *self.window(pc, access)?;
-        if window.space == Space::Global && self.sums.count(pc, access.size, &window) {
+    pub fn window_for_sum(&mut self, pc: u64, access: Access) -> Result<&Window, Box<FaultKind>> {
+        if self.sums.stand_in(pc, access).is_none() {
+            let window = *self.window(pc, access)?;
+            if window.space != Space::Global || !self.sums.count(pc, access.size, &window) {
+                return Ok(&self.recent[place(pc)]);
+            }
             // SAFETY: the window allows a write, and the sums are flushed before it is let go.
             unsafe { self.sums.gather_for(window) };
             self.forget_recent();
         }
-        Ok(window)
+        Ok(self
+            .sums
+            .stand_in(pc, access)
+            .expect("they are being gathered"))
     }
 
     pub fn flush_sums(&mut self) {
@@ -188,6 +182,7 @@ impl Spaces {
         let window = match shortcut.purpose {
             Purpose::Sum { marked, pc, size } => (self.sums)
                 .stand_in(pc, access(size, AccessKind::Atomic))
+                .copied()
                 .filter(|window| window.written.is_null() != marked),
             purpose => {
                 let writes = matches!(purpose, Purpose::Write { .. });
@@ -223,11 +218,7 @@ impl Spaces {
             return Some(*known);
         }
         let region = self.memory.as_ref()?.resolve(address)?;
-        let mut window = Window::global(&region);
-        // Nothing becomes unwritten under a kernel, so one scan can spare every later check.
-        if window.len <= self.scan_limit && check::is_wholly_written(&window) {
-            window.written = null_mut();
-        }
+        let window = Window::global(&region);
         self.owners.extend(region.owner);
         self.known.insert(after, window);
         Some(window)

@@ -27,6 +27,8 @@ pub struct Sums {
     direct: u64,
     /// The source's window, while additions are gathered for it.
     target: Option<Window>,
+    /// The same addresses, with the addends behind them.
+    stand_in: Option<Window>,
     /// What is to be added to each of the target's values. All zero while there is no target.
     addends: Vec<u64>,
 }
@@ -38,10 +40,11 @@ impl Sums {
 
     /// Where the instruction at `pc` may make this addition, if its additions are being gathered.
     #[inline(always)]
-    pub fn stand_in(&mut self, pc: u64, access: Access) -> Option<Window> {
-        let target = self.target.as_ref()?;
-        (self.source == (pc, access.size, target.start) && target.allows(access))
-            .then(|| target.moved_to(self.addends.as_mut_ptr().cast()))
+    pub fn stand_in(&self, pc: u64, access: Access) -> Option<&Window> {
+        let stand_in = self.stand_in.as_ref();
+        stand_in.filter(|window| {
+            self.source == (pc, access.size, window.start) && window.allows(access)
+        })
     }
 
     /// Notes a direct addition. Returns whether enough have been made to repay gathering the rest.
@@ -60,6 +63,7 @@ impl Sums {
         let words = self.addends.len().max(window.len.div_ceil(8) as usize);
         self.addends.resize(words, 0);
         self.target = Some(window);
+        self.stand_in = Some(window.moved_to(self.addends.as_mut_ptr().cast()));
     }
 
     /// Makes the additions. Returns whether any were being gathered.
@@ -81,7 +85,7 @@ impl Sums {
                 }
             }
         }
-        self.direct = 0;
+        (self.stand_in, self.direct) = (None, 0);
         true
     }
 }

@@ -63,7 +63,7 @@ impl Transfer {
             }
             let window = match self.direction {
                 Direction::Sum { .. } => spaces.window_for_sum(pc, access),
-                _ => spaces.window(pc, access).copied(),
+                _ => spaces.window(pc, access),
             };
             let window = window.map_err(|fault| Failure::new(*fault, lane))?;
             let host = window.host(access.address, wave.first_workitem as usize + lane);

@@ -11,6 +11,7 @@ use crate::wave::{Bits, Wave};
 use crate::{Access, AccessKind, FaultKind, SHARED_APERTURE};
 
 /// A vector memory instruction's access.
+#[derive(Clone, Copy)]
 pub struct Observed {
     pub transfer: Transfer,
     /// Whether the old contents of memory matter.
@@ -20,24 +21,33 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub(super) fn check(&self, pc: u64, wave: &Wave, group: &mut Group) -> Fallible {
+    #[inline(always)]
+    pub(super) fn begin(&self, wave: &Wave, group: &mut Group) {
         if self.transfer.at(0).kind == AccessKind::Atomic {
             group.checker.synchronize(wave);
         }
         group.checker.races.tick();
+    }
+
+    pub(super) fn check(&self, pc: u64, wave: &Wave, group: &mut Group) -> Fallible {
+        self.begin(wave, group);
         let (mut origin, mut previous) = (None, None);
         for lane in Bits(wave.exec()) {
             let access = self.transfer.at(self.transfer.pointer.address(wave, lane));
             // The instruction itself reports a bad address.
-            let Some(window) = group.spaces.peek(pc, access) else {
+            let Some(window) = group.spaces.peek(access) else {
                 return Ok(());
             };
             match window.space {
-                Space::Lds if access.kind != AccessKind::Write && previous == Some(access) => {}
-                Space::Lds => self.check_order(pc, wave, group, access, lane)?,
-                _ => self.check_marks(pc, &window, access, lane, &mut origin)?,
+                Space::Lds => self.check_order(
+                    pc,
+                    wave,
+                    group,
+                    (lane, access.address - SHARED_APERTURE),
+                    &mut previous,
+                )?,
+                _ => self.check_marks(pc, window, access, lane, &mut origin)?,
             }
-            previous = Some(access);
         }
         if let (Some(origin), Direction::Load { dst, .. }) = (origin, self.transfer.direction) {
             group.checker.taints.load(wave, dst, &Arc::from(origin));
@@ -45,17 +55,22 @@ impl Observed {
         Ok(())
     }
 
-    fn check_order(
+    /// Looks for a race with a lane's access at an offset in LDS. `previous` is the last lane's.
+    #[inline(always)]
+    pub(super) fn check_order(
         &self,
         pc: u64,
         wave: &Wave,
         group: &mut Group,
-        access: Access,
-        lane: usize,
+        (lane, offset): (usize, u64),
+        previous: &mut Option<u64>,
     ) -> Fallible {
-        let address = access.address - SHARED_APERTURE;
+        let access = self.transfer.at(offset);
+        if previous.replace(offset) == Some(offset) && access.kind != AccessKind::Write {
+            return Ok(());
+        }
         let touch = Touch {
-            access: Access { address, ..access },
+            access,
             pc,
             wave: wave.number(),
             workitem: wave.first_workitem as usize + lane,
@@ -106,14 +121,14 @@ impl Observed {
 
 pub fn check_scalar_load(load: &ScalarLoad, pc: u64, wave: &Wave, group: &mut Group) {
     let access = load.access(wave);
-    let window = group.spaces.peek(pc, access);
+    let window = group.spaces.peek(access);
     let Some(window) = window.filter(|window| !window.written.is_null()) else {
         return;
     };
     // SAFETY: the window allows the access.
-    if !all_written(unsafe { marks(&window, access.address, access.size as usize) }) {
+    if !all_written(unsafe { marks(window, access.address, access.size as usize) }) {
         let mut origin = Origin::new(pc, access.size);
-        origin.note(&window, access.address, wave.all_lanes);
+        origin.note(window, access.address, wave.all_lanes);
         group
             .checker
             .taints

@@ -22,11 +22,3 @@ pub fn all_written(marks: &[u8]) -> bool {
         _ => marks.iter().fold(1, |all, mark| all & mark) != 0,
     }
 }
-
-pub fn is_wholly_written(window: &Window) -> bool {
-    // SAFETY: a window with marks has them for all its bytes.
-    window.written.is_null()
-        || unsafe { marks(window, window.start, window.len as usize) }
-            .chunks(4096)
-            .all(all_written)
-}

@@ -3,13 +3,14 @@
 
 mod accesses;
 mod dataflow;
+mod deferred;
 mod marks;
 mod races;
 mod unwritten;
 
 pub use accesses::Observed;
 use dataflow::Dataflow;
-pub use marks::is_wholly_written;
+pub use deferred::Deferred;
 use races::Races;
 use unwritten::Taints;
 
@@ -38,7 +39,7 @@ impl Checker {
     }
 
     /// Notes an atomic operation.
-    pub fn synchronize(&mut self, wave: &Wave) {
+    fn synchronize(&mut self, wave: &Wave) {
         self.races.synchronize(wave.number());
     }
 

@@ -90,6 +90,7 @@ impl Races {
     }
 
     /// Notes an access, whose dwords are `data` if it is a store, or gives the one it races with.
+    #[inline(always)]
     pub fn record(&mut self, touch: Touch, data: impl Fn(usize) -> u32) -> Result<(), Touch> {
         let Access {
             address,

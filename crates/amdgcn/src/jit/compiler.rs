@@ -270,6 +270,13 @@ impl Compiler {
             .collect();
         let context = &unit.outputs.context;
         let mut go = |pc: u64| {
+            if !unit.checks.is_empty() {
+                let link = Link::new(
+                    self.place(code, pc, context),
+                    Action::Check(unit.checks.clone(), None),
+                );
+                return Exit::Return(self.keep(link).0);
+            }
             let link = self.resumption(code, pc, context);
             let repeats = attempt.is_first() && link == self.units(place).link;
             if repeats {
@@ -277,6 +284,10 @@ impl Compiler {
             } else {
                 Exit::Follow(link.0)
             }
+        };
+        let stopping = |stop: Stop| match unit.checks.is_empty() {
+            true => Action::Stop(stop),
+            false => Action::Check(unit.checks.clone(), Some(stop)),
         };
         let (place, action) = match unit.ending {
             Ending::Go(pc) => {
@@ -291,8 +302,8 @@ impl Compiler {
                     ends: targets.map(go).into(),
                 };
             }
-            Ending::Stop(Stop::End, _) => (Arc::clone(place), Action::Stop(Stop::End)),
-            Ending::Stop(stop, pc) => (self.place(code, pc, context), Action::Stop(stop)),
+            Ending::Stop(Stop::End, _) => (Arc::clone(place), stopping(Stop::End)),
+            Ending::Stop(stop, pc) => (self.place(code, pc, context), stopping(stop)),
             Ending::Interpret(pc) => {
                 let next = code
                     .instruction(pc)

@@ -8,6 +8,7 @@ use super::context::Context;
 use super::record::Attempt;
 use super::x86;
 use crate::access::Shortcut;
+use crate::check::Deferred;
 use crate::step::Stop;
 
 /// How a wave came to be in compiled code. Each kind has code of its own, since less is known of a
@@ -31,6 +32,8 @@ pub struct Place {
 pub enum Action {
     None,
     Stop(Stop),
+    /// Then the wave stops, if this says so.
+    Check(Arc<[Deferred]>, Option<Stop>),
     /// The interpreter runs the instruction at the link's place, which decides where to go on.
     Interpret {
         next: Option<Resumption>,

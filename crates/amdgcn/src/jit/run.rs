@@ -68,10 +68,6 @@ unsafe fn run_units<'a>(
 ) -> &'a Link {
     // SAFETY: the caller's promise.
     wave.resumption = Resumption(unsafe { x86::enter(unit, wave, group, budget) });
-    if wave.has_synchronized != 0 {
-        wave.has_synchronized = 0;
-        group.checker.synchronize(wave);
-    }
     // SAFETY: a unit leaves by a link of its own.
     unsafe { wave.resumption.link() }
 }
@@ -101,6 +97,12 @@ unsafe fn run_with_help(
                 *budget -= 1;
                 if let Some(stop) = step_aside(code, link, *next, wave, group)? {
                     return Ok(stop);
+                }
+            }
+            Some((_, Action::Check(checks, stop))) => {
+                checks.iter().try_for_each(|check| check.run(wave, group))?;
+                if let Some(stop) = stop {
+                    return Ok(*stop);
                 }
             }
             Some((link, Action::Jump)) => go_on_from(code, link, wave)?,

@@ -3,9 +3,12 @@
 //! All its guards are tested before it has any effect. So when one fails, another unit can take over
 //! from the same starting point.
 
+use std::sync::Arc;
+
 use super::context::Context;
 use super::graph::{Graph, Layout, Value};
 use crate::access::Shortcut;
+use crate::check::Deferred;
 use crate::slot::Slot;
 use crate::step::Stop;
 
@@ -15,6 +18,8 @@ pub struct Unit {
     /// In order.
     pub stores: Vec<Store>,
     pub outputs: Outputs,
+    /// To be made before the wave goes on. With any, the unit does not end in a jump or the interpreter.
+    pub checks: Arc<[Deferred]>,
     pub ending: Ending,
     /// How many instructions it stands for.
     pub length: u32,

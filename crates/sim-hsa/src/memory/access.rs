@@ -74,6 +74,9 @@ impl Span {
                 self.mark_written(size);
             } else if !self.written.is_null() {
                 self.written.copy_from(source.written, size);
+                // Never-written bytes may have come in.
+                self.slot
+                    .inspect(|slot| slot.written_prefix.store(0, Relaxed));
             }
         }
     }

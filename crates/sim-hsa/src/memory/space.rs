@@ -47,6 +47,8 @@ pub struct Slot {
     storage: usize,
     /// The host address of the map of written bytes, or 0.
     shadow: usize,
+    /// How many of the first bytes are known to have been written.
+    pub written_prefix: AtomicUsize,
     /// How much of `storage` has been marked for huge pages.
     huge_bytes: AtomicUsize,
     state: AtomicU8,
@@ -132,6 +134,32 @@ impl Slot {
         }
     }
 
+    /// As [`written`](Self::written), but null too if every byte has been, which spares a kernel
+    /// all its checks.
+    pub fn partly_written(&self) -> *mut u8 {
+        const STRIDE: usize = 256;
+        let (map, size) = (self.written(), self.size() as usize);
+        let start = self.written_prefix.load(Relaxed);
+        let mut known = start;
+        while !map.is_null() && known < size {
+            // SAFETY: the map is as long as the allocation.
+            let marks =
+                unsafe { std::slice::from_raw_parts(map.add(known), STRIDE.min(size - known)) };
+            if marks.iter().fold(1, |all, mark| all & mark) == 0 {
+                break;
+            }
+            known += marks.len();
+        }
+        _ = self
+            .written_prefix
+            .compare_exchange(start, known, Relaxed, Relaxed);
+        if known < size {
+            map
+        } else {
+            std::ptr::null_mut()
+        }
+    }
+
     /// Places an allocation of `size` bytes in the slot's own memory.
     pub fn place(&self, size: u64) {
         // Large arrays that all began at the same offset in a page would fight over cache sets.
@@ -163,6 +191,7 @@ impl Slot {
         self.size.store(size, Relaxed);
         self.host.store(host, Relaxed);
         self.user_data.store(0, Relaxed);
+        self.written_prefix.store(0, Relaxed);
         self.fences.clear();
     }
 
@@ -260,6 +289,7 @@ fn new_chunk(backing: Backing, bits: u32, shadowed: bool) -> Option<&'static [Sl
         backing,
         storage: storage + offset,
         shadow: shadow.map_or(0, |shadow| shadow + offset),
+        written_prefix: AtomicUsize::default(),
         huge_bytes: AtomicUsize::default(),
         state: AtomicU8::default(),
         start: AtomicU64::default(),

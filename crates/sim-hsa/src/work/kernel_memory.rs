@@ -58,7 +58,7 @@ impl KernelMemory {
         Some(Region {
             host: slot.host.load(Relaxed) as *mut u8,
             written: if checked {
-                slot.written()
+                slot.partly_written()
             } else {
                 std::ptr::null_mut()
             },

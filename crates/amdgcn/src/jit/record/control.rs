@@ -1,6 +1,6 @@
 //! Branches and jumps, which the unit follows for as long as they always go one way.
 
-use super::{Lowered, Recorder};
+use super::{Lowered, Recorder, Refusal};
 use crate::interpret::tested_by;
 use crate::isa::Condition;
 use crate::jit::graph::{Size, Value};
@@ -60,6 +60,9 @@ impl Recorder<'_> {
             self.fix(address, Claim::Values);
             return self.leave(&[target], Ending::Go(target));
         }
+        if !self.pending.is_empty() {
+            return Err(Refusal::Split);
+        }
         self.jump_target = Some(address);
         Ok(Ending::Jump)
     }
@@ -69,6 +72,6 @@ impl Recorder<'_> {
         let are_valid = targets
             .iter()
             .all(|&target| self.code.instruction(target).is_some());
-        are_valid.then_some(ending).ok_or(super::Refusal::Interpret)
+        are_valid.then_some(ending).ok_or(Refusal::Interpret)
     }
 }

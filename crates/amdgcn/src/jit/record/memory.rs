@@ -75,6 +75,7 @@ impl Recorder<'_> {
         let (data, intent) = match transfer.direction {
             Direction::Load { dst, signed } => {
                 let located = self.locate(address, lanes, bytes, Intent::Read)?;
+                self.defer_checks(located.space, address, Intent::Read)?;
                 for (offset, value) in self.load(located, bytes, signed)? {
                     self.write(dst.plus(offset / 4), value);
                 }
@@ -85,10 +86,10 @@ impl Recorder<'_> {
             _ => return Err(Refusal::Interpret),
         };
         let located = self.locate(address, lanes, bytes, intent)?;
+        self.defer_checks(located.space, address, intent)?;
         if intent == Intent::Sum {
             self.require_aligned(address, bytes)?;
             self.require_written(located, bytes)?;
-            self.synchronizes = self.code.variant.check;
         }
         for (offset, bytes) in pieces(bytes) {
             let data = self.read_sized(data.plus(offset / 4), Size::holding(bytes.into()));
@@ -108,6 +109,15 @@ impl Recorder<'_> {
         Ok(())
     }
 
+    fn defer_checks(&mut self, space: Space, address: Value, intent: Intent) -> Lowered {
+        match self.observed.take() {
+            Some(observed) if space == Space::Lds => return self.defer_order(&observed, address),
+            Some(_) if intent == Intent::Sum => self.defer_synchronize(),
+            _ => {}
+        }
+        Ok(())
+    }
+
     pub(super) fn scalar_load(&mut self, load: &ScalarLoad) -> Lowered {
         let (base, index) = (
             self.scalar_input(load.base.into(), Size::Quad),
@@ -119,7 +129,7 @@ impl Recorder<'_> {
         let address = graph.add(base, index);
         let address = graph.with(Graph::and, address, !3);
         let located = self.locate(address, 1, 4 * load.dwords, Intent::Read)?;
-        if located.space == Space::Private {
+        if located.space != Space::Global {
             return Err(Refusal::Interpret);
         }
         for (offset, value) in self.load(located, 4 * load.dwords, false)? {
@@ -184,8 +194,6 @@ impl Recorder<'_> {
             .ok_or(Refusal::Interpret)?;
         let marked = !window.written.is_null();
         let purpose = match (intent, window.space) {
-            // The interpreter looks for races.
-            (_, Space::Lds) if self.code.variant.check => return Err(Refusal::Interpret),
             (_, Space::Private) if window.start != PRIVATE_APERTURE => {
                 return Err(Refusal::Interpret);
             }

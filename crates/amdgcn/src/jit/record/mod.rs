@@ -3,6 +3,7 @@
 //! Wherever it pays to assume something, such as the way a branch goes or that an index does not
 //! wrap, the recorder assumes what is true of this wave, and adds a guard.
 
+mod checks;
 mod control;
 mod cross_lane;
 mod float;
@@ -25,6 +26,7 @@ use super::graph::{Graph, Value};
 use super::liveness::{Live, Liveness};
 use super::unit::{Ending, Guard, Store, Unit};
 use crate::access::{Shortcut, Space, Spaces};
+use crate::check::{Check, Observed};
 use crate::program::Translation;
 use crate::step::{Step, Translated};
 use crate::wave::Wave;
@@ -77,7 +79,9 @@ pub struct Recorder<'a> {
     settled_exec: Option<Value>,
     /// Of a jump that ends the unit.
     jump_target: Option<Value>,
-    synchronizes: bool,
+    pending: Vec<checks::Pending>,
+    /// The check of the current access.
+    observed: Option<Observed>,
     first_access: usize,
     /// The instructions so far, each with the number of `permutations` before its last visit.
     visited: FxHashMap<u64, u32>,
@@ -114,7 +118,8 @@ impl<'a> Recorder<'a> {
             carries: FxHashMap::default(),
             settled_exec: None,
             jump_target: None,
-            synchronizes: false,
+            pending: Vec::new(),
+            observed: None,
             visited: FxHashMap::default(),
             length: 0,
             permutations: 0,
@@ -141,6 +146,11 @@ impl<'a> Recorder<'a> {
             graph: self.graph,
             guards: self.guards,
             stores: self.stores,
+            checks: self
+                .pending
+                .into_iter()
+                .map(|pending| pending.check)
+                .collect(),
             outputs,
             ending,
             length: self.length,
@@ -154,7 +164,7 @@ impl<'a> Recorder<'a> {
             else {
                 return Ending::Go(pc);
             };
-            let stores = self.stores.len();
+            let (stores, pending) = (self.stores.len(), self.pending.len());
             let outcome = self.instruction(instruction);
             self.registers.end_instruction(outcome.is_ok());
             if outcome.is_ok() {
@@ -162,11 +172,14 @@ impl<'a> Recorder<'a> {
                 self.length += 1;
             } else {
                 self.stores.truncate(stores);
+                self.pending.truncate(pending);
             }
             match outcome {
                 Ok(Ending::Go(next)) => pc = next,
                 Ok(ending) => return ending,
                 Err(Refusal::Split) if self.length != 0 => return Ending::Go(pc),
+                // Checks must be made in order.
+                Err(_) if !self.pending.is_empty() => return Ending::Go(pc),
                 Err(_) => return Ending::Interpret(pc),
             }
         }
@@ -208,7 +221,8 @@ impl<'a> Recorder<'a> {
                 Step::Branch { condition, target } => return self.branch(condition, target, next),
                 Step::Jump { address, link } => return self.jump(address, link, next),
                 Step::Stop(stop) => return Ok(Ending::Stop(stop, next)),
-                // Compiled code runs only while nothing is tainted, and does the rest as it accesses memory.
+                Step::Check(Check::Transfer(observed)) => self.observed = Some(observed),
+                // Compiled code runs only while nothing is tainted, and reads the marks itself.
                 Step::Check(_) => {}
                 Step::Fence | Step::Routine(_) => return Err(Refusal::Interpret),
             }

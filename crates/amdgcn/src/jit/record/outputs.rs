@@ -85,11 +85,9 @@ impl Recorder<'_> {
         outputs
             .fields
             .extend(self.jump_target.map(|pc| (offset_of!(Wave, pc), pc)));
-        if self.synchronizes {
-            outputs.fields.push((
-                offset_of!(Wave, has_synchronized),
-                self.graph.constant(Size::Dword, 1),
-            ));
+        for pending in &self.pending {
+            outputs.fields.extend(&pending.fields);
+            outputs.rows.extend(&pending.rows);
         }
         outputs
     }
