@@ -59,4 +59,6 @@ pub enum Compilation {
 pub struct Statistics {
     /// Instructions executed, each counted once for its whole wave.
     pub wave_instructions: u64,
+    /// Those of them that did not run as compiled code.
+    pub interpreted_instructions: u64,
 }

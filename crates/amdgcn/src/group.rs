@@ -13,6 +13,8 @@ pub struct Group {
     pub spaces: Spaces,
     pub checker: Checker,
     pub scratch: Scratch,
+    /// How many instructions have been interpreted in the thread's current dispatch.
+    pub interpreted: u64,
 }
 
 /// A fault, as the step that finds it knows it.

@@ -42,6 +42,7 @@ pub fn instruction(
     group: &mut Group,
 ) -> Fallible<Option<Stop>> {
     wave.pc = current.next;
+    group.interpreted += 1;
     for part in &current.steps {
         if let Step::Stop(stop) = part {
             return Ok(Some(*stop));

@@ -38,7 +38,7 @@ pub struct Job {
 #[derive(Default)]
 struct Progress {
     threads: usize,
-    wave_instructions: u64,
+    statistics: Statistics,
     fault: Option<Fault>,
     /// Work-groups that a thread took, and gave back when it stalled.
     returned: Vec<Range<u64>>,
@@ -74,12 +74,15 @@ impl Job {
             while let Some(batch) = self.claim() {
                 runner.run_batch(batch)?;
             }
-            Ok(runner.executed)
+            Ok(runner.statistics())
         }));
         let internal = || FaultKind::InvalidDispatch("the simulator failed internally".into());
         let mut progress = lock(&self.progress);
         match result.unwrap_or_else(|_| Err(internal().into())) {
-            Ok(executed) => progress.wave_instructions += executed,
+            Ok(own) => {
+                progress.statistics.wave_instructions += own.wave_instructions;
+                progress.statistics.interpreted_instructions += own.interpreted_instructions;
+            }
             Err(fault) => {
                 progress.fault.get_or_insert(fault);
                 self.has_failed.store(true, Relaxed);
@@ -162,10 +165,7 @@ impl Job {
             .left
             .wait_while(lock(&self.progress), |progress| progress.threads > 0);
         let mut progress = progress.unwrap_or_else(PoisonError::into_inner);
-        let wave_instructions = progress.wave_instructions;
-        progress
-            .fault
-            .take()
-            .map_or(Ok(Statistics { wave_instructions }), Err)
+
+        progress.fault.take().map_or(Ok(progress.statistics), Err)
     }
 }

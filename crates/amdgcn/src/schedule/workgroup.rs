@@ -8,14 +8,14 @@ use fastrand::Rng;
 use super::heat::Heat;
 use super::job::Job;
 use super::stall::Stall;
-use crate::group::Group;
+use crate::group::{Fallible, Group};
 use crate::jit::{self, Resumption};
 use crate::kernel::Placement;
 use crate::program::Translation;
 use crate::step::Stop;
 use crate::translate::Variant;
 use crate::wave::{Bits, Wave, Waves};
-use crate::{Fault, FaultKind, interpret};
+use crate::{Fault, FaultKind, Statistics, interpret};
 
 /// Instructions after which a wave gives way at its next jump, since not every spin sleeps.
 const TURN: u64 = 4096;
@@ -46,7 +46,7 @@ pub struct Runner<'a> {
     running: u64,
     /// In the current work-group.
     interpreted: u64,
-    pub executed: u64,
+    executed: u64,
     next_poll: u64,
 }
 
@@ -57,6 +57,7 @@ impl<'a> Runner<'a> {
         let count = workitems.div_ceil(wave_size.lanes());
 
         group.spaces.attach(dispatch, count * wave_size.lanes());
+        group.interpreted = 0;
         let code = dispatch.program.translation(Variant {
             wave_size,
             check: dispatch.options.check,
@@ -74,6 +75,13 @@ impl<'a> Runner<'a> {
             interpreted: 0,
             executed: 0,
             next_poll: 0,
+        }
+    }
+
+    pub fn statistics(&self) -> Statistics {
+        Statistics {
+            wave_instructions: self.executed,
+            interpreted_instructions: self.group.interpreted,
         }
     }
 
@@ -183,12 +191,7 @@ impl<'a> Runner<'a> {
     }
 
     #[inline(never)]
-    fn interpret(
-        &mut self,
-        index: usize,
-        budget: &mut i64,
-        is_watched: bool,
-    ) -> crate::group::Fallible<Stop> {
+    fn interpret(&mut self, index: usize, budget: &mut i64, is_watched: bool) -> Fallible<Stop> {
         let (wave, turn) = (&mut self.waves[index], *budget);
         if wave.resumption.is_compiled() {
             // SAFETY: the dispatch holds the program.

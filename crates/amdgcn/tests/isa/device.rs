@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use goblin::elf::{Elf, program_header::PT_LOAD};
 use omprtl_amdgcn::{
-    Compilation, DeviceMemory, Dispatch, Executor, Fault, Options, Program, Region,
+    Compilation, DeviceMemory, Dispatch, Executor, Fault, Options, Program, Region, Statistics,
 };
 
 use crate::Machine;
@@ -176,7 +176,7 @@ impl Image {
         kernel: &str,
         launch: Launch,
         buffers: &mut [&mut [u64]],
-    ) -> Result<(), Fault> {
+    ) -> Result<Statistics, Fault> {
         let descriptor = self.symbols[&format!("{kernel}.kd")];
         let mut image = words_of(&self.bytes);
         let segment_sizes = image[descriptor as usize / 8];
@@ -222,8 +222,6 @@ impl Image {
             let _ = ended.recv_timeout(Duration::from_secs(120));
             cancel.store(true, Ordering::Relaxed);
         });
-        Executor::new(NonZeroUsize::new(2).unwrap())
-            .run(&dispatch)
-            .map(drop)
+        Executor::new(NonZeroUsize::new(2).unwrap()).run(&dispatch)
     }
 }

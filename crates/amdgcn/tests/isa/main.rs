@@ -1,6 +1,7 @@
 //! The decoder against llvm-mc, and the executor against the host's processor.
 
 mod c_kernels;
+mod compilation;
 mod device;
 mod division;
 mod encodings;

@@ -29,7 +29,7 @@ fn waiting_kernels_finish_in_any_schedule() {
                 let mut out = [0; 1 + GROUPS as usize];
                 let outcome = image.run(kernel, launch, &mut [&mut out]);
                 assert_eq!(
-                    (outcome, out[0]),
+                    (outcome.map(drop), out[0]),
                     (Ok(()), answer),
                     "{kernel}, {machine}, {seed:?}, {tier:?}"
                 );

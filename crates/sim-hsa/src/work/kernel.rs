@@ -83,7 +83,13 @@ pub fn run(
         fences::after_kernel(runtime, agent, packet, lease.0);
     }
     match outcome {
-        Ok(statistics) => stats::add(Counter::WaveInstructions, statistics.wave_instructions),
+        Ok(statistics) => {
+            stats::add(Counter::WaveInstructions, statistics.wave_instructions);
+            stats::add(
+                Counter::InterpretedInstructions,
+                statistics.interpreted_instructions,
+            );
+        }
         Err(fault) if fault.kind == FaultKind::Cancelled || queue.is_stopped() => {}
         Err(fault) => {
             return Err(Diagnosis {

@@ -56,15 +56,20 @@ fn check(name: &str) -> String {
             .arg(name)
             .arg(&program),
     );
-    reports(
-        on_simulator(&program)
-            .env("LD_LIBRARY_PATH", libraries)
-            .envs([
-                ("OMPRTL_SIM_CHECK", "1"),
-                ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
-                ("OMP_TARGET_OFFLOAD", "mandatory"),
-            ]),
-    )
+    let [interpreted, compiled] = ["never", "always"].map(|compile| {
+        reports(
+            on_simulator(&program)
+                .env("LD_LIBRARY_PATH", &libraries)
+                .envs([
+                    ("OMPRTL_SIM_CHECK", "1"),
+                    ("OMPRTL_SIM_COMPILE", compile),
+                    ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
+                    ("OMP_TARGET_OFFLOAD", "mandatory"),
+                ]),
+        )
+    });
+    assert_eq!(compiled, interpreted);
+    interpreted
 }
 
 macro_rules! faulty {

@@ -56,6 +56,7 @@ fn junk_is_named() {
         ("OMPRTL_SIM_DEVICES", "gfx1100:xnack+"),
         ("OMPRTL_SIM_DEVICES", &"gfx906,".repeat(40)),
         ("OMPRTL_SIM_MODE", "fast"),
+        ("OMPRTL_SIM_COMPILE", "yes"),
         ("OMPRTL_SIM_MEMORY", "lots"),
         ("OMPRTL_SIM_THREADS", "0"),
         ("OMPRTL_SIM_SEED", "-1"),

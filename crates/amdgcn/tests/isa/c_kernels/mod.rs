@@ -85,7 +85,7 @@ fn check_kernel(
     launch.options.schedule_seed = launch.options.check.then_some(kernel.seed);
     let mut rows = vec![0; ROWS * THREADS];
     match image.run(&kernel.name, launch, &mut [&mut words_of(input), &mut rows]) {
-        Ok(()) => first_difference(kernel, &rows, expected),
+        Ok(_) => first_difference(kernel, &rows, expected),
         Err(fault) => Some(fault.to_string()),
     }
 }
