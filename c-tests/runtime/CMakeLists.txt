@@ -140,7 +140,8 @@ offload_program(liblinked.so SOURCES library.c COMPILER clang-16
 offload_program(libopened.so SOURCES library.c OPTIONS ${opened} -DBUSY)
 offload_program(libunfit.so SOURCES library.c GPUS gfx1030 OPTIONS ${opened} -g)
 offload_program(lifetime SOURCES lifetime.c OPTIONS "${built}/liblinked.so" -Wl,--allow-shlib-undefined DEPENDS build_liblinked.so)
-scenario(lifetime reopen OPERAND "${built}/libopened.so")
+# Compiling a kernel only once it is hot would look like a leak.
+scenario(lifetime reopen OPERAND "${built}/libopened.so" ENV OMPRTL_SIM_COMPILE=always)
 scenario(lifetime reopen_beside_threads OPERAND "${built}/libopened.so")
 scenario(lifetime closed_after_use_on_another_device OPERAND "${built}/libopened.so" DEVICES gfx90a gfx90a ENV LIBOMPTARGET_INFO=4)
 scenario(lifetime unfit_library OPERAND "${built}/libunfit.so" ENV ${optional} EXPECTS "libunfit.so runs its target regions on the host")
