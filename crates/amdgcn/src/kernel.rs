@@ -9,6 +9,8 @@ use crate::translate::ROUNDING_MODES;
 use crate::wave::{Wave, all_lanes};
 
 const MAX_WORKITEMS: usize = 1024;
+/// The descriptor counts them in five bits.
+const MAX_USER_SGPRS: usize = 32;
 const MAX_LDS: u32 = 64 << 10;
 /// What hardware can give the 32 lanes of a wave32; it is half of that in wave64.
 const MAX_STACK: u32 = 256 << 10;
@@ -22,7 +24,7 @@ pub struct Kernel {
     /// At least as many as the kernel uses.
     pub vector_registers: usize,
     mode: u32,
-    user_sgprs: Vec<u32>,
+    user_sgprs: [u32; MAX_USER_SGPRS],
     /// The SGPR for each dimension's work-group ID.
     group_id_slots: [Slot; 3],
     group_info_slot: Slot,
@@ -151,7 +153,7 @@ impl Kernel {
                 .map(|d| dispatch.grid_size[d].div_ceil(dispatch.workgroup_size[d].into())),
             vector_registers: (8 * (descriptor.first_resource(0, 6) as usize + 1)).min(256),
             mode,
-            user_sgprs,
+            user_sgprs: std::array::from_fn(|index| user_sgprs.get(index).copied().unwrap_or(0)),
             group_id_slots: [7, 8, 9].map(&mut system_sgpr),
             group_info_slot: system_sgpr(10),
             scratch_offset_slot: if target.has_architected_scratch() {
@@ -187,7 +189,7 @@ impl Kernel {
         let size = self.wave_size.lanes();
         (wave.pc, wave.all_lanes, wave.first_workitem) =
             (self.entry, all_lanes(self.wave_size), first as u32);
-        wave.scalars[..self.user_sgprs.len()].copy_from_slice(&self.user_sgprs);
+        wave.scalars[..MAX_USER_SGPRS].copy_from_slice(&self.user_sgprs);
         for (slot, id) in self.group_id_slots.into_iter().zip(group.id) {
             wave.set_scalar(slot, id);
         }
@@ -209,6 +211,9 @@ impl Kernel {
         };
         for (register, &(slot, _)) in self.id_forms[1].0.iter().enumerate() {
             match self.has_even_ids(group) {
+                true if first < group.size[0] as usize => {
+                    wave.set_scalar(slot, if register == 0 { first as u32 } else { 0 })
+                }
                 true => wave.set_scalar(slot, id(register, 0)),
                 false => wave.write(slot, |lane| id(register, lane)),
             }

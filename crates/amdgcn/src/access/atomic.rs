@@ -27,16 +27,20 @@ pub unsafe fn update(host: *mut u8, wide: bool, change: impl Fn(u64) -> u64) -> 
     }
 }
 
+/// Returns the old value.
+///
 /// # Safety
 ///
 /// As for [`update`].
 #[inline(always)]
-pub unsafe fn add(host: *mut u8, wide: bool, addend: u64) {
+pub unsafe fn add(host: *mut u8, wide: bool, addend: u64) -> u64 {
     // SAFETY: the caller's promise.
     unsafe {
         match wide {
-            true => _ = AtomicU64::from_ptr(host.cast()).fetch_add(addend, SeqCst),
-            false => _ = AtomicU32::from_ptr(host.cast()).fetch_add(addend as u32, SeqCst),
+            true => AtomicU64::from_ptr(host.cast()).fetch_add(addend, SeqCst),
+            false => AtomicU32::from_ptr(host.cast())
+                .fetch_add(addend as u32, SeqCst)
+                .into(),
         }
     }
 }

@@ -30,6 +30,11 @@ pub enum Direction {
         dst: Slot,
         data: [Slot; 2],
     },
+    /// An atomic integer addition, which the host can make without first reading the value.
+    FetchAdd {
+        dst: Slot,
+        data: Slot,
+    },
     /// An atomic integer addition whose result is unused, and so can be held back.
     Sum {
         data: Slot,
@@ -50,7 +55,7 @@ impl Transfer {
             kind: match self.direction {
                 Direction::Load { .. } => AccessKind::Read,
                 Direction::Store { .. } => AccessKind::Write,
-                Direction::Atomic { .. } | Direction::Sum { .. } => AccessKind::Atomic,
+                _ => AccessKind::Atomic,
             },
         }
     }
@@ -122,7 +127,13 @@ impl Transfer {
                         atomic::update(host, wide, |old| (update.apply)([old, x, y, 0]).value);
                     wave.set_lane(dst, dwords, lane, old);
                 }
-                (Direction::Sum { data }, _) => atomic::add(host, wide, wave.lane_pair(data, lane)),
+                (Direction::FetchAdd { dst, data }, _) => {
+                    let old = atomic::add(host, wide, wave.lane_pair(data, lane));
+                    wave.set_lane(dst, dwords, lane, old);
+                }
+                (Direction::Sum { data }, _) => {
+                    _ = atomic::add(host, wide, wave.lane_pair(data, lane))
+                }
             }
         }
     }

@@ -30,8 +30,8 @@ impl Checker {
     pub fn start_group(&mut self, is_checked: bool) {
         if is_checked {
             self.races.start_group();
+            self.taints.clear();
         }
-        self.taints.clear();
     }
 
     pub fn release_barrier(&mut self) {

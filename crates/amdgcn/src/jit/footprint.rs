@@ -122,6 +122,10 @@ impl Footprint {
             Direction::Store { data } | Direction::Sum { data } => {
                 self.reads.extend(data.run(dwords))
             }
+            Direction::FetchAdd { dst, data } => {
+                self.reads.extend(data.run(dwords));
+                self.writes.extend(dst.run(dwords));
+            }
             Direction::Atomic { dst, data, .. } => {
                 self.reads
                     .extend(data.into_iter().flat_map(|data| data.run(dwords)));

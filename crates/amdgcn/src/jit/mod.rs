@@ -20,7 +20,7 @@ mod x86;
 pub use compiler::Jit;
 pub use context::{Context, Form};
 pub use link::Resumption;
-pub use run::{enter, leave, run};
+pub use run::{Round, enter, leave, run};
 pub use x86::is_supported;
 
 /// Memory that means nothing between units.

@@ -7,7 +7,7 @@ use super::x86;
 use crate::group::{Failure, Fallible, Group};
 use crate::program::Translation;
 use crate::step::Stop;
-use crate::wave::Wave;
+use crate::wave::{Bits, Wave};
 use crate::{FaultKind, interpret};
 
 /// Moves a wave from the interpreter to compiled code.
@@ -27,30 +27,56 @@ pub unsafe fn leave(wave: &mut Wave) {
     place.context.write_out(wave);
 }
 
-/// Runs the wave until it stops or has spent its `budget` of instructions. It may leave compiled
-/// code, and then yields.
-///
-/// # Safety
-///
-/// The wave is in the compiled code of `code`, and the group is set up for its dispatch.
-#[inline(always)]
-pub unsafe fn run(
-    code: Translation,
-    wave: &mut Wave,
-    group: &mut Group,
-    budget: &mut i64,
-) -> Fallible<Stop> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        let link = wave
-            .resumption
-            .link()
-            .code()
-            .map(|unit| run_units(unit, wave, group, budget));
-        match link.map(|link| &link.action) {
-            Some(&Action::Stop(stop)) => Ok(stop),
-            _ => run_with_help(code, link, wave, group, budget),
+/// A turn for each of some waves.
+pub struct Round {
+    /// A bit for each wave that is yet to have its turn.
+    pub waiting: u64,
+    /// Bits for those that have reached a barrier or their end, and for the latter alone.
+    pub stopped: u64,
+    pub ended: u64,
+    /// Instructions for each turn.
+    pub budget: i64,
+    pub executed: u64,
+}
+
+impl Round {
+    /// Gives waves their turns, until one needs more than compiled code to reach a barrier or its
+    /// end. If that one has begun, returns what is left of its budget, with which to [`run`] it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`], for those of the waves that are in compiled code.
+    #[inline(always)]
+    pub unsafe fn hasten(&mut self, waves: &mut [Wave], group: &mut Group) -> Option<i64> {
+        let (mut waiting, mut left, mut has_run) = (self.waiting, None, false);
+        while let Some(index) = Bits(waiting).next() {
+            let (wave, mut budget) = (&mut waves[index], self.budget);
+            // SAFETY: the caller's promise.
+            let unit = wave
+                .resumption
+                .is_compiled()
+                .then(|| unsafe { wave.resumption.link() }.code());
+            let Some(Some(unit)) = unit else { break };
+            has_run = true;
+            // SAFETY: the caller's promise. A link leads to a unit for its place.
+            match unsafe { run_units(unit, wave, group, &mut budget) }.action {
+                Action::Stop(Stop::Barrier) => {}
+                Action::Stop(Stop::End) => self.ended |= 1 << index,
+                _ => {
+                    left = Some(budget);
+                    break;
+                }
+            }
+
+            waiting &= waiting - 1;
+            self.executed += (self.budget - budget) as u64;
         }
+        self.stopped |= std::mem::replace(&mut self.waiting, waiting) & !waiting;
+        if has_run {
+            // SAFETY: compiled code has run.
+            unsafe { x86::clear_vectors() };
+        }
+        left
     }
 }
 
@@ -72,17 +98,21 @@ unsafe fn run_units<'a>(
     unsafe { wave.resumption.link() }
 }
 
+/// Runs the wave until it stops or has spent its `budget` of instructions. It may leave compiled
+/// code. If it `has_begun`, what its last unit returned for is yet to be done.
+///
 /// # Safety
 ///
-/// As for [`run`]. The wave has just `left` by this link, if any.
-#[inline(never)]
-unsafe fn run_with_help(
+/// The wave is in the compiled code of `code`, and the group is set up for its dispatch.
+pub unsafe fn run(
     code: Translation,
-    mut left: Option<&Link>,
     wave: &mut Wave,
     group: &mut Group,
     budget: &mut i64,
+    has_begun: bool,
 ) -> Fallible<Stop> {
+    // SAFETY: the caller's promise.
+    let mut left = has_begun.then(|| unsafe { wave.resumption.link() });
     loop {
         let mut retry = None;
         match left.map(|link| (link, &link.action)) {
@@ -122,6 +152,7 @@ unsafe fn run_with_help(
                 return interpret::run(code, wave, group, budget);
             };
             left = Some(run_units(unit, wave, group, budget));
+            x86::clear_vectors();
         }
     }
 }

@@ -9,7 +9,7 @@ use super::heat::Heat;
 use super::job::Job;
 use super::stall::Stall;
 use crate::group::{Fallible, Group};
-use crate::jit::{self, Resumption};
+use crate::jit::{self, Resumption, Round};
 use crate::kernel::Placement;
 use crate::program::Translation;
 use crate::step::Stop;
@@ -100,9 +100,7 @@ impl<'a> Runner<'a> {
         loop {
             let (before, is_watched) = (self.running, stall.is_suspected());
             match &mut random {
-                None => {
-                    Bits(self.running).try_for_each(|wave| self.run_turn(wave, TURN, is_watched))?
-                }
+                None => self.run_round(is_watched)?,
                 Some(random) => self.run_shuffled_round(random, is_watched)?,
             }
             let has_moved_on = self.running != before;
@@ -160,23 +158,61 @@ impl<'a> Runner<'a> {
         count
     }
 
+    /// Gives each wave a turn, in order.
+    #[inline(always)]
+    fn run_round(&mut self, is_watched: bool) -> Result<(), Fault> {
+        let mut round = Round {
+            waiting: self.running,
+            stopped: 0,
+            ended: 0,
+            budget: TURN as i64,
+            executed: 0,
+        };
+        loop {
+            // SAFETY: the waves were started by this runner, which has attached the group.
+            let left = (!is_watched)
+                .then(|| unsafe { round.hasten(self.waves, self.group) })
+                .flatten();
+            let Some(wave) = Bits(round.waiting).next() else {
+                break;
+            };
+            round.waiting &= !(1 << wave);
+            self.run_turn(wave, TURN, left, is_watched)?;
+        }
+        self.running &= !round.stopped;
+        self.live &= !round.ended;
+        self.executed += round.executed;
+        Ok(())
+    }
+
     /// Gives each wave a turn of a drawn length, in a drawn order.
     fn run_shuffled_round(&mut self, random: &mut Rng, is_watched: bool) -> Result<(), Fault> {
         let mut order: Vec<_> = Bits(self.running).collect();
         random.shuffle(&mut order);
-        order
-            .into_iter()
-            .try_for_each(|wave| self.run_turn(wave, 1 << random.u32(..=TURN.ilog2()), is_watched))
+        order.into_iter().try_for_each(|wave| {
+            self.run_turn(wave, 1 << random.u32(..=TURN.ilog2()), None, is_watched)
+        })
     }
 
     /// Runs a wave until it stops, or jumps after `turn` instructions. One that `is_watched` for a
-    /// stall is interpreted, since compiled code does not keep all its registers.
-    #[inline(always)]
-    fn run_turn(&mut self, index: usize, turn: u64, is_watched: bool) -> Result<(), Fault> {
-        let (wave, group, mut budget) = (&mut self.waves[index], &mut *self.group, turn as i64);
+    /// stall is interpreted, since compiled code does not keep all its registers. A turn that has
+    /// begun has some instructions `left`.
+    #[inline(never)]
+    fn run_turn(
+        &mut self,
+        index: usize,
+        turn: u64,
+        left: Option<i64>,
+        is_watched: bool,
+    ) -> Result<(), Fault> {
+        let (wave, group, mut budget) = (
+            &mut self.waves[index],
+            &mut *self.group,
+            left.unwrap_or(turn as i64),
+        );
         let stop = if wave.resumption.is_compiled() && !is_watched {
             // SAFETY: the wave was started by this runner, which has attached the group.
-            unsafe { jit::run(self.code, wave, group, &mut budget) }
+            unsafe { jit::run(self.code, wave, group, &mut budget, left.is_some()) }
         } else {
             self.interpret(index, &mut budget, is_watched)
         };
@@ -190,7 +226,6 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    #[inline(never)]
     fn interpret(&mut self, index: usize, budget: &mut i64, is_watched: bool) -> Fallible<Stop> {
         let (wave, turn) = (&mut self.waves[index], *budget);
         if wave.resumption.is_compiled() {

@@ -184,6 +184,7 @@ impl Translator {
             AtomicOp::Add if dst == Slot::DISCARD && !ty.is_float() => {
                 Direction::Sum { data: data[0] }
             }
+            AtomicOp::Add if !ty.is_float() => Direction::FetchAdd { dst, data: data[0] },
             _ => Direction::Atomic { update, dst, data },
         };
         self.transfer(

@@ -40,7 +40,7 @@ impl Attempt {
         self.failures < 2
     }
 
-    fn fixes_values(self) -> bool {
+    pub fn fixes_values(self) -> bool {
         self.failures < 4
     }
 
@@ -129,6 +129,14 @@ impl Recorder<'_> {
         after: Option<usize>,
     ) -> Lowered<Option<usize>> {
         let condition = self.unless_inactive(condition);
+        self.require_everywhere(condition, after)
+    }
+
+    pub(super) fn require_everywhere(
+        &mut self,
+        condition: Value,
+        after: Option<usize>,
+    ) -> Lowered<Option<usize>> {
         let is_free = self.graph[condition].is_constant();
         match self.holds_in_sample(condition) && (is_free || self.attempt.may_guard()) {
             true => Ok(self.guard(condition, Claim::Values, after)),

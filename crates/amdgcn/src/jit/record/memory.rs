@@ -255,9 +255,7 @@ impl Recorder<'_> {
                 (opened, origin, index, shift)
             }
             None => {
-                let halves = [Graph::low, Graph::high].map(|half| half(&mut self.graph, address));
-                let [low, high] = halves.map(|half| self.first_lane(half));
-                let first = self.graph.join(low, high);
+                let first = self.some_address(address);
                 let opened = self.open(first, bytes as u64, intent)?;
                 let to_offsets = self.graph.sub(opened.offset, first);
                 (
@@ -274,15 +272,17 @@ impl Recorder<'_> {
         let (size, zero) = (graph[index].size, graph.like(index, 0));
         let mut index = graph.select(is_active, index, zero);
         let room = graph.sub(opened.last, origin);
-        let (room, most) = (
-            graph.shift_right_by(room, shift, false),
-            graph.like(room, size.sign() - 1),
-        );
-        let is_roomy = graph.less(most, room, false);
-        let greatest = graph.select(is_roomy, most, room);
-        let greatest = graph.resize(greatest, size, false);
-        let in_bounds = graph.at_most(index, greatest, false);
-        let guard = self.require(in_bounds, guard)?;
+        let mut greatest = graph.shift_right_by(room, shift, false);
+        if size == Size::Dword {
+            let most = graph.like(room, size.sign() - 1);
+            let is_roomy = graph.less(most, greatest, false);
+            let limited = graph.select(is_roomy, most, greatest);
+            greatest = graph.low(limited);
+        }
+        let (spare, minus_one) = (graph.sub(greatest, index), graph.like(index, u64::MAX));
+        let signs = graph.or(spare, index);
+        let in_bounds = graph.less(minus_one, signs, true);
+        let guard = self.require_everywhere(in_bounds, guard)?;
         let (mut shift, stride) = (shift, self.workitem_stride(&opened.window));
         if stride != 0 {
             let (offsets, stacks) = (
@@ -298,6 +298,24 @@ impl Recorder<'_> {
             lanes,
             guard,
         ))
+    }
+
+    /// A lane's address, to find the window by. The first lane's is the cheapest to get, and even
+    /// if that lane is inactive it tends to point into the same array.
+    fn some_address(&mut self, address: Value) -> Value {
+        let (exec, cheapest) = (self.exec(), self.possible_lanes().trailing_zeros() as usize);
+        let active = self.graph.sample(exec).trailing_zeros() as usize;
+        let [guess, real] = [cheapest, active].map(|lane| self.graph[address].sample.at(lane));
+        let is_near = self
+            .spaces
+            .find(real)
+            .is_some_and(|window| window.holds(guess, 16));
+        if self.graph[exec].is_constant() || is_near && self.attempt.fixes_values() {
+            return self.lane(address, cheapest);
+        }
+        let halves = [Graph::low, Graph::high].map(|half| half(&mut self.graph, address));
+        let [low, high] = halves.map(|half| self.first_lane(half));
+        self.graph.join(low, high)
     }
 
     fn locate_span(

@@ -254,7 +254,7 @@ impl Bench {
         let fault = loop {
             let stop = match is_compiled {
                 // SAFETY: the wave has just entered this code.
-                true => unsafe { jit::run(code.translation(), wave, group, &mut budget) },
+                true => unsafe { jit::run(code.translation(), wave, group, &mut budget, false) },
                 false => interpret::run(code.translation(), wave, group, &mut budget),
             };
             assert_eq!(wave.resumption.is_compiled(), is_compiled);

@@ -21,6 +21,17 @@ mod host {
         naked_asm!("ret")
     }
 
+    /// Spares code without AVX the cost of the vectors that units have left.
+    ///
+    /// # Safety
+    ///
+    /// The processor [is supported](is_supported).
+    #[inline(always)]
+    pub unsafe fn clear_vectors() {
+        // SAFETY: the caller's promise.
+        unsafe { asm!("vzeroupper", clobber_abi("sysv64"), options(nomem, nostack)) };
+    }
+
     /// Runs units until one returns. Gives the address of the link by which it left.
     ///
     /// # Safety
@@ -38,7 +49,7 @@ mod host {
         // and within the windows of its shortcuts.
         unsafe {
             asm!(
-                "push rbx", "push rbp", "call rax", "pop rbp", "pop rbx", "vzeroupper",
+                "push rbx", "push rbp", "call rax", "pop rbp", "pop rbx",
                 inout("rax") code => link,
                 in("r15") std::ptr::from_mut(wave),
                 in("r14") std::ptr::from_mut(group),
@@ -63,10 +74,15 @@ mod host {
 
     /// # Safety
     ///
+    /// Always safe.
+    pub unsafe fn clear_vectors() {}
+
+    /// # Safety
+    ///
     /// There is no safe use.
     pub unsafe fn enter(_: usize, _: &mut Wave, _: &mut Group, _: &mut i64) -> usize {
         unreachable!("nothing is compiled for this processor")
     }
 }
 
-pub use host::{enter, is_supported, return_at_once};
+pub use host::{clear_vectors, enter, is_supported, return_at_once};

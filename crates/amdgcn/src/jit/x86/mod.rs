@@ -15,7 +15,7 @@ mod select;
 mod vector;
 
 pub use assemble::{Exit, Exits, Machine};
-pub use enter::{enter, is_supported, return_at_once};
+pub use enter::{clear_vectors, enter, is_supported, return_at_once};
 
 use super::unit::Unit;
 
