@@ -8,9 +8,9 @@ use crate::program::Translation;
 use crate::{Compilation, jit};
 
 /// Compiling an instruction takes about as long as interpreting it this many times.
-const COST_PER_INSTRUCTION: i64 = 30;
+const COST_PER_INSTRUCTION: i64 = 100;
 /// The same for setting the compiler up.
-const FIXED_COST: i64 = 5000;
+const FIXED_COST: i64 = 10_000;
 
 /// One thread's view of how much a kernel has been interpreted, over all its dispatches.
 pub struct Heat {
