@@ -1,7 +1,7 @@
 // Times one kernel. Without -fopenmp the same source is the native loop.
 //
 // Usage: PROGRAM small|large
-// Prints: best seconds for a call, number of calls, checksum of the first call's result
+// Prints: best seconds for a call, number of calls, checksum of the first call's result, its seconds
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -68,7 +68,9 @@ int main(int argc, char **argv) {
   }
   void (*volatile call)(void) = kernel;
   set_up(!strcmp(argv[1], "large"));
+  double first = -now();
   call();
+  first += now();
   double answer = checksum(), best = INFINITY, spent = 0;
   int calls = 1;
   for (; calls < 4 || spent < 0.2; calls++) {
@@ -78,6 +80,6 @@ int main(int argc, char **argv) {
     spent += elapsed;
     best = elapsed < best ? elapsed : best;
   }
-  printf("%.9f %d %.17g\n", best, calls, answer);
+  printf("%.9f %d %.17g %.9f\n", best, calls, answer, first);
   return 0;
 }

@@ -1,11 +1,13 @@
 //! What the waves of a work-group share.
 
+use rustc_hash::FxHashMap;
+
 use crate::access::Spaces;
 use crate::check::Checker;
-use crate::jit::Scratch;
+use crate::jit::{Resumption, Scratch};
 use crate::kernel::Placement;
 use crate::wave::Wave;
-use crate::{Fault, FaultKind, Site};
+use crate::{Dispatch, Fault, FaultKind, Site};
 
 #[derive(Default)]
 pub struct Group {
@@ -13,6 +15,8 @@ pub struct Group {
     pub spaces: Spaces,
     pub checker: Checker,
     pub scratch: Scratch,
+    /// Where compiled code has gone on after a jump, by the link and the target, in this dispatch.
+    pub jumps: FxHashMap<(Resumption, u64), Resumption>,
     /// How many instructions have been interpreted in the thread's current dispatch.
     pub interpreted: u64,
 }
@@ -48,6 +52,13 @@ impl Failure {
 }
 
 impl Group {
+    /// Sets up for a dispatch whose work-groups' waves have `lanes` lanes in all.
+    pub fn attach(&mut self, dispatch: &Dispatch, lanes: usize) {
+        self.spaces.attach(dispatch, lanes);
+        self.jumps.clear();
+        self.interpreted = 0;
+    }
+
     pub fn site(&self, pc: u64, workitem: usize) -> Site {
         Site {
             pc,

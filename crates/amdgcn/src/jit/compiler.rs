@@ -21,7 +21,9 @@ use crate::wave::Wave;
 const USUAL_VERSIONS: usize = 6;
 const MAX_VERSIONS: usize = 12;
 /// Units for one place, after which its failing guards share a cautious one.
-const MAX_ALTERNATIVES: usize = 16;
+const USUAL_ALTERNATIVES: usize = 16;
+/// After these, they share one for each further attempt too.
+const MAX_ALTERNATIVES: usize = 64;
 /// Bytes of host code for a program. What does not fit is interpreted.
 const MAX_CODE: usize = 256 << 20;
 
@@ -47,12 +49,12 @@ struct Compiler {
     code_size: usize,
 }
 
-/// What a place has. Code that could not be compiled is `Some(None)`.
+/// What a place has.
 #[derive(Default)]
 struct Units {
     link: Resumption,
-    first: Option<Option<usize>>,
-    cautious: Option<Option<usize>>,
+    /// Those that several links lead to. `None` is code that could not be compiled.
+    shared: Vec<(Attempt, Option<usize>)>,
     count: usize,
 }
 
@@ -146,21 +148,25 @@ impl Compiler {
         let (place, mut attempt) = (&link.place, link.attempt);
         self.knowledge.forks.extend(link.fork);
         let units = self.units(place);
-        let is_shared = attempt.speculates() && units.count >= MAX_ALTERNATIVES;
-        match (units.first, units.cautious) {
-            (Some(known), _) if attempt.is_first() => return known,
-            (_, Some(known)) if is_shared => return known,
-            _ if is_shared => attempt = Attempt::CAUTIOUS,
-            _ => {}
+        let is_crowded =
+            !attempt.is_first() && attempt.speculates() && units.count >= USUAL_ALTERNATIVES;
+        if is_crowded {
+            attempt = Attempt::CAUTIOUS;
+        }
+        let is_shared = attempt.is_first() || is_crowded || units.count >= MAX_ALTERNATIVES;
+        if let Some(&(_, known)) = units
+            .shared
+            .iter()
+            .find(|known| is_shared && known.0 == attempt)
+        {
+            return known;
         }
         let compiled = self.compile(code, place, attempt, wave, spaces);
         let units = self.units(place);
         units.count += 1;
-        if attempt.is_first() {
-            units.first = Some(compiled);
-        } else if is_shared {
-            units.cautious = Some(compiled);
-        }
+        units
+            .shared
+            .extend(is_shared.then_some((attempt, compiled)));
         compiled
     }
 

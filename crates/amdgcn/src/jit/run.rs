@@ -135,7 +135,7 @@ pub unsafe fn run(
                     return Ok(*stop);
                 }
             }
-            Some((link, Action::Jump)) => go_on_from(code, link, wave)?,
+            Some((link, Action::Jump)) => go_on_from(code, link, wave, group)?,
             Some((_, Action::None)) | None => {}
         }
         if *budget <= 0 && retry.is_none() {
@@ -169,7 +169,7 @@ fn step_aside(
     let stop = interpret::instruction(instruction, wave, group)?;
     match next.filter(|_| wave.pc == instruction.next) {
         Some(next) => wave.resumption = next,
-        None => go_on_from(code, link, wave)?,
+        None => go_on_from(code, link, wave, group)?,
     }
     if group.checker.is_tainted(wave) {
         // SAFETY: the resumption has just been set.
@@ -180,12 +180,12 @@ fn step_aside(
 }
 
 /// Finds the way to the wave's `pc`, to which it has jumped from the link's place.
-#[inline(never)]
-fn go_on_from(code: Translation, link: &Link, wave: &mut Wave) -> Fallible {
+fn go_on_from(code: Translation, link: &Link, wave: &mut Wave, group: &mut Group) -> Fallible {
     let target = wave.pc;
     if code.instruction(target).is_none() {
         return Err(Failure::of_wave(FaultKind::InvalidJump { target }, wave).at(link.place.pc));
     }
-    wave.resumption = code.jit().jump(code, target, &link.place);
+    let known = group.jumps.entry((wave.resumption, target));
+    wave.resumption = *known.or_insert_with(|| code.jit().jump(code, target, &link.place));
     Ok(())
 }

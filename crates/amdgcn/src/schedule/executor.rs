@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::job::Job;
 use super::workgroup::Workspace;
@@ -35,6 +36,16 @@ struct State {
 /// Nothing here is left inconsistent by a panic.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Yields the processor for as long as a condition holds, but not much longer than it would take to
+/// sleep and be woken.
+pub fn linger(mut is_pending: impl FnMut() -> bool) {
+    const LONGEST: Duration = Duration::from_micros(60);
+    let start = Instant::now();
+    while is_pending() && start.elapsed() < LONGEST {
+        thread::yield_now();
+    }
 }
 
 impl Executor {
@@ -107,6 +118,8 @@ impl Pool {
 
     fn next_request(&self) -> Option<Arc<Job>> {
         let is_idle = |state: &mut State| state.requests.is_empty() && !state.closed;
+        // Kernels tend to come one after another.
+        linger(|| is_idle(&mut lock(&self.state)));
         let state = self.wanted.wait_while(lock(&self.state), is_idle);
         state
             .unwrap_or_else(PoisonError::into_inner)

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use super::executor::{Pool, lock};
+use super::executor::{Pool, linger, lock};
 use super::float_mode::DefaultFloatMode;
 use super::workgroup::{Runner, Workspace};
 use crate::kernel::Kernel;
@@ -161,6 +161,7 @@ impl Job {
 
     /// Waits for the other threads, once the caller's [`work`](Self::work) has returned.
     pub fn wait(&self) -> Result<Statistics, Fault> {
+        linger(|| lock(&self.progress).threads > 0);
         let progress = self
             .left
             .wait_while(lock(&self.progress), |progress| progress.threads > 0);

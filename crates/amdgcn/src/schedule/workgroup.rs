@@ -56,8 +56,8 @@ impl<'a> Runner<'a> {
         let workitems: usize = dispatch.workgroup_size.map(usize::from).iter().product();
         let count = workitems.div_ceil(wave_size.lanes());
 
-        group.spaces.attach(dispatch, count * wave_size.lanes());
-        group.interpreted = 0;
+        group.attach(dispatch, count * wave_size.lanes());
+
         let code = dispatch.program.translation(Variant {
             wave_size,
             check: dispatch.options.check,

@@ -27,7 +27,7 @@ fn assert_mostly_compiled(statistics: Statistics) {
 #[test]
 fn a_kernel_is_compiled_once_its_dispatches_add_up() {
     for image in images() {
-        let mut values = vec![2f64.powi(200).to_bits(); 256];
+        let mut values = vec![2f64.powi(400).to_bits(); 256];
         let mut run = || {
             image
                 .run(
@@ -37,10 +37,10 @@ fn a_kernel_is_compiled_once_its_dispatches_add_up() {
                 )
                 .unwrap()
         };
-        let runs: Vec<_> = (0..200).map(|_| run()).collect();
+        let runs: Vec<_> = (0..400).map(|_| run()).collect();
         assert_eq!(interpreted_share(runs[0]), 1000);
-        assert_mostly_compiled(runs[199]);
-        assert_eq!(runs[0].wave_instructions, runs[199].wave_instructions);
+        assert_mostly_compiled(runs[399]);
+        assert_eq!(runs[0].wave_instructions, runs[399].wave_instructions);
         assert_eq!(values, [1f64.to_bits(); 256]);
     }
 }

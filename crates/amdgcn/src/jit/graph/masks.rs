@@ -33,6 +33,15 @@ impl Graph {
 
     /// As [`expand`](Self::expand), but right only in the `active` lanes.
     pub fn expand_within(&mut self, mask: Value, active: Value) -> Value {
+        if let Some(&known) = self.expansions.get(&(mask, active)) {
+            return known;
+        }
+        let boolean = self.find_expansion(mask, active);
+        self.expansions.insert((mask, active), boolean);
+        boolean
+    }
+
+    fn find_expansion(&mut self, mask: Value, active: Value) -> Value {
         let (op, args) = (self[mask].op, self[mask].args.clone());
         if self.is_subset(active, mask) {
             return self.constant(Size::Dword, u64::MAX);

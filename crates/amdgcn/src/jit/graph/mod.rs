@@ -219,6 +219,8 @@ pub struct Graph {
     nodes: Vec<Node>,
     built: FxHashMap<(Op, Size, Arguments), Value>,
     tables: FxHashMap<Box<Lanes>, usize>,
+    /// Booleans, by their masks and the lanes that matter.
+    expansions: FxHashMap<(Value, Value), Value>,
     /// By their low and high halves.
     wholes: FxHashMap<(Value, Value), Option<Value>>,
 }
@@ -238,6 +240,7 @@ impl Graph {
             nodes: Vec::new(),
             built: FxHashMap::default(),
             tables: FxHashMap::default(),
+            expansions: FxHashMap::default(),
             wholes: FxHashMap::default(),
         }
     }

@@ -23,6 +23,8 @@ const SCALARS: u8 = 16;
 const VECTORS: u16 = 10;
 /// Two buffers, the first across a multiple of 2^32.
 const BUFFERS: [u64; 2] = [(1 << 32) - 2048, 1 << 33];
+/// Far more than any program here runs.
+const MAX_INSTRUCTIONS: i64 = 10_000_000;
 const BUFFER_WORDS: usize = 512;
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -118,6 +120,7 @@ struct State {
     scalars: Vec<u32>,
     vectors: Vec<Vec<u32>>,
     buffers: [Vec<u64>; 2],
+    marks: Vec<u8>,
 }
 
 struct Bench {
@@ -223,12 +226,20 @@ impl Bench {
                 .map(|_| random.u64(..) & 0x1ff_0000_01ff)
                 .collect::<Vec<_>>()
         });
+        // In checked code, the second buffer has a part that was never written.
+        let mut marks: Vec<_> = (0..8 * BUFFER_WORDS)
+            .map(|byte| u8::from(!(1900..2100).contains(&byte)))
+            .collect();
         let regions = std::array::from_fn(|index| Region {
             start: BUFFERS[index],
             len: 8 * BUFFER_WORDS as u64,
             host: buffers[index].as_mut_ptr().cast(),
             writable: true,
-            written: std::ptr::null_mut(),
+            written: if code.variant.check && index == 1 {
+                marks.as_mut_ptr()
+            } else {
+                std::ptr::null_mut()
+            },
             owner: None,
         });
         let dispatch = Dispatch {
@@ -245,21 +256,32 @@ impl Bench {
             dispatch_id: 0,
             options: Options::default(),
         };
-        let (wave, group, mut budget) = (&mut self.waves.first(1)[0], &mut *self.group, i64::MAX);
-        group.spaces = Default::default();
-        group.spaces.attach(&dispatch, 128);
-        if is_compiled {
-            jit::enter(code.translation(), wave);
-        }
+        let (wave, group, mut budget) = (
+            &mut self.waves.first(1)[0],
+            &mut *self.group,
+            MAX_INSTRUCTIONS,
+        );
+        (group.spaces, group.checker) = Default::default();
+        group.attach(&dispatch, 128);
+        group.placement.size = [128, 1, 1];
+        group.checker.start_group(true);
         let fault = loop {
-            let stop = match is_compiled {
-                // SAFETY: the wave has just entered this code.
+            if is_compiled && !wave.resumption.is_compiled() && !group.checker.is_tainted(wave) {
+                jit::enter(code.translation(), wave);
+            }
+            let stop = match wave.resumption.is_compiled() {
+                // SAFETY: the wave has entered this code.
                 true => unsafe { jit::run(code.translation(), wave, group, &mut budget, false) },
                 false => interpret::run(code.translation(), wave, group, &mut budget),
             };
-            assert_eq!(wave.resumption.is_compiled(), is_compiled);
+            assert!(code.variant.check || wave.resumption.is_compiled() == is_compiled);
             match stop {
                 Ok(Stop::End) => break None,
+                Ok(_) if budget <= 0 => break Some((FaultKind::Cancelled, 0, None)),
+                // SAFETY: the code still exists.
+                Ok(_) if wave.resumption.is_compiled() && random.u8(..4) == 0 => unsafe {
+                    jit::leave(wave)
+                },
                 Ok(_) => {}
                 Err(failure) => break Some((failure.kind, failure.lane, failure.pc)),
             }
@@ -270,9 +292,13 @@ impl Bench {
             .chain(Slot::VCC.run(2))
             .chain([Slot::SCC, Slot::EXEC]);
         let has_ended = fault.is_none();
+        // Compiled code goes on for a little after a race.
+        if let Some((FaultKind::LdsRace { .. }, ..)) = fault {
+            (budget, buffers, marks) = Default::default();
+        }
         State {
             fault,
-            instructions: i64::MAX - budget,
+            instructions: MAX_INSTRUCTIONS - budget,
             scalars: scalars
                 .filter(|_| has_ended)
                 .map(|slot| wave.scalar(slot))
@@ -281,6 +307,7 @@ impl Bench {
                 .map(|&slot| wave.read(slot)[..wave.size()].to_vec())
                 .collect(),
             buffers,
+            marks,
         }
     }
 
@@ -322,6 +349,7 @@ fn difference([expected, actual]: &[State; 2]) -> Option<String> {
                 &[actual.instructions],
             )
         })
+        .or_else(|| first("mark", &expected.marks, &actual.marks))
         .or_else(|| first("scalar", &expected.scalars, &actual.scalars))
         .or_else(|| {
             vectors

@@ -301,7 +301,7 @@ fn each_gives_what_the_interpreter_gives() {
     }
     let (mut bench, mut random) = (Bench::new(), Rng::with_seed(setting("AMDGCN_TEST_SEED", 0)));
     let mut failures = Vec::new();
-    for _ in 0..setting("AMDGCN_TEST_ROUNDS", 6) {
+    for _ in 0..setting("AMDGCN_TEST_ROUNDS", 12) {
         let vectors = vector_operations().into_iter().map(|op| {
             Operation::Vector(with_modifiers(random_vector(&mut random, op), &mut random))
         });

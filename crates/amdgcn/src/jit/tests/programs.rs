@@ -7,7 +7,7 @@ use super::operations::{
 use super::*;
 use crate::isa::{
     Address, AtomicOp, Binary as B, Condition, Control, CrossLane, Logic, Memory, MemoryOp,
-    Predicate, Scalar, ScalarBinary, ScalarLoad, ScalarOp, ScalarUnary,
+    Predicate, Scalar, ScalarBinary, ScalarLoad, ScalarOp, ScalarUnary, Unary,
 };
 use Operand::{Constant, Sgpr, Vgpr};
 
@@ -377,13 +377,14 @@ fn each_does_what_it_does_in_the_interpreter() {
     }
     let is_integer = |op: &VectorOp| !op.signature().src[0].is_some_and(Type::is_float);
     let vector_ops: Vec<_> = vector_operations().into_iter().filter(is_integer).collect();
-    let (mut bench, count, mut ended) = (Bench::new(), setting("AMDGCN_TEST_PROGRAMS", 300), 0);
+    let (mut bench, count, mut ended) = (Bench::new(), setting("AMDGCN_TEST_PROGRAMS", 1000), 0);
     let first = setting("AMDGCN_TEST_SEED", 0);
     for seed in first..first + count {
+        println!("AMDGCN_TEST_SEED={seed}");
         let mut random = Rng::with_seed(seed);
         let variant = Variant {
             wave_size: wave_size(&mut random),
-            check: false,
+            check: seed % 4 == 0,
             flushes: false,
         };
         let mask = if variant.wave_size == WaveSize::Wave64 {
@@ -413,10 +414,7 @@ fn each_does_what_it_does_in_the_interpreter() {
                     .iter()
                     .map(|operation| format!("{operation:x?}"))
                     .collect();
-                panic!(
-                    "AMDGCN_TEST_SEED={seed}, round {round}: {difference}\n{}",
-                    listing.join("\n")
-                );
+                panic!("round {round}: {difference}\n{}", listing.join("\n"));
             }
         }
     }
@@ -424,4 +422,73 @@ fn each_does_what_it_does_in_the_interpreter() {
         ended >= 4 * count,
         "only {ended} runs ended without a fault"
     );
+}
+
+/// The selection of instructions recurses through a unit's expressions.
+#[test]
+fn the_deepest_unit_fits_a_small_stack() {
+    let count = vector(
+        VectorOp::Unary(Unary::CountLeading, Type::U32),
+        0,
+        Operand::None,
+        [Vgpr(0); 3],
+    );
+    let variant = Variant {
+        wave_size: WaveSize::Wave64,
+        check: false,
+        flushes: false,
+    };
+    let run = move || {
+        let code = Code::new(&[Operation::Vector(count); 300], variant, vec![Slot::V0]);
+        difference(&Bench::new().run_both(&code, 0, 0, dword))
+    };
+    if jit::is_supported() {
+        let thread = std::thread::Builder::new().stack_size(1 << 20).spawn(run);
+        assert_eq!(thread.unwrap().join().unwrap(), None);
+    }
+}
+
+/// A mask that is used twice for each of the next would take exponential time to walk as a tree.
+#[test]
+fn shared_masks_are_expanded_once() {
+    let logic = |logic, dst, a, b| {
+        let op = ScalarOp::Binary(ScalarBinary::Logic(logic), Type::U32);
+        Operation::Scalar(Scalar {
+            op,
+            dst: Sgpr(dst),
+            src: [Sgpr(a), Sgpr(b)],
+        })
+    };
+    let less = VectorOp::Compare(Predicate::Lt, Type::U32);
+    let mut code = vec![Operation::Vector(vector(
+        less,
+        0,
+        Sgpr(0),
+        [Vgpr(0), Vgpr(1), Operand::None],
+    ))];
+    for _ in 0..70 {
+        code.extend([
+            logic(Logic::And, 1, 0, 4),
+            logic(Logic::Xor, 2, 0, 5),
+            logic(Logic::Or, 0, 1, 2),
+        ]);
+    }
+    code.push(Operation::Vector(vector(
+        VectorOp::Select(Type::U32),
+        0,
+        Operand::None,
+        [Vgpr(0), Vgpr(1), Sgpr(0)],
+    )));
+    let variant = Variant {
+        wave_size: WaveSize::Wave32,
+        check: false,
+        flushes: false,
+    };
+    let code = Code::new(&code, variant, vec![Slot::V0]);
+    for shapes in (0..8).filter(|_| jit::is_supported()) {
+        assert_eq!(
+            difference(&Bench::new().run_both(&code, shapes, 0, dword)),
+            None
+        );
+    }
 }

@@ -133,7 +133,7 @@ impl Selector<'_> {
                 let arms = [u64::MAX, 0].map(|bits| self.immediate(size, bits));
                 return self.choose(size, value, arms);
             }
-            Op::Select => {
+            Op::Select | Op::Merge(_) => {
                 let arms = [1, 2].map(|arm| self.scalar(args[arm]));
                 return self.choose(size, args[0], arms);
             }
