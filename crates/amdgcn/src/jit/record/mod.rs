@@ -9,6 +9,7 @@ mod cross_lane;
 mod float;
 mod guards;
 mod integer;
+mod locate;
 mod memory;
 mod outputs;
 mod ramps;
@@ -24,7 +25,7 @@ use registers::Registers;
 use super::context::Context;
 use super::graph::{Graph, Value};
 use super::liveness::{Live, Liveness};
-use super::unit::{Ending, Guard, Store, Unit};
+use super::unit::{Ending, Guard, Outputs, Store, Unit};
 use crate::access::{Shortcut, Space, Spaces};
 use crate::check::{Check, Observed};
 use crate::program::Translation;
@@ -141,7 +142,7 @@ impl<'a> Recorder<'a> {
         self.into_unit(outputs, Ending::Go(pc))
     }
 
-    fn into_unit(self, outputs: super::unit::Outputs, ending: Ending) -> Unit {
+    fn into_unit(self, outputs: Outputs, ending: Ending) -> Unit {
         Unit {
             graph: self.graph,
             guards: self.guards,

@@ -6,6 +6,7 @@
 mod allocate;
 mod assemble;
 mod enter;
+mod float;
 mod instruction;
 mod memory;
 mod permute;

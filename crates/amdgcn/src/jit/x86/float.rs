@@ -1,0 +1,134 @@
+//! The float operations that are not simply one instruction on two vectors.
+
+use iced_x86::Code::*;
+
+use super::instruction::Id;
+use super::instruction::Operand::*;
+use super::instruction::View::{Xmm, Ymm};
+use super::scalar::byte;
+use super::select::{Parts, Selector};
+use crate::jit::graph::{FloatOp, Size, Value};
+
+/// The immediate of `vcmpps` for each [`Predicate`](crate::isa::Predicate).
+const PREDICATES: [u8; 16] = [
+    0x0b, 0x11, 0x00, 0x12, 0x1e, 0x0c, 0x1d, 0x07, 0x03, 0x19, 0x08, 0x1a, 0x16, 0x04, 0x15, 0x0f,
+];
+/// Swaps the middle quadwords, which puts dwords in the order of the quadwords of a chunk, and back.
+const SWAP_MIDDLE: u8 = 0b11_01_10_00;
+
+impl Selector<'_> {
+    pub fn float(&mut self, value: Value, op: FloatOp, chunk: usize) -> Parts {
+        let node = &self.graph[value];
+        let size = node.size as usize;
+        if op == FloatOp::Fma {
+            return self.fused(value, chunk);
+        }
+        let [a, b] = [0, node.args.len() - 1].map(|arg| self.vector(node.args[arg], chunk));
+        if op == FloatOp::Convert {
+            return self.convert(value, a);
+        }
+        self.each_part(value, |s, part| {
+            let source = RegisterOrMemory(a[part], Ymm);
+            match op {
+                FloatOp::Sqrt => s.emit(
+                    [VEX_Vsqrtps_ymm_ymmm256, VEX_Vsqrtpd_ymm_ymmm256][size],
+                    Ymm,
+                    &[source],
+                ),
+                FloatOp::FromInteger => s.emit(VEX_Vcvtdq2ps_ymm_ymmm256, Ymm, &[source]),
+                FloatOp::Round(mode) => {
+                    let code = [VEX_Vroundps_ymm_ymmm256_imm8, VEX_Vroundpd_ymm_ymmm256_imm8][size];
+                    s.emit(code, Ymm, &[source, byte(mode as u8)])
+                }
+                FloatOp::Compare(predicate) => {
+                    let code = [
+                        VEX_Vcmpps_ymm_ymm_ymmm256_imm8,
+                        VEX_Vcmppd_ymm_ymm_ymmm256_imm8,
+                    ][size];
+                    s.binary_with(code, a[part], b[part], PREDICATES[predicate as usize])
+                }
+                _ => unreachable!("{op:?} has been dealt with"),
+            }
+        })
+    }
+
+    fn fused(&mut self, value: Value, chunk: usize) -> Parts {
+        let node = &self.graph[value];
+        let mut is_negated = false;
+        let [a, b] = [0, 1].map(|arg| {
+            let negated = self.as_negated(node.args[arg]);
+            is_negated ^= negated.is_some();
+            negated.unwrap_or(node.args[arg])
+        });
+        // A scalar is needed again for the next chunk, so the result goes over something else.
+        let (a, b) = if self.graph[a].is_uniform() {
+            (b, a)
+        } else {
+            (a, b)
+        };
+        let (c, keeps_addend) = (node.args[2], self.graph[node.args[2]].is_uniform());
+        let code = match (keeps_addend, is_negated) {
+            (false, false) => [
+                VEX_Vfmadd231ps_ymm_ymm_ymmm256,
+                VEX_Vfmadd231pd_ymm_ymm_ymmm256,
+            ],
+            (false, true) => [
+                VEX_Vfnmadd231ps_ymm_ymm_ymmm256,
+                VEX_Vfnmadd231pd_ymm_ymm_ymmm256,
+            ],
+            (true, false) => [
+                VEX_Vfmadd213ps_ymm_ymm_ymmm256,
+                VEX_Vfmadd213pd_ymm_ymm_ymmm256,
+            ],
+            (true, true) => [
+                VEX_Vfnmadd213ps_ymm_ymm_ymmm256,
+                VEX_Vfnmadd213pd_ymm_ymm_ymmm256,
+            ],
+        }[node.size as usize];
+        let [a, b, c] = [a, b, c].map(|arg| self.vector(arg, chunk));
+        let [tied, middle, last] = if keeps_addend { [a, b, c] } else { [c, a, b] };
+        self.each_part(value, |s, part| {
+            s.emit(
+                code,
+                Ymm,
+                &[
+                    Tied(tied[part], Ymm),
+                    Register(middle[part], Ymm),
+                    RegisterOrMemory(last[part], Ymm),
+                ],
+            )
+        })
+    }
+
+    fn convert(&mut self, value: Value, from: Parts) -> Parts {
+        let node = &self.graph[value];
+        let swap_middle = |s: &mut Self, id: Id| match node.is_uniform() {
+            true => id,
+            false => s.emit(
+                VEX_Vpermq_ymm_ymmm256_imm8,
+                Ymm,
+                &[RegisterOrMemory(id, Ymm), byte(SWAP_MIDDLE)],
+            ),
+        };
+        if node.size == Size::Quad {
+            let ordered = swap_middle(self, from[0]);
+            return self.each_part(value, |s, part| {
+                let singles = s.half_vector((ordered, part == 1));
+                s.emit(
+                    VEX_Vcvtps2pd_ymm_xmmm128,
+                    Ymm,
+                    &[RegisterOrMemory(singles, Xmm)],
+                )
+            });
+        }
+        let singles = self.each_part(node.args[0], |s, part| {
+            s.emit(
+                VEX_Vcvtpd2ps_xmm_ymmm256,
+                Xmm,
+                &[RegisterOrMemory(from[part], Ymm)],
+            )
+        });
+        let joined = self.concatenate(singles.map(|id| (id, false)));
+        [swap_middle(self, joined); 2]
+    }
+}
