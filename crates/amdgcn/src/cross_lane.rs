@@ -77,20 +77,36 @@ pub fn dpp(dpp: Dpp, dst: Slot, src: Input, dwords: usize) -> Step {
 }
 
 /// A move that adds `M0 & index_mask` to its destination, its source, or both.
-pub fn move_relative(dst: Slot, src: Input, relative: [bool; 2], index_mask: u32) -> Step {
-    Step::routine(None, move |wave, _| {
-        let index = wave.scalar(Slot::M0) & index_mask;
-        let shift = |slot: Slot, relative: bool| {
-            if !relative {
+#[derive(Clone, Copy)]
+pub struct RelativeMove {
+    pub dst: Slot,
+    pub src: Input,
+    pub is_relative: [bool; 2],
+    pub index_mask: u32,
+}
+
+impl RelativeMove {
+    /// The destination and the source, for a value of M0.
+    pub fn operands(&self, m0: u32) -> (Slot, Input) {
+        let shift = |slot: Slot, is_relative: bool| {
+            if !is_relative {
                 return Some(slot);
             }
-            let number = ((slot.index() - Slot::V0.index()) as u32).wrapping_add(index);
+            let number =
+                ((slot.index() - Slot::V0.index()) as u32).wrapping_add(m0 & self.index_mask);
             (number < VECTOR_COUNT as u32).then(|| Slot::vector(number as u16))
         };
         // Out of range, hardware reads v0 and writes nothing.
-        let row = wave.read(shift(src.slot, relative[1]).unwrap_or(Slot::V0));
-        let dst = shift(dst, relative[0]).unwrap_or(Slot::DISCARD);
+        let slot = shift(self.src.slot, self.is_relative[1]).unwrap_or(Slot::V0);
+        (
+            shift(self.dst, self.is_relative[0]).unwrap_or(Slot::DISCARD),
+            Input { slot, ..self.src },
+        )
+    }
+
+    pub fn run(&self, wave: &mut Wave) {
+        let (dst, src) = self.operands(wave.scalar(Slot::M0));
+        let row = wave.read(src.slot);
         wave.write(dst, |lane| row[lane] ^ src.constant as u32);
-        Ok(())
-    })
+    }
 }

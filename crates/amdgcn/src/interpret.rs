@@ -69,6 +69,7 @@ fn step(step: &Step, pc: u64, wave: &mut Wave, group: &mut Group) -> Fallible {
             wave.set_lane(dst, 1, lane, src.scalar(wave).into());
         }
         Step::Permute(ref permutation) => permutation.gather(wave),
+        Step::MoveRelative(ref relative) => relative.run(wave),
         Step::Branch { condition, target } => {
             let (tested, if_set) = tested_by(condition);
             if (wave.mask(tested) != 0) == if_set {

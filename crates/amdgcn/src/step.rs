@@ -4,7 +4,7 @@
 use crate::access::{BufferAddress, ScalarLoad, Transfer};
 use crate::alu::Computation;
 use crate::check::Check;
-use crate::cross_lane::Permutation;
+use crate::cross_lane::{Permutation, RelativeMove};
 use crate::group::{Fallible, Group};
 use crate::isa::Condition;
 use crate::slot::Slot;
@@ -36,6 +36,7 @@ pub enum Step {
         lane: Input,
     },
     Permute(Permutation),
+    MoveRelative(RelativeMove),
     Branch {
         condition: Condition,
         target: u64,
@@ -64,17 +65,19 @@ type Action = dyn Fn(&mut Wave, &mut Group) -> Fallible + Send + Sync;
 /// Something rare, which compiled code leaves to the interpreter.
 pub struct Routine {
     pub run: Box<Action>,
-    /// The vector registers that it may read or write, or `None` for any. It may use any scalar one.
-    pub touches: Option<Vec<Slot>>,
+    /// The vector registers that it may read or write. It may use any scalar one.
+    pub touches: Vec<Slot>,
 }
 
 impl Step {
+    /// A routine that uses no vector register.
     pub fn routine(
-        touches: Option<Vec<Slot>>,
         run: impl Fn(&mut Wave, &mut Group) -> Fallible + Send + Sync + 'static,
     ) -> Self {
-        let run = Box::new(run);
-        Self::Routine(Routine { run, touches })
+        Self::Routine(Routine {
+            run: Box::new(run),
+            touches: Vec::new(),
+        })
     }
 
     /// A routine that only touches registers, and of the vector ones only these.
@@ -82,9 +85,12 @@ impl Step {
         touches: impl IntoIterator<Item = Slot>,
         run: impl Fn(&mut Wave) + Send + Sync + 'static,
     ) -> Self {
-        Self::routine(Some(touches.into_iter().collect()), move |wave, _| {
-            run(wave);
-            Ok(())
+        Self::Routine(Routine {
+            run: Box::new(move |wave, _| {
+                run(wave);
+                Ok(())
+            }),
+            touches: touches.into_iter().collect(),
         })
     }
 }

@@ -85,7 +85,7 @@ impl BufferAddress {
 
 /// `s_buffer_load`.
 pub fn scalar_load(dst: Slot, dwords: u8, descriptor: Slot, index: Input, offset: i32) -> Step {
-    Step::routine(Some(Vec::new()), move |wave, group| {
+    Step::routine(move |wave, group| {
         let buffer = Descriptor::read(wave, descriptor);
         let start = u64::from(index.scalar(wave).wrapping_add_signed(offset) & !3);
         for (offset, dst) in (start..).step_by(4).zip(dst.run(dwords.into())) {

@@ -17,6 +17,7 @@ pub struct Footprint {
     /// Registers of which only some active lanes are written.
     pub alters: Vec<Slot>,
     pub uses_any_scalar: bool,
+    /// In the active lanes.
     pub uses_any_vector: bool,
     /// What is known of a write to EXEC.
     pub enables_no_lane: bool,
@@ -67,8 +68,12 @@ impl Footprint {
                 used.writes.extend(link.run(2));
             }
             Step::Routine(Routine { touches, .. }) => {
-                used.reads_across.extend(touches.iter().flatten());
-                (used.uses_any_scalar, used.uses_any_vector) = (true, touches.is_none());
+                used.reads_across.extend(touches);
+                used.uses_any_scalar = true;
+            }
+            Step::MoveRelative(relative) => {
+                used.reads.extend([Slot::M0, relative.src.slot]);
+                used.uses_any_vector = true;
             }
             // A check reads only what the step after it reads.
             Step::Stop(_) | Step::Fence | Step::Check(_) => {}

@@ -115,10 +115,9 @@ impl Live {
             .run(2)
             .for_each(|half| self.active.set(half, true));
         if step.uses_any_vector {
-            Self::EVERYTHING
-        } else {
-            self
+            self.active.0[SCALAR_WORDS..].fill(u64::MAX);
         }
+        self
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::{Translator, destination};
 use crate::FaultKind;
-use crate::alu::scalar::copy;
-use crate::isa::{Condition, Control};
+use crate::alu::scalar::{copy, step};
+use crate::isa::{Condition, Control, Logic, ScalarBinary, ScalarOp, Type};
 use crate::slot::Slot;
 use crate::step::{Input, Step, Stop};
 
@@ -39,10 +39,30 @@ impl Translator {
             Control::IndexingOn { index, mode } => {
                 let index = self.input(index);
                 self.indexing = Some(mode);
-                self.push(Step::on_registers([], move |wave| {
-                    let fields = index.scalar(wave) & 0xff | u32::from(mode) << 12;
-                    wave.set_scalar(Slot::M0, wave.scalar(Slot::M0) & !0xf0ff | fields);
-                }));
+                // Logic operations set SCC, which this instruction does not.
+                let (fields, scc) = (self.scalar_temporary(), self.scalar_temporary());
+                self.push(copy(1, scc, Slot::SCC.into()));
+                for (logic, dst, sources) in [
+                    (Logic::And, fields, [index, Input::constant(0xff)]),
+                    (
+                        Logic::Or,
+                        fields,
+                        [fields.into(), Input::constant(u64::from(mode) << 12)],
+                    ),
+                    (
+                        Logic::AndNot,
+                        Slot::M0,
+                        [Slot::M0.into(), Input::constant(0xf0ff)],
+                    ),
+                    (Logic::Or, Slot::M0, [Slot::M0.into(), fields.into()]),
+                ] {
+                    self.push(step(
+                        ScalarOp::Binary(ScalarBinary::Logic(logic), Type::U32),
+                        dst,
+                        sources,
+                    )?);
+                }
+                self.push(copy(1, Slot::SCC, scc.into()));
             }
             Control::IndexingOff => self.indexing = None,
         }

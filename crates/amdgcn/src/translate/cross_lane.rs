@@ -1,7 +1,7 @@
 //! Instructions that move values between lanes, or between registers chosen at run time.
 
 use super::{Translator, destination, register};
-use crate::cross_lane::{Permutation, gather, move_relative};
+use crate::cross_lane::{Permutation, RelativeMove, gather};
 use crate::isa::{CrossLane, Operand};
 use crate::step::Step;
 
@@ -97,11 +97,16 @@ impl Translator {
                 dst_relative,
                 src_relative,
             } => {
-                let relative = [
+                let is_relative = [
                     dst_relative,
                     src_relative && matches!(src, Operand::Vgpr(_)),
                 ];
-                move_relative(destination(dst), self.input(src), relative, u32::MAX)
+                Step::MoveRelative(RelativeMove {
+                    dst: destination(dst),
+                    src: self.input(src),
+                    is_relative,
+                    index_mask: u32::MAX,
+                })
             }
         };
         self.push(step);

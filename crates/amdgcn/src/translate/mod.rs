@@ -117,7 +117,7 @@ impl Translator {
     }
 
     fn fail(&mut self, kind: FaultKind) {
-        self.push(Step::routine(Some(Vec::new()), move |wave, _| {
+        self.push(Step::routine(move |wave, _| {
             Err(Failure::of_wave(kind.clone(), wave))
         }));
         self.end_with(Step::Stop(Stop::End));

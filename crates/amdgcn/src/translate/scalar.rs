@@ -36,7 +36,7 @@ fn hardware_register(wave: &Wave, register: u8) -> u32 {
 }
 
 fn set_mode(field: HardwareField, value: Input) -> Step {
-    Step::routine(Some(Vec::new()), move |wave, _| {
+    Step::routine(move |wave, _| {
         let kept = wave.scalar(Slot::MODE) & !mask(field);
         let mode = kept | value.scalar(wave) << field.offset & mask(field);
         wave.set_scalar(Slot::MODE, mode);

@@ -3,7 +3,7 @@
 use super::{Translator, destination, overlap, register};
 use crate::alu::modifier::Side;
 use crate::alu::{Computation, Semantics, modifier, scalar};
-use crate::cross_lane;
+use crate::cross_lane::{self, RelativeMove};
 use crate::isa::{
     Binary, Destination, Extension, Operand, OutputScale, Part, Rest, Source, Type, Unary, Vector,
     VectorOp,
@@ -44,12 +44,17 @@ impl Translator {
             return None;
         };
         let source = vector.src[0].operand;
-        let relative = [
+        let is_relative = [
             mode & 8 != 0,
             mode & 1 != 0 && matches!(source, Operand::Vgpr(_)),
         ];
         let (dst, src) = (destination(vector.dst.operand), self.input(source));
-        self.push(cross_lane::move_relative(dst, src, relative, 0xff));
+        self.push(Step::MoveRelative(RelativeMove {
+            dst,
+            src,
+            is_relative,
+            index_mask: 0xff,
+        }));
         Some(())
     }
 

@@ -1,7 +1,7 @@
-//! Moves between lanes.
+//! Moves between lanes, and between registers chosen at run time.
 
 use super::{Lowered, Recorder};
-use crate::cross_lane::Permutation;
+use crate::cross_lane::{Permutation, RelativeMove};
 use crate::jit::graph::{Graph, Op, Size, Value};
 use crate::slot::Slot;
 use crate::step::Input;
@@ -63,6 +63,18 @@ impl Recorder<'_> {
         Ok(())
     }
 
+    pub(super) fn move_relative(&mut self, relative: &RelativeMove) -> Lowered {
+        self.settle_exec()?;
+        let m0 = self.read_scalar(Slot::M0);
+        let index = self.graph.with(Graph::and, m0, relative.index_mask.into());
+        let (dst, src) = relative.operands(self.pin_scalar(index)? as u32);
+        let value = self.read(src.slot);
+        let value = self.graph.with(Graph::xor, value, src.constant);
+        self.write(dst, value);
+        self.patterns += 1;
+        Ok(())
+    }
+
     pub(super) fn permute(&mut self, permutation: &Permutation) -> Lowered {
         self.settle_exec()?;
         let (exec, chosen) = (
@@ -71,7 +83,7 @@ impl Recorder<'_> {
         );
         let [source, address] = [permutation.src, permutation.address].map(|slot| self.read(slot));
         let pattern = self.pin(address);
-        self.permutations += u32::from(pattern.is_some());
+        self.patterns += u32::from(pattern.is_some());
         let address = pattern.unwrap_or(address);
         let graph = &mut self.graph;
         let address = graph.with(Graph::add, address, permutation.offset.into());

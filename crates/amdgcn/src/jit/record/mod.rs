@@ -84,11 +84,11 @@ pub struct Recorder<'a> {
     /// The check of the current access.
     observed: Option<Observed>,
     first_access: usize,
-    /// The instructions so far, each with the number of `permutations` before its last visit.
+    /// The instructions so far, each with the number of `patterns` before its last visit.
     visited: FxHashMap<u64, u32>,
     length: u32,
-    /// Those with constant patterns.
-    permutations: u32,
+    /// How many permutations and indexed moves have been made constant.
+    patterns: u32,
     pc: u64,
     /// What is live after the current instruction, unless it jumps.
     live: Live,
@@ -123,7 +123,7 @@ impl<'a> Recorder<'a> {
             observed: None,
             visited: FxHashMap::default(),
             length: 0,
-            permutations: 0,
+            patterns: 0,
             pc: 0,
             live: Live::default(),
         }
@@ -169,7 +169,7 @@ impl<'a> Recorder<'a> {
             let outcome = self.instruction(instruction);
             self.registers.end_instruction(outcome.is_ok());
             if outcome.is_ok() {
-                self.visited.insert(pc, self.permutations);
+                self.visited.insert(pc, self.patterns);
                 self.length += 1;
             } else {
                 self.stores.truncate(stores);
@@ -188,8 +188,8 @@ impl<'a> Recorder<'a> {
 
     /// Whether the unit should end before the instruction at `pc`.
     fn ends_at(&self, pc: u64) -> bool {
-        // A loop of permutations is a reduction: it is short, and each round has its own pattern.
-        self.visited.get(&pc) == Some(&self.permutations)
+        // A loop with those is a reduction or a walk through registers. It is short, and its rounds differ.
+        self.visited.get(&pc) == Some(&self.patterns)
             || self.knowledge.starts.contains(&pc)
             || self.length >= MAX_INSTRUCTIONS
             || self.graph.len() >= MAX_NODES
@@ -219,6 +219,7 @@ impl<'a> Recorder<'a> {
                 Step::ReadLane { dst, src, lane } => self.read_lane(dst, src, lane)?,
                 Step::WriteLane { dst, src, lane } => self.write_lane(dst, src, lane)?,
                 Step::Permute(ref permutation) => self.permute(permutation)?,
+                Step::MoveRelative(ref relative) => self.move_relative(relative)?,
                 Step::Branch { condition, target } => return self.branch(condition, target, next),
                 Step::Jump { address, link } => return self.jump(address, link, next),
                 Step::Stop(stop) => return Ok(Ending::Stop(stop, next)),

@@ -239,7 +239,18 @@ impl Generator {
             Sgpr(self.random.u8(..BASE)),
         );
         let lane = scalar_source(&mut self.random, Type::U32);
-        let operation = match self.random.u8(..5) {
+        let operation = match self.random.u8(..6) {
+            5 => {
+                let op = ScalarOp::Binary(ScalarBinary::Logic(Logic::And), Type::U32);
+                self.scalar(op, Operand::M0, [lane, Constant(1)]);
+                let [dst_relative, src_relative] = [(); 2].map(|()| self.random.bool());
+                CrossLane::MoveRelative {
+                    dst: Vgpr(dst),
+                    src: Vgpr(src),
+                    dst_relative,
+                    src_relative,
+                }
+            }
             0 => CrossLane::ReadFirstLane {
                 dst: scalar,
                 src: Vgpr(src),
