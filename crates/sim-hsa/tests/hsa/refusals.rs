@@ -2,14 +2,18 @@
 
 use crate::support::{kernels, probe, reports};
 
-/// The reports of several cases, each under its name.
+/// The reports of several cases, each under its name. Compiling kernels must not change them.
 fn transcript(cases: &[&str], settings: &[(&str, &str)]) -> String {
     let section = |case: &&str| {
-        let mut command = probe(case);
-        command
-            .env("OMPRTL_SIM_DEVICES", "gfx90a,gfx90a")
-            .envs(settings.iter().copied());
-        format!("# {case}\n{}\n", reports(&mut command))
+        let [interpreted, compiled] = ["never", "always"].map(|compile| {
+            let own = [
+                ("OMPRTL_SIM_DEVICES", "gfx90a,gfx90a"),
+                ("OMPRTL_SIM_COMPILE", compile),
+            ];
+            reports(probe(case).envs(own).envs(settings.iter().copied()))
+        });
+        assert_eq!(compiled, interpreted, "{case}");
+        format!("# {case}\n{interpreted}\n")
     };
     cases.iter().map(section).collect::<Vec<_>>().join("\n")
 }
