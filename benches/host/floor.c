@@ -147,15 +147,7 @@ int main(int argc, char **argv) {
   set_up(argv[1]);
   if (!strcmp(argv[2], "once"))
     map_tofrom(1);
-  else if (!strcmp(argv[2], "empty"))
-    measure(empty, 1, 0);
-  else if (!strcmp(argv[2], "map"))
-    measure(map_tofrom, 1, 2);
-  else if (!strcmp(argv[2], "update-to"))
-    measure(update_to, 0, 1);
-  else if (!strcmp(argv[2], "update-from"))
-    measure(update_from, 0, 1);
-  else
+  else if (!measure_basic(argv[2], (struct basic_operations){empty, map_tofrom, update_to, update_from}))
     puts("- - - -");
   return 0;
 }

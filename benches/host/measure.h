@@ -4,9 +4,11 @@
 #define MEASURE_H
 
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { BATCHES = 7 };
@@ -62,6 +64,26 @@ static inline void measure(void (*repeat)(long), int dispatches, int copies) {
     exit(1);
   }
   printf("%.1f %.1f %.1f %.1f\n", best, each[HSA_CALLS], each[COPIES], each[WAITS]);
+}
+
+// The operations that are also timed below OpenMP: through the plugin's C API, and on bare HSA.
+struct basic_operations {
+  void (*empty)(long), (*map_tofrom)(long), (*update_to)(long), (*update_from)(long);
+};
+
+// False if `name` is none of them.
+static inline bool measure_basic(const char *name, struct basic_operations operations) {
+  if (!strcmp(name, "empty"))
+    measure(operations.empty, 1, 0);
+  else if (!strcmp(name, "map"))
+    measure(operations.map_tofrom, 1, 2);
+  else if (!strcmp(name, "update-to"))
+    measure(operations.update_to, 0, 1);
+  else if (!strcmp(name, "update-from"))
+    measure(operations.update_from, 0, 1);
+  else
+    return false;
+  return true;
 }
 
 #endif

@@ -2,7 +2,6 @@
 // work between them. Usage: plugin-calls CODE_OBJECT CASE
 #include "measure.h"
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -118,15 +117,7 @@ int main(int argc, char **argv) {
   if (argc != 3)
     return 2;
   set_up(argv[1]);
-  if (!strcmp(argv[2], "empty"))
-    measure(empty, 1, 0);
-  else if (!strcmp(argv[2], "map"))
-    measure(map_tofrom, 1, 2);
-  else if (!strcmp(argv[2], "update-to"))
-    measure(update_to, 0, 1);
-  else if (!strcmp(argv[2], "update-from"))
-    measure(update_from, 0, 1);
-  else
+  if (!measure_basic(argv[2], (struct basic_operations){empty, map_tofrom, update_to, update_from}))
     measure(alloc_free, 0, 0);
   return 0;
 }

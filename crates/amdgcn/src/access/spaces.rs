@@ -117,9 +117,7 @@ impl Spaces {
     #[inline(always)]
     pub fn peek(&mut self, access: Access) -> Option<&Window> {
         if !self.peeked.allows(access) {
-            self.peeked = self
-                .find(access.address)
-                .filter(|found| found.allows(access))?;
+            self.peeked = self.find_allowing(access)?;
         }
         Some(&self.peeked)
     }
@@ -131,11 +129,15 @@ impl Spaces {
         Ok(())
     }
 
+    #[inline(always)]
+    fn find_allowing(&mut self, access: Access) -> Option<Window> {
+        self.find(access.address)
+            .filter(|found| found.allows(access))
+    }
+
     /// The window that allows the access, once any additions that must precede it have landed.
     fn open(&mut self, access: Access) -> Option<Window> {
-        let mut found = self
-            .find(access.address)
-            .filter(|found| found.allows(access))?;
+        let mut found = self.find_allowing(access)?;
         if let Some(summed) = self.sums.target()
             && found.space == Space::Global
         {

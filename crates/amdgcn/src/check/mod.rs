@@ -27,11 +27,9 @@ pub struct Checker {
 }
 
 impl Checker {
-    pub fn start_group(&mut self, is_checked: bool) {
-        if is_checked {
-            self.races.start_group();
-            self.taints.clear();
-        }
+    pub fn start_group(&mut self) {
+        self.races.start_group();
+        self.taints.clear();
     }
 
     pub fn release_barrier(&mut self) {

@@ -24,7 +24,7 @@ const MAX_VERSIONS: usize = 12;
 const USUAL_ALTERNATIVES: usize = 16;
 /// After these, they share one for each further attempt too.
 const MAX_ALTERNATIVES: usize = 64;
-/// Bytes of host code for a program. What does not fit is interpreted.
+/// Bytes of host code for one translation of a program. What does not fit is interpreted.
 const MAX_CODE: usize = 256 << 20;
 
 /// The compiled code of one translation of a program.
@@ -202,7 +202,7 @@ impl Compiler {
         let first_link = self.links.len();
         let exits = self.exits(code, &unit, place, attempt);
         let Some(machine) = x86::compile(&unit, &exits) else {
-            // Memory that was refused once is not asked for again.
+            // A failure uses up part of the limit, so that compiling stops after 64 of them.
             self.code_size += MAX_CODE / 64;
             return None;
         };

@@ -6,6 +6,7 @@
 use std::mem::offset_of;
 use std::sync::Arc;
 
+use super::graph::Size;
 use super::liveness::Live;
 use crate::slot::Slot;
 use crate::wave::{Bits, MAX_LANES, Row, Wave};
@@ -25,6 +26,14 @@ pub enum Form {
 /// AVX2 interleaves eight low dwords with eight high ones.
 pub const fn wide_position(lane: usize) -> (usize, usize) {
     (lane >> 1 & 1, lane & !3 | (lane & 1) << 1)
+}
+
+/// As [`wide_position`], for a value of either size.
+pub const fn lane_position(size: Size, lane: usize) -> (usize, usize) {
+    match size {
+        Size::Dword => (0, lane),
+        Size::Quad => wide_position(lane),
+    }
 }
 
 /// Where in a [`Wave`] a slot's scalar is.

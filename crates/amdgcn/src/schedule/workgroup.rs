@@ -154,7 +154,9 @@ impl<'a> Runner<'a> {
         }
         self.live = (1 << count) - 1;
         (self.running, self.interpreted, self.group.placement) = (self.live, 0, placement);
-        self.group.checker.start_group(dispatch.options.check);
+        if dispatch.options.check {
+            self.group.checker.start_group();
+        }
         count
     }
 

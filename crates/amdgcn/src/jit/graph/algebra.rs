@@ -40,6 +40,11 @@ impl Graph {
         if rank(a) <= rank(b) { (a, b) } else { (b, a) }
     }
 
+    /// Swaps the operands of a commutative operation if the first is a scalar.
+    pub fn scalar_last(&self, a: Value, b: Value) -> (Value, Value) {
+        if self[a].is_uniform() { (b, a) } else { (a, b) }
+    }
+
     /// Calls `operation` with a constant as its second operand.
     pub fn with(
         &mut self,

@@ -95,10 +95,12 @@ impl Recorder<'_> {
         let named = graph.or(named, kept);
         let (is_active, zero) = (graph.expand(exec), graph.like(source, 0));
         let offered = graph.select(is_active, source, zero);
-        let result = match graph[named].is_uniform() || graph[offered].is_uniform() {
-            true if graph[offered].is_uniform() => offered,
-            true => self.lane_at(offered, named),
-            false => graph.apply(Op::Permute, &[offered, named]),
+        let result = if graph[offered].is_uniform() {
+            offered
+        } else if graph[named].is_uniform() {
+            self.lane_at(offered, named)
+        } else {
+            graph.apply(Op::Permute, &[offered, named])
         };
         self.write(permutation.dst, result);
         Ok(())

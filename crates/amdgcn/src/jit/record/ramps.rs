@@ -195,11 +195,7 @@ impl Recorder<'_> {
     }
 
     pub(super) fn mul_wide(&mut self, a: Value, b: Value, signed: bool) -> Value {
-        let (a, b) = if self.graph[a].is_uniform() {
-            (b, a)
-        } else {
-            (a, b)
-        };
+        let (a, b) = self.graph.scalar_last(a, b);
         if self.graph.as_constant(b).is_some() && self.slope(a).is_some() {
             let [a, b] = [a, b].map(|factor| self.extend(factor, signed));
             if self.graph.as_ramp(a).is_some() {
@@ -211,11 +207,7 @@ impl Recorder<'_> {
 
     /// The upper half of a product, which is how indices are divided.
     pub(super) fn mul_high(&mut self, a: Value, b: Value, signed: bool) -> Value {
-        let (a, b) = if self.graph[a].is_uniform() {
-            (b, a)
-        } else {
-            (a, b)
-        };
+        let (a, b) = self.graph.scalar_last(a, b);
         let high = |graph: &mut Graph, a: Value| {
             let product = graph.mul_wide(a, b, signed);
             graph.high(product)
@@ -293,11 +285,7 @@ impl Recorder<'_> {
         a: Value,
         b: Value,
     ) -> Value {
-        let (a, b) = if self.graph[a].is_uniform() {
-            (b, a)
-        } else {
-            (a, b)
-        };
+        let (a, b) = self.graph.scalar_last(a, b);
         let plain = operation(&mut self.graph, a, b);
         let mut simplified = || {
             let span = self.slope(a).filter(|_| self.graph[b].is_uniform())?;

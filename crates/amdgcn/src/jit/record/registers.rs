@@ -1,7 +1,7 @@
 //! What each register holds at the current instruction.
 
 use super::Recorder;
-use crate::jit::context::{Form, row_offset, scalar_offset, wide_lane, wide_position};
+use crate::jit::context::{Form, lane_position, row_offset, scalar_offset, wide_lane};
 use crate::jit::graph::{Graph, Op, Record, Sample, Size, Value};
 use crate::slot::{SLOTS, Slot};
 use crate::step::Input;
@@ -150,11 +150,7 @@ impl Recorder<'_> {
         let (size, sample) = (node.size, node.sample.at(lane));
         match node.op {
             Op::Row(slot) => {
-                let (row, dword) = if size == Size::Quad {
-                    wide_position(lane)
-                } else {
-                    (0, lane)
-                };
+                let (row, dword) = lane_position(size, lane);
                 self.graph.field(
                     Record::Wave,
                     row_offset(slot.plus(row)) + 4 * dword,

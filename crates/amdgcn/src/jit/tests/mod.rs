@@ -264,7 +264,7 @@ impl Bench {
         (group.spaces, group.checker) = Default::default();
         group.attach(&dispatch, 128);
         group.placement.size = [128, 1, 1];
-        group.checker.start_group(true);
+        group.checker.start_group();
         let fault = loop {
             if is_compiled && !wave.resumption.is_compiled() && !group.checker.is_tainted(wave) {
                 jit::enter(code.translation(), wave);

@@ -61,11 +61,7 @@ impl Selector<'_> {
             negated.unwrap_or(node.args[arg])
         });
         // A scalar is needed again for the next chunk, so the result goes over something else.
-        let (a, b) = if self.graph[a].is_uniform() {
-            (b, a)
-        } else {
-            (a, b)
-        };
+        let (a, b) = self.graph.scalar_last(a, b);
         let (c, keeps_addend) = (node.args[2], self.graph[node.args[2]].is_uniform());
         let code = match (keeps_addend, is_negated) {
             (false, false) => [

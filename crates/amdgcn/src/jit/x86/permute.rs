@@ -9,7 +9,7 @@ use super::instruction::View::{Xmm, Ymm};
 use super::instruction::*;
 use super::scalar::byte;
 use super::select::{Parts, Selector};
-use crate::jit::context::wide_position;
+use crate::jit::context::{lane_position, wide_position};
 use crate::jit::graph::{Op, Size, Value};
 
 /// A vector, and whether its upper half is meant.
@@ -145,11 +145,7 @@ impl Selector<'_> {
     pub fn lane(&mut self, value: Value, lane: usize) -> Id {
         let node = &self.graph[value];
         let (chunk, within) = (lane / CHUNK, lane % CHUNK);
-        let (part, dword) = if node.size == Size::Quad {
-            wide_position(within)
-        } else {
-            (0, within)
-        };
+        let (part, dword) = lane_position(node.size, within);
         let vector = match node.op {
             _ if node.is_uniform() => return self.scalar(value),
             Op::Table(_) => return self.immediate(node.size, node.sample.at(lane)),

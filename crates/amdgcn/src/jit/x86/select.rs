@@ -43,6 +43,13 @@ pub fn chunk_lanes(lanes: u64, chunk: usize) -> u8 {
     (lanes >> (CHUNK * chunk)) as u8
 }
 
+fn branch_condition(unit: &Unit) -> Option<Value> {
+    match unit.ending {
+        Ending::Branch(condition, _) => Some(condition),
+        _ => None,
+    }
+}
+
 pub fn select(unit: &Unit) -> Listing {
     let mut selector = Selector::new(unit);
     let needs_lanes = |guard: &usize| unit.graph[unit.guards[*guard].condition].needs_lanes;
@@ -64,11 +71,7 @@ pub fn select(unit: &Unit) -> Listing {
         selector.store_scalar(Address::within(Record::Wave, offset), value);
     }
     // Whatever is loaded from memory is loaded before the first store.
-    let branch = if let Ending::Branch(condition, _) = unit.ending {
-        Some(condition)
-    } else {
-        None
-    };
+    let branch = branch_condition(unit);
     if let Some(condition) = branch.filter(|_| !unit.stores.is_empty()) {
         selector.scalar(condition);
     }
@@ -104,11 +107,7 @@ impl<'a> Selector<'a> {
         let unit = self.unit;
         let mut pending: Vec<_> = (unit.guards.iter().map(|guard| guard.condition))
             .chain(unit.outputs.fields.iter().map(|field| field.1))
-            .chain(if let Ending::Branch(condition, _) = unit.ending {
-                Some(condition)
-            } else {
-                None
-            })
+            .chain(branch_condition(unit))
             .collect();
         let (mut seen, mut masks) = (FxHashSet::default(), Vec::new());
         while let Some(value) = pending.pop() {

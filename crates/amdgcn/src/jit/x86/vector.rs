@@ -7,7 +7,7 @@ use super::instruction::View::{Xmm, Ymm};
 use super::instruction::*;
 use super::scalar::byte;
 use super::select::{Parts, Selector, chunk_lanes};
-use crate::jit::context::wide_position;
+use crate::jit::context::lane_position;
 use crate::jit::graph::{FloatOp, Op, Size, Value};
 
 /// The instruction for each size, of an operation on two vectors.
@@ -83,11 +83,7 @@ impl Selector<'_> {
     pub fn constant_chunk(&mut self, size: Size, lane: impl Fn(usize) -> u64) -> Parts {
         let mut parts = [[0; VECTOR_BYTES]; 2];
         for index in 0..CHUNK {
-            let (part, dword) = if size == Size::Quad {
-                wide_position(index)
-            } else {
-                (0, index)
-            };
+            let (part, dword) = lane_position(size, index);
             parts[part][4 * dword..][..size.bytes()]
                 .copy_from_slice(&lane(index).to_le_bytes()[..size.bytes()]);
         }
