@@ -58,8 +58,8 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-impl From<crate::code_object::Error> for Error {
-    fn from(error: crate::code_object::Error) -> Self {
+impl From<crate::image::Error> for Error {
+    fn from(error: crate::image::Error) -> Self {
         Self::new(ErrorKind::InvalidImage, error)
     }
 }

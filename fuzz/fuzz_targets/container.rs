@@ -1,6 +1,6 @@
 #![no_main]
 
-use omprtl_amdgpu::code_object::container::Container;
+use omprtl_amdgpu::image::container::Container;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(container) = Container::parse(bytes) {

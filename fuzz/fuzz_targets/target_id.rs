@@ -1,6 +1,6 @@
 #![no_main]
 
-use omprtl_amdgpu::code_object::TargetId;
+use omprtl_amdgpu::image::TargetId;
 
 libfuzzer_sys::fuzz_target!(|list: &str| {
     let targets: Vec<TargetId> = list

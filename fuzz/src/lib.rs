@@ -1,6 +1,6 @@
 //! What the fuzz targets share.
 
-use omprtl_amdgpu::code_object::CodeObject;
+use omprtl_amdgpu::image::CodeObject;
 
 /// Reads everything in a code object, and checks what the launch code relies on.
 pub fn read_code_object(image: &[u8]) {

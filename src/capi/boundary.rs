@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
-use crate::{ErrorKind, code_object};
+use crate::{ErrorKind, image};
 use omprtl_status::*;
 
 #[repr(u32)]
@@ -86,10 +86,10 @@ impl From<crate::Error> for Failure {
     }
 }
 
-impl From<code_object::Error> for Failure {
-    fn from(error: code_object::Error) -> Self {
+impl From<image::Error> for Failure {
+    fn from(error: image::Error) -> Self {
         match error {
-            code_object::Error::NoSuchKernel(_) => Self::new(OMPRTL_ERROR_NOT_FOUND, error),
+            image::Error::NoSuchKernel(_) => Self::new(OMPRTL_ERROR_NOT_FOUND, error),
             _ => Self::new(OMPRTL_ERROR_INVALID_IMAGE, error),
         }
     }

@@ -14,8 +14,8 @@ use super::boundary::{
 };
 use super::device;
 use super::kernel::omprtl_kernel;
-use crate::code_object::container::{self, FileKind};
-use crate::code_object::{CodeObject, Error, MAX_IMAGE_SIZE, TargetId};
+use crate::image::container::{self, FileKind};
+use crate::image::{CodeObject, Error, MAX_IMAGE_SIZE, TargetId};
 
 /// An image that has been read but not loaded. It needs neither a GPU nor HSA.
 pub struct omprtl_code_object {

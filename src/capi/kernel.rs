@@ -8,7 +8,7 @@ use super::boundary::{
     Output, Result, c_string, failure, fill_struct, guard, omprtl_status, required,
 };
 use crate::Kernel;
-use crate::code_object::{Argument, KernelInfo, Limiter, Occupancy, TargetId, ValueKind};
+use crate::image::{Argument, KernelInfo, Limiter, Occupancy, TargetId, ValueKind};
 
 /// A kernel, borrowed from a code object or a module.
 pub struct omprtl_kernel {

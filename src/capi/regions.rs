@@ -5,7 +5,7 @@ use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::boundary::{Result, failure};
 use super::memory::omprtl_memory_kind;
-use crate::runtime::check_not_forked;
+use crate::gpu::runtime::check_not_forked;
 use crate::{Device, sync};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use super::boundary::{Output, Result, failure, guard, omprtl_status, required};
 use super::device;
 use crate::PooledStream;
-use crate::runtime::check_not_forked;
+use crate::gpu::runtime::check_not_forked;
 use crate::sync::lock;
 
 /// Work on one device that runs in order. Different streams may overlap.

@@ -9,8 +9,8 @@ use std::sync::Mutex;
 
 use super::abi::Image;
 use super::{devices, guard};
-use crate::code_object::container::{Container, FileKind, identify};
-use crate::code_object::{CodeObject, TargetId};
+use crate::image::container::{Container, FileKind, identify};
+use crate::image::{CodeObject, TargetId};
 use crate::sync::lock;
 use crate::{Device, Error, ErrorKind, LoadedObject, Result, Runtime, error, log};
 

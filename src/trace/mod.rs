@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 
-use crate::code_object::{KernelInfo, TargetId};
-use crate::hsa::{Hsa, Signal};
+use crate::gpu::hsa::{Hsa, Signal};
+use crate::image::{KernelInfo, TargetId};
 use crate::sync::lock;
 use crate::{Device, Result, log, settings};
 use summary::Summary;
@@ -124,7 +124,7 @@ pub(crate) fn describe_kernel(name: &'static str, info: &KernelInfo, target: &Ta
 /// before aborting; at a normal exit it is called for you.
 pub fn finish() {
     let Some(recorder) = &*RECORDER else { return };
-    if crate::runtime::check_not_forked().is_err() {
+    if crate::gpu::runtime::check_not_forked().is_err() {
         return;
     }
     let mut outputs = lock(&recorder.outputs);
@@ -154,7 +154,7 @@ pub fn span(name: impl FnOnce() -> String) -> Option<Span> {
 impl Drop for Span {
     fn drop(&mut self) {
         if let Some(recorder) = &*RECORDER
-            && crate::runtime::check_not_forked().is_ok()
+            && crate::gpu::runtime::check_not_forked().is_ok()
             && let Some(file) = &mut lock(&recorder.outputs).file
         {
             file.add(

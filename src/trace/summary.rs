@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::{Activity, Direction};
-use crate::code_object::{KernelInfo, TargetId};
+use crate::image::{KernelInfo, TargetId};
 
 pub(super) struct Summary {
     time_label: Option<String>,

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
-use omprtl_amdgpu::code_object::container::{self, Container, FileKind};
-use omprtl_amdgpu::code_object::{CodeObject, Error, KernelInfo, Limiter, TargetId};
+use omprtl_amdgpu::image::container::{self, Container, FileKind};
+use omprtl_amdgpu::image::{CodeObject, Error, KernelInfo, Limiter, TargetId};
 
 use crate::{GFX90A, assemble, compile, pipe};
 

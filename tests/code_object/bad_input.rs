@@ -1,5 +1,5 @@
-use omprtl_amdgpu::code_object::container::Container;
-use omprtl_amdgpu::code_object::{
+use omprtl_amdgpu::image::container::Container;
+use omprtl_amdgpu::image::{
     CodeObject, Error, MAX_IMAGE_SIZE, MAX_KERNELS, MAX_METADATA_DEPTH, ValueKind,
 };
 use rmp::encode::{write_array_len, write_map_len, write_str, write_uint};

@@ -1,4 +1,4 @@
-use omprtl_amdgpu::code_object::TargetId;
+use omprtl_amdgpu::image::TargetId;
 
 fn id(text: &str) -> TargetId {
     text.parse().unwrap()

@@ -88,12 +88,12 @@ fn committed_bindings_match_the_headers() {
         assert!(fresh.contains(name), "the headers lack {name}");
     }
 
-    let committed = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/hsa/bindings.rs");
+    let committed = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/gpu/hsa/bindings.rs");
     if std::env::var_os("OMPRTL_REGENERATE").is_some() {
         std::fs::write(&committed, &fresh).unwrap();
     }
     assert!(
         std::fs::read_to_string(committed).unwrap() == fresh,
-        "src/hsa/bindings.rs is not what ROCm 5.2.3's headers give; OMPRTL_REGENERATE=1 rewrites it"
+        "src/gpu/hsa/bindings.rs is not what ROCm 5.2.3's headers give; OMPRTL_REGENERATE=1 rewrites it"
     );
 }

@@ -10,8 +10,8 @@ use object::elf::FileHeader64;
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader, SectionTable};
 use object::{Endianness, pod};
-use omprtl_amdgpu::code_object::container::{self, Container, FileKind, identify};
-use omprtl_amdgpu::code_object::{CodeObject, TargetId};
+use omprtl_amdgpu::image::container::{self, Container, FileKind, identify};
+use omprtl_amdgpu::image::{CodeObject, TargetId};
 
 use crate::bundle::{self, Bundle};
 

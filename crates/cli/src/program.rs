@@ -9,8 +9,8 @@ use std::process::Command;
 use anyhow::Result;
 use object::elf::{DT_NEEDED, DT_RPATH};
 use object::read::elf::{Dyn, SectionHeader};
-use omprtl_amdgpu::code_object::container::{FileKind, identify};
-use omprtl_amdgpu::code_object::{Feature, TargetId};
+use omprtl_amdgpu::image::container::{FileKind, identify};
+use omprtl_amdgpu::image::{Feature, TargetId};
 
 use crate::images;
 

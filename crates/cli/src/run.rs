@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
-use omprtl_amdgpu::code_object::TargetId;
+use omprtl_amdgpu::image::TargetId;
 
 use crate::output::{complain, joined};
 use crate::program::Dependency;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use libloading::Library;
-use omprtl_amdgpu::code_object::TargetId;
+use omprtl_amdgpu::image::TargetId;
 use omprtl_amdgpu::log;
 
 use crate::install;

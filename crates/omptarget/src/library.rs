@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use omprtl_amdgpu::LoadedObject;
-use omprtl_amdgpu::code_object::container::{self, FileKind};
+use omprtl_amdgpu::image::container::{self, FileKind};
 use rustc_hash::FxHashMap;
 
 use crate::abi::{self, BinaryDescriptor, Entry, EntryKind};

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use omprtl_amdgpu::Device;
-use omprtl_amdgpu::code_object::TargetId;
-use omprtl_amdgpu::code_object::container::{FileKind, identify};
+use omprtl_amdgpu::image::TargetId;
+use omprtl_amdgpu::image::container::{FileKind, identify};
 
 use super::{Findings, Level};
 use crate::output::joined;

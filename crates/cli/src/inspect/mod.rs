@@ -12,8 +12,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, value_parser};
-use omprtl_amdgpu::code_object::container::{FileKind, identify};
-use omprtl_amdgpu::code_object::{CodeObject, Feature, TargetId};
+use omprtl_amdgpu::image::container::{FileKind, identify};
+use omprtl_amdgpu::image::{CodeObject, Feature, TargetId};
 
 use crate::images::{self, Image};
 use crate::output::{self, complain, joined};

@@ -1,6 +1,6 @@
 //! What `inspect` finds, in the shape of its JSON.
 
-use omprtl_amdgpu::code_object::{KernelInfo, KernelMetadata, Limiter, TargetId};
+use omprtl_amdgpu::image::{KernelInfo, KernelMetadata, Limiter, TargetId};
 use serde::Serialize;
 
 use super::names::{TargetRegion, demangle};

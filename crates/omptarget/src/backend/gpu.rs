@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use omprtl_amdgpu::code_object::CodeObject;
-use omprtl_amdgpu::code_object::container::FileKind;
+use omprtl_amdgpu::image::CodeObject;
+use omprtl_amdgpu::image::container::FileKind;
 use omprtl_amdgpu::{Device, OpenMpEnvironment};
 
 use crate::abi::EntryKind;

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd};
 
-use omprtl_amdgpu::code_object::container::FileKind;
+use omprtl_amdgpu::image::container::FileKind;
 use omprtl_amdgpu::log::print_line;
 
 use crate::failure::{Result, fail};

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::Device;
 use crate::Result;
-use crate::hsa::Queue;
+use crate::gpu::hsa::Queue;
 use crate::sync::lock;
 
 /// Timing is chosen when a queue is made, since older ROCm may not notice a later change.

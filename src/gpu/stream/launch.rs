@@ -3,8 +3,9 @@
 use std::ptr;
 
 use super::Stream;
-use crate::hsa::Dispatch;
-use crate::launch::{ArgumentLayout, report_launch};
+use crate::gpu::hsa::Dispatch;
+use crate::gpu::launch::ArgumentLayout;
+use crate::openmp::report_launch;
 use crate::trace::Activity;
 use crate::{Clauses, Error, Grid, Kernel, MemoryKind, Result, error};
 
@@ -29,7 +30,7 @@ impl Stream {
     #[inline]
     pub fn stash(&mut self, bytes: &[u8]) -> Result<u64> {
         debug_assert!(bytes.len() <= STASH_LIMIT);
-        crate::runtime::check_not_forked()?;
+        crate::gpu::runtime::check_not_forked()?;
         // A type's size is a multiple of its alignment.
         let alignment = 1 << (bytes.len() | STASH_LIMIT).trailing_zeros();
         let address = self.kernel_arguments.take(bytes.len(), alignment)?;

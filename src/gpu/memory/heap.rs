@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
+use crate::gpu::hsa::{Agent, Pool, PoolMemory};
 use crate::grid_values::AMDGPU_WAVE64;
-use crate::hsa::{Agent, Pool, PoolMemory};
 use crate::sync::lock;
 use crate::{ErrorKind, Result, error};
 

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use super::Stream;
 use super::timeline::{self, HeldSlot, Point};
-use crate::hsa::Signal;
+use crate::gpu::hsa::Signal;
 use crate::sync::lock;
 use crate::trace::Activity;
 use crate::{Device, Result};
@@ -35,7 +35,7 @@ impl Event {
 
     /// An event that was never recorded is complete.
     pub fn is_complete(&self) -> Result<bool> {
-        crate::runtime::check_not_forked()?;
+        crate::gpu::runtime::check_not_forked()?;
         let Some((device, slot)) = self.hold() else {
             return Ok(true);
         };

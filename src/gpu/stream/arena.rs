@@ -1,7 +1,7 @@
 //! Pinned host memory that a stream hands out piece by piece, and takes back all at once.
 
 use crate::Result;
-use crate::hsa::{Agent, Pool, PoolMemory};
+use crate::gpu::hsa::{Agent, Pool, PoolMemory};
 
 const FIRST_SIZE: usize = 32 << 10;
 /// Pieces share no cache line, and the GPU's scalar loads may read to the end of one.

@@ -5,8 +5,9 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
 use super::Module;
-use crate::code_object::{self, KernelInfo};
-use crate::launch::{ArgumentLayout, ExecutionMode, GroupLimits, OpenMpRules};
+use crate::gpu::launch::{ArgumentLayout, GroupLimits};
+use crate::image::{self, KernelInfo};
+use crate::openmp::{ExecutionMode, OpenMpRules};
 use crate::sync::lock;
 use crate::{Clauses, Device, Grid, Result, error, log, trace};
 
@@ -100,7 +101,7 @@ impl Kernel {
             .code_object()
             .kernel(name)
             .map_err(|cause| match cause {
-                code_object::Error::NoSuchKernel(_) => error!(NotFound, "{cause}"),
+                image::Error::NoSuchKernel(_) => error!(NotFound, "{cause}"),
                 _ => cause.into(),
             })?;
         if info.metadata.is_none() {

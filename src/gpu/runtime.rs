@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock};
 
-use crate::hsa::{Agent, Fault, FaultSink, Hsa, Pool, PoolFlags, Segment};
-use crate::memory::HostMemory;
+use crate::gpu::hsa::{Agent, Fault, FaultSink, Hsa, Pool, PoolFlags, Segment};
+use crate::gpu::memory::HostMemory;
 use crate::settings::Settings;
 use crate::sync::lock;
 use crate::{Device, Error, Result, error, trace};

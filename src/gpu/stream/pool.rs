@@ -30,7 +30,7 @@ impl StreamPool {
     #[cold]
     fn put(stream: &'static mut Stream) {
         // In a forked child, the lock may belong to a thread that is gone.
-        if crate::runtime::check_not_forked().is_ok() {
+        if crate::gpu::runtime::check_not_forked().is_ok() {
             lock(&stream.device.streams.idle).push(stream);
         }
     }

@@ -10,12 +10,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use info::{DeviceInfo, PoolInfo};
 
-use crate::code_object::{Feature, TargetId};
+use crate::gpu::hsa::{Agent, Fault, FaultSink, Segment};
+use crate::gpu::memory::Heap;
+use crate::gpu::runtime::{Platform, check_not_forked, find_pool};
+use crate::gpu::stream::StreamPool;
 use crate::grid_values::{self, GridValues};
-use crate::hsa::{Agent, Fault, FaultSink, Segment};
-use crate::memory::Heap;
-use crate::runtime::{Platform, check_not_forked, find_pool};
-use crate::stream::StreamPool;
+use crate::image::{Feature, TargetId};
 use crate::{MemoryKind, Module, PooledStream, Result, error};
 use queues::Queues;
 

@@ -6,9 +6,8 @@ use goblin::elf64::header::Header;
 use goblin::elf64::program_header::{PF_X, PT_LOAD, ProgramHeader};
 use plain::Plain;
 
-use super::Module;
 use crate::sync::lock;
-use crate::{Clauses, MemoryKind, Result, Stream, error, trace};
+use crate::{Clauses, MemoryKind, Module, Result, Stream, error, trace};
 
 const ENVIRONMENT: &str = "__omp_rtl_device_environment";
 const HEAP: &str = "__omp_rtl_device_memory_pool";

@@ -1,34 +1,32 @@
 //! A code object loaded on a device, with its kernels and variables.
 
 mod kernel;
-mod openmp;
 
 use std::borrow::Cow;
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
 pub use kernel::Kernel;
-pub use openmp::OpenMpEnvironment;
 
-use crate::code_object::CodeObject;
-use crate::hsa::Executable;
+use crate::gpu::hsa::Executable;
+use crate::image::CodeObject;
 use crate::{Device, Error, ErrorKind, Result, error};
 
 type Image = CodeObject<Cow<'static, [u8]>>;
 
 /// Unloaded once it, its clones and its kernels are all dropped, after the device has gone idle.
 #[derive(Clone)]
-pub struct Module(Arc<Loaded>);
+pub struct Module(pub(crate) Arc<Loaded>);
 
-struct Loaded {
+pub(crate) struct Loaded {
     device: &'static Device,
     /// Before `image`, which it refers to. `None` only while being dropped.
     executable: Option<Executable>,
     image: Image,
     /// The device's number in launch info.
-    openmp_number: AtomicU32,
+    pub openmp_number: AtomicU32,
     /// Device memory that goes with the module.
-    allocations: Mutex<Vec<u64>>,
+    pub allocations: Mutex<Vec<u64>>,
 }
 
 /// A variable in device memory.
@@ -93,7 +91,7 @@ impl Module {
     }
 
     fn executable(&self) -> Result<&Executable> {
-        crate::runtime::check_not_forked()?;
+        crate::gpu::runtime::check_not_forked()?;
         self.0
             .executable
             .as_ref()

@@ -1,8 +1,8 @@
 //! From OpenMP's clauses to teams and threads, as LLVM 19 chooses them.
 
-use crate::device::Limits;
-use crate::grid_values;
+use crate::gpu::device::Limits;
 use crate::settings::Settings;
+use crate::{Grid, grid_values};
 
 /// A distributed loop steps an `int` by the number of all threads. If that overflowed, the loop
 /// would run iterations that it does not have.
@@ -50,15 +50,6 @@ impl Clauses {
         trip_count: 0,
         dynamic_lds_bytes: 0,
     };
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Grid {
-    /// 1 to 3. Sizes in the other dimensions are 1.
-    pub dimensions: u16,
-    pub groups: [u32; 3],
-    pub group_size: [u32; 3],
-    pub dynamic_lds_bytes: u32,
 }
 
 /// All that decides one kernel's geometry, besides the clauses.

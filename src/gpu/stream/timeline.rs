@@ -9,8 +9,8 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
-use crate::hsa::{Fault, FaultSink, Signal, Waiting};
-use crate::runtime::check_not_forked;
+use crate::gpu::hsa::{Fault, FaultSink, Signal, Waiting};
+use crate::gpu::runtime::check_not_forked;
 use crate::{Device, Error, ErrorKind, Result};
 
 /// A faulted kernel never completes, so a waiter wakes this often to look for a fault. Ticks are

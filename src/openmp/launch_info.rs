@@ -1,7 +1,7 @@
 //! The lines that `LIBOMPTARGET_INFO` and `LIBOMPTARGET_KERNEL_TRACE` print for a launch.
 
-use super::{Clauses, Grid};
-use crate::{Kernel, log, settings};
+use super::Clauses;
+use crate::{Grid, Kernel, log, settings};
 
 const INFO_LAUNCHES: u32 = 0x10;
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Device;
-use crate::hsa::{Pool, Segment};
+use crate::gpu::hsa::{Pool, Segment};
 
 /// `None` stands for a query that failed. `Display` gives the text of `llvm-omp-device-info`.
 #[derive(Clone, Debug, Default, Serialize)]

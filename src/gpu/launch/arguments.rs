@@ -1,7 +1,7 @@
 //! Where a kernel's arguments go, explicit and implicit, for every code object version.
 
 use super::Grid;
-use crate::code_object::{KernelMetadata, ValueKind};
+use crate::image::{KernelMetadata, ValueKind};
 use crate::{Result, error};
 
 /// The implicit arguments that are not 0, with their size and their usual offset from version 5

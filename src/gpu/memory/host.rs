@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Heap;
-use crate::hsa::{Agent, HostLock, Hsa, Pool};
+use crate::gpu::hsa::{Agent, HostLock, Hsa, Pool};
 use crate::settings::Settings;
 use crate::sync::lock;
 use crate::{Result, error};

@@ -6,8 +6,8 @@
 use std::ptr;
 
 use super::Stream;
-use crate::hsa::{Agent, Signal};
-use crate::memory::Pin;
+use crate::gpu::hsa::{Agent, Signal};
+use crate::gpu::memory::Pin;
 use crate::trace::{Activity, Direction};
 use crate::{Device, Result, error};
 

@@ -1,8 +1,8 @@
 //! What a kernel and its device allow of a grid.
 
 use super::Grid;
-use crate::code_object::KernelInfo;
-use crate::device::Limits;
+use crate::gpu::device::Limits;
+use crate::image::KernelInfo;
 use crate::{Error, Result, error};
 
 pub(crate) struct GroupLimits {

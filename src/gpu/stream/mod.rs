@@ -18,7 +18,7 @@ pub use launch::STASH_LIMIT;
 pub use pool::PooledStream;
 pub(crate) use pool::StreamPool;
 
-use crate::hsa::{Queue, Signal};
+use crate::gpu::hsa::{Queue, Signal};
 use crate::trace::{self, Activity};
 use crate::{Device, Error, Result};
 use arena::Arena;
@@ -121,7 +121,7 @@ impl Stream {
         let Some(latest) = self.in_flight.last() else {
             return Ok(true);
         };
-        crate::runtime::check_not_forked()?;
+        crate::gpu::runtime::check_not_forked()?;
         match timeline::status(self.device, latest.slot.signal.value()) {
             None => {
                 self.finish_arrived_transfers();
@@ -158,7 +158,7 @@ impl Stream {
     /// Keeps all that is in flight, since the hardware may still be using it.
     #[cold]
     fn fail(&self) -> Error {
-        if let Err(forked) = crate::runtime::check_not_forked() {
+        if let Err(forked) = crate::gpu::runtime::check_not_forked() {
             return forked;
         }
         let mut unfinished = self
@@ -177,7 +177,7 @@ impl Stream {
     /// Comes first in every operation: it may wait, and so empty the arenas.
     #[inline]
     fn make_room(&mut self) -> Result<()> {
-        crate::runtime::check_not_forked()?;
+        crate::gpu::runtime::check_not_forked()?;
         if self.device.broken.load(Ordering::Acquire) {
             return Err(self.fail());
         }
