@@ -31,4 +31,4 @@ pub use gpu::{
     STASH_LIMIT, Stream, Timestamp,
 };
 pub use loaded_object::LoadedObject;
-pub use openmp::{Clauses, ExecutionMode, OpenMpEnvironment};
+pub use openmp::{Clauses, ExecutionMode, OpenMpEnvironment, Program, TargetKernel};

@@ -60,7 +60,7 @@ pub fn number<T: TryFrom<u64>>(name: &str) -> Option<T> {
     })
 }
 
-fn positive(name: &str) -> Option<u32> {
+pub(crate) fn positive(name: &str) -> Option<u32> {
     parsed(name, "a whole number from 1 up", |value| {
         parse_integer(value)?
             .try_into()
@@ -100,7 +100,7 @@ pub fn set_info_bits(bits: u32) {
     INFO.store(bits, Ordering::Relaxed);
 }
 
-/// The core's own settings, which docs/plugin.md describes.
+/// The OpenMP layer's settings, which docs/plugin.md describes.
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
     pub max_teams: Option<u32>,
@@ -109,18 +109,18 @@ pub(crate) struct Settings {
     pub min_threads_for_short_loops: u32,
     pub reuse_teams_for_long_loops: bool,
     pub dynamic_lds_bytes: u32,
-    pub stack_bytes: u32,
     pub heap_bytes: Option<usize>,
     pub device_debug_kind: u32,
-    pub largest_cached_allocation: usize,
-    pub largest_staged_copy: usize,
-    pub max_queues: u32,
-    pub queue_size: u32,
-    pub spin_ticks: u64,
     pub kernel_trace: bool,
 }
 
 impl Settings {
+    #[inline]
+    pub fn get() -> &'static Self {
+        static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::from_environment);
+        &SETTINGS
+    }
+
     pub fn from_environment() -> Self {
         // As in LLVM, 0 leaves these two unset.
         let cap = |name| number::<u32>(name).filter(|&cap| cap > 0);
@@ -133,17 +133,8 @@ impl Settings {
             reuse_teams_for_long_loops: flag("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT")
                 .unwrap_or(true),
             dynamic_lds_bytes: size("LIBOMPTARGET_SHARED_MEMORY_SIZE").unwrap_or(0),
-            stack_bytes: size("LIBOMPTARGET_STACK_SIZE").unwrap_or(16 << 10),
             heap_bytes: size("LIBOMPTARGET_HEAP_SIZE"),
             device_debug_kind: number("LIBOMPTARGET_DEVICE_RTL_DEBUG").unwrap_or(0),
-            largest_cached_allocation: size("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD")
-                .unwrap_or(256 << 20),
-            largest_staged_copy: size("LIBOMPTARGET_AMDGPU_MAX_ASYNC_COPY_BYTES")
-                .unwrap_or(1usize << 20)
-                .saturating_sub(1),
-            max_queues: positive("LIBOMPTARGET_AMDGPU_NUM_HSA_QUEUES").unwrap_or(4),
-            queue_size: positive("LIBOMPTARGET_AMDGPU_HSA_QUEUE_SIZE").unwrap_or(512),
-            spin_ticks: number("LIBOMPTARGET_AMDGPU_STREAM_BUSYWAIT").unwrap_or(2_000_000),
             // LLVM's old plugin took a level here.
             kernel_trace: match text("LIBOMPTARGET_KERNEL_TRACE")
                 .and_then(|level| parse_integer(&level))

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::boundary::{
     Output, Result, c_string, failure, fill_struct, guard, omprtl_status, required,
 };
-use crate::Kernel;
+use crate::TargetKernel;
 use crate::image::{Argument, KernelInfo, Limiter, Occupancy, TargetId, ValueKind};
 
 /// A kernel, borrowed from a code object or a module.
@@ -15,7 +15,7 @@ pub struct omprtl_kernel {
     pub(super) info: KernelInfo,
     /// The kind and size of each explicit argument.
     pub(super) parameters: Box<[(omprtl_argument_kind, usize)]>,
-    pub(super) loaded: Option<Kernel>,
+    pub(super) loaded: Option<TargetKernel>,
     target: TargetId,
     name: CString,
     /// The name, type and value kind of each argument.
@@ -109,7 +109,7 @@ fn kind_of(argument: &Argument) -> omprtl_argument_kind {
 }
 
 impl omprtl_kernel {
-    pub(super) fn new(info: KernelInfo, target: TargetId, loaded: Option<Kernel>) -> Self {
+    pub(super) fn new(info: KernelInfo, target: TargetId, loaded: Option<TargetKernel>) -> Self {
         let explicit = info
             .metadata
             .iter()

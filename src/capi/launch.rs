@@ -10,7 +10,7 @@ use super::boundary::{
 use super::kernel::omprtl_argument_kind::{self, *};
 use super::kernel::omprtl_kernel;
 use super::stream::{omprtl_stream, ready};
-use crate::{Clauses, ExecutionMode, Grid, Kernel};
+use crate::{Clauses, ExecutionMode, Grid, TargetKernel};
 
 const VALUE: u32 = OMPRTL_ARGUMENT_VALUE as u32;
 const POINTER: u32 = OMPRTL_ARGUMENT_POINTER as u32;
@@ -67,7 +67,7 @@ impl omprtl_argument {
 }
 
 #[inline]
-fn launchable(kernel: Option<&omprtl_kernel>) -> Result<(&omprtl_kernel, &Kernel)> {
+fn launchable(kernel: Option<&omprtl_kernel>) -> Result<(&omprtl_kernel, &TargetKernel)> {
     let kernel = required(kernel, "kernel")?;
     match &kernel.loaded {
         Some(loaded) => Ok((kernel, loaded)),
@@ -201,7 +201,7 @@ pub unsafe extern "C" fn omprtl_launch_teams(
         let (kernel, loaded) = launchable(kernel)?;
         // SAFETY: the caller gives the count.
         let arguments = unsafe { array(arguments, argument_count, "arguments") }?;
-        let first = usize::from(loaded.environment.present);
+        let first = usize::from(loaded.takes_launch_environment());
         let expected = kernel.parameters.get(first..).unwrap_or_default();
         if kernel.info.metadata.is_some() && expected.len() != arguments.len() {
             return Err(refuse(
@@ -248,6 +248,6 @@ pub unsafe extern "C" fn omprtl_launch_teams(
             dynamic_lds_bytes,
         };
         // SAFETY: the caller vouches for what the kernel does with its arguments.
-        Ok(unsafe { ready(stream)?.stream.launch_openmp(loaded, words, &clauses) }?)
+        Ok(unsafe { loaded.launch(&mut ready(stream)?.stream, words, &clauses) }?)
     })
 }

@@ -12,18 +12,18 @@ use super::kernel::omprtl_kernel;
 use super::memory::omprtl_memory_kind;
 use super::regions::{self, Origin, Region};
 use crate::sync::lock;
-use crate::{Module, OpenMpEnvironment, Runtime};
+use crate::{OpenMpEnvironment, Program, Runtime};
 
 /// A code object that is loaded on one device.
 pub struct omprtl_module {
-    module: Module,
+    module: Program,
     /// Boxed, as C keeps their addresses.
     kernels: Mutex<BTreeMap<String, Box<omprtl_kernel>>>,
 }
 
 impl omprtl_module {
     fn load(device: u32, code_object: &omprtl_code_object) -> Result<Box<Self>> {
-        let module = device::find(device)?.load(code_object.image.bytes().to_vec())?;
+        let module = Program::from(device::find(device)?.load(code_object.image.bytes().to_vec())?);
         let device_count = Runtime::get()?.devices().len() as u32;
         module.start_openmp(&OpenMpEnvironment {
             device_number: device,
@@ -97,7 +97,7 @@ pub unsafe extern "C" fn omprtl_module_find_kernel(
         let name = unsafe { text(name, "name") }?.to_string_lossy();
         let mut kernels = lock(kernels);
         if !kernels.contains_key(&*name) {
-            let loaded = module.kernel(&name)?;
+            let loaded = module.target_kernel(&name)?;
             let kernel = omprtl_kernel::new(
                 loaded.info().clone(),
                 module.device().target_id().clone(),

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, Once, OnceLock};
 
 use crate::gpu::hsa::{Agent, Fault, FaultSink, Hsa, Pool, PoolFlags, Segment};
 use crate::gpu::memory::HostMemory;
-use crate::settings::Settings;
+use crate::gpu::settings::Settings;
 use crate::sync::lock;
 use crate::{Device, Error, Result, error, trace};
 

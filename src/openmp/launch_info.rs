@@ -1,28 +1,28 @@
 //! The lines that `LIBOMPTARGET_INFO` and `LIBOMPTARGET_KERNEL_TRACE` print for a launch.
 
-use super::Clauses;
-use crate::{Grid, Kernel, log, settings};
+use super::{Clauses, TargetKernel};
+use crate::{Grid, log, settings};
 
 const INFO_LAUNCHES: u32 = 0x10;
 
 /// `argument_count` leaves out the launch-environment pointer, which the program does not pass.
 #[inline]
 pub(crate) fn report_launch(
-    kernel: &Kernel,
+    kernel: &TargetKernel,
     argument_count: usize,
     clauses: &Clauses,
     grid: &Grid,
 ) {
     let info = settings::info_bits() & INFO_LAUNCHES != 0;
-    if info || kernel.device.platform.settings.kernel_trace {
+    if info || settings::Settings::get().kernel_trace {
         print(kernel, argument_count, clauses, grid, info);
     }
 }
 
 #[cold]
-fn print(kernel: &Kernel, argument_count: usize, clauses: &Clauses, grid: &Grid, info: bool) {
+fn print(kernel: &TargetKernel, argument_count: usize, clauses: &Clauses, grid: &Grid, info: bool) {
     let (device, name, mode) = (
-        kernel.openmp_device_number(),
+        kernel.device_number,
         kernel.name(),
         kernel.execution_mode().name(),
     );
@@ -52,7 +52,7 @@ fn print(kernel: &Kernel, argument_count: usize, clauses: &Clauses, grid: &Grid,
         "SGN:{mode} ConstWGSize:{} args:{argument_count} teamsXthrds:({teams:4}X{threads:4}) reqd:({:4}X{:4}) \
          lds_usage:{}B sgpr_count:{sgprs} vgpr_count:{vgprs} sgpr_spill_count:{sgpr_spills} \
          vgpr_spill_count:{vgpr_spills} tripcount:{} rpc:0 n:{name}",
-        kernel.limits.max_size,
+        kernel.max_group_size(),
         asked(clauses.teams, 1),
         asked(clauses.thread_limit, 0),
         u64::from(kernel.info().group_segment_size) + u64::from(grid.dynamic_lds_bytes),

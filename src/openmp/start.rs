@@ -1,13 +1,16 @@
 //! What LLVM's device runtime expects to be done after an image is loaded, and before it goes.
 
-use std::sync::atomic::Ordering;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use goblin::elf64::header::Header;
 use goblin::elf64::program_header::{PF_X, PT_LOAD, ProgramHeader};
 use plain::Plain;
 
-use crate::sync::lock;
-use crate::{Clauses, MemoryKind, Module, Result, Stream, error, trace};
+use super::TargetKernel;
+use crate::settings::Settings;
+use crate::{Clauses, Module, Result, Stream, error, trace};
 
 const ENVIRONMENT: &str = "__omp_rtl_device_environment";
 const HEAP: &str = "__omp_rtl_device_memory_pool";
@@ -26,15 +29,44 @@ fn bytes_of(words: impl IntoIterator<Item = u64>) -> Vec<u8> {
     words.into_iter().flat_map(u64::to_le_bytes).collect()
 }
 
-impl Module {
+/// A module that an OpenMP compiler may have made.
+#[derive(Clone)]
+pub struct Program {
+    module: Module,
+    /// The device's number in launch info.
+    device_number: Arc<AtomicU32>,
+}
+
+impl From<Module> for Program {
+    fn from(module: Module) -> Self {
+        let device_number = Arc::new(AtomicU32::new(module.device().index() as u32));
+        Self {
+            module,
+            device_number,
+        }
+    }
+}
+
+impl Deref for Program {
+    type Target = Module;
+
+    fn deref(&self) -> &Module {
+        &self.module
+    }
+}
+
+impl Program {
+    pub fn target_kernel(&self, name: &str) -> Result<TargetKernel> {
+        TargetKernel::new(self, name, self.device_number.load(Ordering::Relaxed))
+    }
+
     /// Writes the device environment, provides the heap if the code uses one, and runs the
     /// image's constructors. Each step is skipped for an image that has no use for it.
     pub fn start_openmp(&self, environment: &OpenMpEnvironment<'_>) -> Result<()> {
         self.code_object()
             .check_needs_no_rpc()
             .map_err(|why| error!(Incompatible, "{why}"))?;
-        self.0
-            .openmp_number
+        self.device_number
             .store(environment.device_number, Ordering::Relaxed);
         let mut stream = self.device().stream()?;
         stream.label_copies(|| Some(trace::SET_UP.to_owned()));
@@ -78,15 +110,12 @@ impl Module {
     fn run_if_defined(&self, stream: &mut Stream, name: &str) -> Result<()> {
         if self.defines(&format!("{name}.kd")) {
             // SAFETY: the compiler made this kernel to be run so, without arguments.
-            unsafe { stream.launch_openmp(&self.kernel(name)?, &[], &Clauses::ONE_THREAD) }?;
+            unsafe {
+                self.target_kernel(name)?
+                    .launch(stream, &[], &Clauses::ONE_THREAD)
+            }?;
         }
         stream.synchronize()
-    }
-
-    fn allocate_until_unloaded(&self, size: usize) -> Result<u64> {
-        let address = self.device().allocate(size, MemoryKind::Device)?;
-        lock(&self.0.allocations).push(address);
-        Ok(address)
     }
 
     fn write_environment(
@@ -95,15 +124,15 @@ impl Module {
         environment: &OpenMpEnvironment<'_>,
     ) -> Result<()> {
         let device = self.device();
-        let (settings, attributes) = (&device.platform.settings, device.agent.attributes());
+        let settings = Settings::get();
         let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
         let words = [
             pair(settings.device_debug_kind, environment.device_count),
             pair(environment.device_number, settings.dynamic_lds_bytes),
-            attributes.clock_ticks_per_second().unwrap_or(0),
+            device.clock_ticks_per_second(),
             self.upload_indirect_table(stream, environment.indirect_functions)?,
             environment.indirect_functions.len() as u64,
-            u64::from(device.limits().compute_units) * u64::from(attributes.max_waves_per_cu()?),
+            device.max_waves()?,
         ];
         self.write_if_defined(stream, ENVIRONMENT, &bytes_of(words))
     }
@@ -115,7 +144,7 @@ impl Module {
         }
         let mut functions = functions.to_vec();
         functions.sort_unstable();
-        let table = self.allocate_until_unloaded(functions.len() * 16)?;
+        let table = self.allocate(functions.len() * 16)?;
         let hosts = bytes_of(functions.iter().flat_map(|&(host, _)| [host, 0]));
         // SAFETY: the table has 16 bytes for each function, whose entry is a pointer to it.
         unsafe {
@@ -134,11 +163,11 @@ impl Module {
             .is_some_and(|heap| code_refers_to(image.bytes(), heap.address));
         let device = self.device();
         let default_size = (device.limits().memory_bytes / 8).min(512 << 20) as usize;
-        let size = device.platform.settings.heap_bytes.unwrap_or(default_size);
+        let size = Settings::get().heap_bytes.unwrap_or(default_size);
         if !in_use || size == 0 {
             return Ok(());
         }
-        let start = self.allocate_until_unloaded(size).map_err(|cause| {
+        let start = self.allocate(size).map_err(|cause| {
             cause.context("no room for the device heap, whose size LIBOMPTARGET_HEAP_SIZE sets")
         })?;
         // The device adds the size to the address of this variable, not to the heap's start.

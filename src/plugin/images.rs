@@ -12,7 +12,7 @@ use super::devices::{self, FIRST_NUMBER, REQUIREMENTS};
 use super::host_version::host_version;
 use super::{SUCCESS, guard, required, selection, status};
 use crate::sync::lock;
-use crate::{ErrorKind, Kernel, Module, OpenMpEnvironment, Result, error};
+use crate::{ErrorKind, OpenMpEnvironment, Program, Result, TargetKernel, error};
 
 static LOADED: Mutex<Vec<Arc<Binary>>> = Mutex::new(Vec::new());
 /// Images whose destructors have run, but which libomptarget may still point into.
@@ -20,7 +20,7 @@ static KEPT: Mutex<Vec<Arc<Binary>>> = Mutex::new(Vec::new());
 
 /// An image on one device.
 pub struct Binary {
-    module: Module,
+    module: Program,
     /// The address of the host's entries, which tells the program or library.
     owner: usize,
     has_variables: bool,
@@ -42,18 +42,18 @@ unsafe impl Sync for DeviceTable {}
 
 /// A kernel that is set up at its first launch.
 pub struct KernelHandle {
-    module: Module,
+    module: Program,
     name: Box<str>,
-    kernel: OnceLock<Box<Kernel>>,
+    kernel: OnceLock<Box<TargetKernel>>,
 }
 
 impl KernelHandle {
     #[inline]
-    pub fn kernel(&self) -> Result<&Kernel> {
+    pub fn kernel(&self) -> Result<&TargetKernel> {
         if let Some(kernel) = self.kernel.get() {
             return Ok(kernel);
         }
-        let kernel = Box::new(self.module.kernel(&self.name)?);
+        let kernel = Box::new(self.module.target_kernel(&self.name)?);
         Ok(self.kernel.get_or_init(|| kernel))
     }
 }
@@ -96,7 +96,7 @@ impl Binary {
             owner != 0 && old.owner == owner && std::ptr::eq(old.module.device(), device)
         })?;
         // The image is copied because it vanishes with its library.
-        let module = device.load(bytes.to_vec())?;
+        let module = Program::from(device.load(bytes.to_vec())?);
         let variables = || {
             entries
                 .iter()

@@ -83,8 +83,8 @@ unsafe extern "C" fn __tgt_rtl_launch_kernel(
         words.extend((0..count as usize).map(word));
         // SAFETY: these are the arguments that the compiler meant for the kernel.
         unsafe {
-            stream.launch_openmp(
-                kernel,
+            kernel.launch(
+                stream,
                 &words,
                 &Clauses {
                     teams,

@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 
-use crate::gpu::hsa::{Hsa, Signal};
+use crate::gpu::hsa::Hsa;
 use crate::image::{KernelInfo, TargetId};
 use crate::sync::lock;
-use crate::{Device, Result, log, settings};
+use crate::{Result, log, settings};
 use summary::Summary;
 use timeline_file::{TimelineFile, Track};
 
@@ -167,59 +167,26 @@ impl Drop for Span {
     }
 }
 
-/// A stream's operations whose times are not known yet.
-#[derive(Default)]
-pub(crate) struct Pending {
-    pub label: Option<String>,
-    operations: Vec<(usize, Activity, Option<String>)>,
-}
-
-impl Pending {
-    #[cold]
-    pub fn add(&mut self, index: usize, activity: Activity) {
-        self.operations.push((index, activity, self.label.clone()));
+/// Records an operation that has ended. `ticks` are on HSA's clock.
+#[cold]
+pub(crate) fn record(
+    device: usize,
+    stream: usize,
+    activity: Activity,
+    name: &str,
+    ticks: Range<u64>,
+) {
+    let Some(recorder) = &*RECORDER else { return };
+    let Outputs {
+        summary,
+        file,
+        clock,
+    } = &mut *lock(&recorder.outputs);
+    let time = clock.convert(ticks);
+    if let Some(summary) = summary {
+        summary.add(activity, name, time.end - time.start);
     }
-
-    /// Records the operations, which have all ended. `signal` gives each one's by its index.
-    #[cold]
-    pub fn flush<'a>(&mut self, device: &Device, signal: impl Fn(usize) -> &'a Signal) {
-        let Some(recorder) = &*RECORDER else { return };
-        let stream = std::ptr::from_ref(self).addr();
-        let Outputs {
-            summary,
-            file,
-            clock,
-        } = &mut *lock(&recorder.outputs);
-        for (index, activity, label) in self.operations.drain(..) {
-            let (ticks, name) = match activity {
-                Activity::Kernel(name) => (signal(index).packet_ticks(device.agent), name),
-                Activity::Copy(..) => (
-                    signal(index).copy_ticks(),
-                    label.as_deref().unwrap_or("(unnamed)"),
-                ),
-                Activity::Barrier => continue,
-            };
-            let time = match ticks {
-                Ok(ticks) => clock.convert(ticks),
-                Err(cause) => {
-                    log::warn(format_args!("{name} is left out of the timings: {cause}"));
-                    continue;
-                }
-            };
-            if let Some(summary) = summary {
-                summary.add(activity, name, time.end - time.start);
-            }
-            if let Some(file) = file {
-                file.add(
-                    Track::Stream {
-                        device: device.index(),
-                        stream,
-                    },
-                    name,
-                    time,
-                    Some(activity),
-                );
-            }
-        }
+    if let Some(file) = file {
+        file.add(Track::Stream { device, stream }, name, time, Some(activity));
     }
 }

@@ -73,7 +73,7 @@ fn a_trap_names_the_kernel_and_wakes_every_waiter() {
 /// Uses nearly every HSA function that the core knows.
 fn exercise(image: Vec<u8>) -> Result<()> {
     let devices = Runtime::get()?.devices();
-    let module = devices[0].load(image)?;
+    let module = omprtl_amdgpu::Program::from(devices[0].load(image)?);
     module.start_openmp(&Default::default())?;
     let (step, table) = (module.kernel("step")?, module.global("table")?);
     let (mut large, mut small) = (vec![1u32; 1 << 18], [0u32; 4]);

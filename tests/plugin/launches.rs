@@ -1,6 +1,6 @@
 //! Arguments, implicit arguments and limits.
 
-use omprtl_amdgpu::{Clauses, ErrorKind, Grid};
+use omprtl_amdgpu::{ErrorKind, Grid};
 
 use crate::support::*;
 
@@ -87,17 +87,7 @@ fn arguments_of_any_width_land_where_the_metadata_says() {
         unsafe { stream.launch(&kernel, arguments.into_iter(), &line(1, 1)) }.unwrap();
         assert_eq!(download(&mut stream, out, 1), [1_002_003]);
         // SAFETY: as above.
-        unsafe {
-            stream.launch_openmp(
-                &kernel,
-                &[4, out, 5, 6],
-                &Clauses {
-                    teams: [1, 0, 0],
-                    ..Clauses::default()
-                },
-            )
-        }
-        .unwrap();
+        unsafe { stream.launch_words(&kernel, None, &[4, out, 5, 6], &line(1, 1)) }.unwrap();
         assert_eq!(download(&mut stream, out, 1), [4_005_006]);
     });
 }

@@ -136,6 +136,20 @@ impl Device {
         DeviceInfo::query(self)
     }
 
+    /// The rate of the clock that kernels read with `s_memrealtime`.
+    pub fn clock_ticks_per_second(&self) -> u64 {
+        self.agent
+            .attributes()
+            .clock_ticks_per_second()
+            .unwrap_or(0)
+    }
+
+    /// The most waves that the whole device holds at once.
+    pub fn max_waves(&self) -> Result<u64> {
+        let per_unit = self.agent.attributes().max_waves_per_cu()?;
+        Ok(u64::from(self.limits.compute_units) * u64::from(per_unit))
+    }
+
     /// The `hsa_agent_t`, for interop.
     pub fn agent_handle(&self) -> u64 {
         self.agent.id()

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Heap;
 use crate::gpu::hsa::{Agent, HostLock, Hsa, Pool};
-use crate::settings::Settings;
+use crate::gpu::settings::Settings;
 use crate::sync::lock;
 use crate::{Result, error};
 

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering;
 
 use super::Module;
 use crate::gpu::launch::{ArgumentLayout, GroupLimits};
 use crate::image::{self, KernelInfo};
-use crate::openmp::{ExecutionMode, OpenMpRules};
 use crate::sync::lock;
-use crate::{Clauses, Device, Grid, Result, error, log, trace};
+use crate::{Device, Result, error, log, trace};
 
 /// The most scratch memory that ROCr gives one wave.
 const MAX_SCRATCH_PER_WAVE: u32 = 8_387_584;
@@ -25,61 +23,6 @@ pub struct Kernel {
     /// `None` without metadata.
     pub(crate) layout: Option<ArgumentLayout>,
     pub(crate) limits: GroupLimits,
-    pub(crate) rules: OpenMpRules,
-    pub(crate) environment: KernelEnvironment,
-}
-
-/// What the OpenMP compiler recorded beside a kernel.
-#[derive(Default)]
-pub(crate) struct KernelEnvironment {
-    /// From clang 18 on, when kernels also gained a leading launch-environment pointer.
-    pub present: bool,
-    pub mode: ExecutionMode,
-    pub min_threads: Option<u32>,
-    pub max_threads: Option<u32>,
-    pub reduction_buffer_bytes: usize,
-}
-
-impl KernelEnvironment {
-    fn read(module: &Module, kernel: &str) -> Result<Self> {
-        let contents = |suffix| {
-            module
-                .code_object()
-                .symbol(format!("{kernel}{suffix}"))?
-                .bytes
-        };
-        let mode = |code: Option<&u8>| match code {
-            Some(1) => Ok(ExecutionMode::Generic),
-            Some(2) => Ok(ExecutionMode::Spmd),
-            Some(3) => Ok(ExecutionMode::GenericSpmd),
-            _ => Err(error!(
-                InvalidImage,
-                "kernel {kernel} has an unknown execution mode, {code:?}"
-            )),
-        };
-        if let Some(bytes) = contents("_kernel_environment") {
-            // A field is unset when it is 0 or negative.
-            let field = |offset: usize| {
-                let value = i32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?);
-                u32::try_from(value).ok().filter(|&value| value > 0)
-            };
-            return Ok(Self {
-                present: true,
-                mode: mode(bytes.get(2))?,
-                min_threads: field(4),
-                max_threads: field(8),
-                reduction_buffer_bytes: field(20).unwrap_or(0) as usize
-                    * field(24).unwrap_or(0) as usize,
-            });
-        }
-        match contents("_exec_mode") {
-            Some(bytes) => Ok(Self {
-                mode: mode(bytes.first())?,
-                ..Self::default()
-            }),
-            None => Ok(Self::default()),
-        }
-    }
 }
 
 /// Streams and traces name kernels after their modules are gone. Each name is kept once.
@@ -129,7 +72,6 @@ impl Kernel {
             ));
         }
 
-        let environment = KernelEnvironment::read(module, name)?;
         let limits = GroupLimits::new(device.limits(), &info);
         let object = module
             .executable()?
@@ -144,18 +86,7 @@ impl Kernel {
             object,
             private_bytes,
             layout: info.metadata.as_ref().map(ArgumentLayout::from_metadata),
-            rules: OpenMpRules::new(
-                device.limits(),
-                settings,
-                environment.mode,
-                info.wavefront_size(),
-                environment.min_threads,
-                limits
-                    .max_size
-                    .min(environment.max_threads.unwrap_or(u32::MAX)),
-            ),
             limits,
-            environment,
             info,
         })
     }
@@ -172,17 +103,14 @@ impl Kernel {
         &self.module
     }
 
-    pub fn execution_mode(&self) -> ExecutionMode {
-        self.environment.mode
-    }
-
-    /// The teams and threads that these clauses lead to.
+    /// How many arguments a launch passes. `None` without metadata.
     #[inline]
-    pub fn openmp_grid(&self, clauses: &Clauses) -> Grid {
-        self.rules.grid(clauses)
+    pub fn argument_count(&self) -> Option<usize> {
+        self.layout.as_ref().map(|layout| layout.explicit.len())
     }
 
-    pub(crate) fn openmp_device_number(&self) -> u32 {
-        self.module.0.openmp_number.load(Ordering::Relaxed)
+    /// The most work-items that both the kernel and its device allow in a work-group.
+    pub fn max_group_size(&self) -> u32 {
+        self.limits.max_size
     }
 }

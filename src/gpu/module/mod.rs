@@ -3,30 +3,28 @@
 mod kernel;
 
 use std::borrow::Cow;
-use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 
 pub use kernel::Kernel;
 
 use crate::gpu::hsa::Executable;
 use crate::image::CodeObject;
-use crate::{Device, Error, ErrorKind, Result, error};
+use crate::sync::lock;
+use crate::{Device, Error, ErrorKind, MemoryKind, Result, error};
 
 type Image = CodeObject<Cow<'static, [u8]>>;
 
 /// Unloaded once it, its clones and its kernels are all dropped, after the device has gone idle.
 #[derive(Clone)]
-pub struct Module(pub(crate) Arc<Loaded>);
+pub struct Module(Arc<Loaded>);
 
-pub(crate) struct Loaded {
+struct Loaded {
     device: &'static Device,
     /// Before `image`, which it refers to. `None` only while being dropped.
     executable: Option<Executable>,
     image: Image,
-    /// The device's number in launch info.
-    pub openmp_number: AtomicU32,
     /// Device memory that goes with the module.
-    pub allocations: Mutex<Vec<u64>>,
+    allocations: Mutex<Vec<u64>>,
 }
 
 /// A variable in device memory.
@@ -57,7 +55,6 @@ impl Module {
             device,
             executable: Some(executable),
             image,
-            openmp_number: AtomicU32::new(device.index() as u32),
             allocations: Mutex::default(),
         })))
     }
@@ -88,6 +85,13 @@ impl Module {
             address,
             size: symbol.size as usize,
         })
+    }
+
+    /// Device memory that is freed when the module is unloaded.
+    pub fn allocate(&self, size: usize) -> Result<u64> {
+        let address = self.device().allocate(size, MemoryKind::Device)?;
+        lock(&self.0.allocations).push(address);
+        Ok(address)
     }
 
     fn executable(&self) -> Result<&Executable> {
@@ -132,7 +136,7 @@ impl Drop for Loaded {
             std::mem::forget(self.executable.take());
             return;
         }
-        for address in crate::sync::lock(&self.allocations).drain(..) {
+        for address in lock(&self.allocations).drain(..) {
             self.device.heap.free(address);
         }
     }

@@ -5,24 +5,12 @@ use std::ptr;
 use super::Stream;
 use crate::gpu::hsa::Dispatch;
 use crate::gpu::launch::ArgumentLayout;
-use crate::openmp::report_launch;
 use crate::trace::Activity;
-use crate::{Clauses, Error, Grid, Kernel, MemoryKind, Result, error};
+use crate::{Error, Grid, Kernel, Result, error};
 
 /// The most bytes for one [`Stream::stash`]. Every wave reads them from host memory, as it does
 /// kernel arguments, so larger data is better copied to the device.
 pub const STASH_LIMIT: usize = 512;
-
-/// The launch environment of a kernel that needs none.
-const NO_LAUNCH_ENVIRONMENT: u64 = u64::MAX;
-const REDUCTION_BUFFER_OFFSET: usize = 256;
-
-/// A launch environment and the reduction buffer that it points at, in one device allocation.
-/// Kernels leave its counters at 0, and a stream runs one at a time, so it serves them all.
-pub(super) struct ReductionSpace {
-    address: u64,
-    buffer_bytes: usize,
-}
 
 impl Stream {
     /// Puts bytes where the next kernel on this stream can read and write them, without a copy
@@ -40,20 +28,22 @@ impl Stream {
         Ok(address)
     }
 
-    /// Launches with the geometry, launch environment and launch info of an OpenMP `target` region.
+    /// Launches a kernel whose arguments are pointers and scalars, each given as a 64-bit word:
+    /// `first`, if there is one, and then `rest`.
     ///
     /// # Safety
     /// The kernel is sound to run with these arguments, and what they point at stays valid until
     /// the stream has been waited for.
     #[inline]
-    pub unsafe fn launch_openmp(
+    pub unsafe fn launch_words(
         &mut self,
         kernel: &Kernel,
-        arguments: &[u64],
-        clauses: &Clauses,
+        first: Option<u64>,
+        rest: &[u64],
+        grid: &Grid,
     ) -> Result<()> {
-        // SAFETY: passed on to the caller.
-        unsafe { self.send_openmp(kernel, arguments, clauses) }
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { self.send_words(kernel, first, rest, grid) }
             .map_err(|cause| name_kernel(cause, kernel))
     }
 
@@ -61,7 +51,7 @@ impl Stream {
     /// to dynamic LDS, such as OpenCL's `__local`, they hold the size that it needs.
     ///
     /// # Safety
-    /// As for [`Stream::launch_openmp`].
+    /// As for [`Stream::launch_words`].
     #[inline]
     pub unsafe fn launch<'a>(
         &mut self,
@@ -75,58 +65,48 @@ impl Stream {
     }
 
     /// # Safety
-    /// As for [`Stream::launch_openmp`].
+    /// As for [`Stream::launch_words`].
     #[inline]
-    unsafe fn send_openmp(
+    unsafe fn send_words(
         &mut self,
         kernel: &Kernel,
-        arguments: &[u64],
-        clauses: &Clauses,
+        first: Option<u64>,
+        rest: &[u64],
+        grid: &Grid,
     ) -> Result<()> {
+        let count = usize::from(first.is_some()) + rest.len();
         let inferred;
         let layout = match &kernel.layout {
             Some(layout) => layout,
             None => {
-                let count = arguments.len() + usize::from(kernel.environment.present);
                 inferred = infer_layout(kernel, std::iter::repeat_n(8, count))?;
                 &inferred
             }
         };
-        // Only the image tells whether the compiler added the launch-environment pointer.
-        let launch_environment = match layout.explicit.len().checked_sub(arguments.len()) {
-            Some(0) if !kernel.environment.present => None,
-            Some(1) => Some(self.launch_environment(kernel.environment.reduction_buffer_bytes)?),
-            _ => {
-                let expected = layout
-                    .explicit
-                    .len()
-                    .saturating_sub(kernel.environment.present.into());
-                return Err(wrong_count(expected, arguments.len()));
-            }
-        };
-        let grid = kernel.openmp_grid(clauses);
-        report_launch(kernel, arguments.len(), clauses, &grid);
+        if count != layout.explicit.len() {
+            return Err(wrong_count(layout.explicit.len(), count));
+        }
         let write = |block: &mut [u8]| {
             if layout.words_only {
                 let words = block.as_chunks_mut().0;
-                let (first, rest) = words.split_at_mut(launch_environment.is_some().into());
-                for (place, word) in first.iter_mut().zip(launch_environment) {
+                let (first_place, other_places) = words.split_at_mut(first.is_some().into());
+                for (place, word) in first_place.iter_mut().zip(first) {
                     *place = word.to_le_bytes();
                 }
-                for (place, word) in rest.iter_mut().zip(arguments) {
+                for (place, word) in other_places.iter_mut().zip(rest) {
                     *place = word.to_le_bytes();
                 }
             } else {
-                write_narrowed(block, layout, launch_environment.iter().chain(arguments))?;
+                write_narrowed(block, layout, first.iter().chain(rest))?;
             }
             Ok(grid.dynamic_lds_bytes.into())
         };
-        // SAFETY: passed on to the caller.
-        unsafe { self.dispatch(kernel, layout, &grid, write) }
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { self.dispatch(kernel, layout, grid, write) }
     }
 
     /// # Safety
-    /// As for [`Stream::launch_openmp`].
+    /// As for [`Stream::launch_words`].
     #[inline]
     unsafe fn send_typed<'a>(
         &mut self,
@@ -176,7 +156,7 @@ impl Stream {
     /// `write_explicit` fills in the zeroed argument block, and gives the bytes of dynamic LDS.
     ///
     /// # Safety
-    /// As for [`Stream::launch_openmp`].
+    /// As for [`Stream::launch_words`].
     #[inline]
     unsafe fn dispatch(
         &mut self,
@@ -223,39 +203,6 @@ impl Stream {
         self.sent(slot, Activity::Kernel(kernel.name));
         Ok(())
     }
-
-    #[inline]
-    fn launch_environment(&mut self, buffer_bytes: usize) -> Result<u64> {
-        match &self.reduction_space {
-            _ if buffer_bytes == 0 => Ok(NO_LAUNCH_ENVIRONMENT),
-            Some(space) if space.buffer_bytes >= buffer_bytes => Ok(space.address),
-            _ => self.grow_reduction_space(buffer_bytes),
-        }
-    }
-
-    #[cold]
-    fn grow_reduction_space(&mut self, buffer_bytes: usize) -> Result<u64> {
-        if let Some(outgrown) = self.reduction_space.take() {
-            self.synchronize()?;
-            self.device.free(outgrown.address)?;
-        }
-        let address = self
-            .device
-            .allocate(REDUCTION_BUFFER_OFFSET + buffer_bytes, MemoryKind::Device)?;
-        // Two 32-bit counters, then the buffer's address.
-        let environment = [0, address + REDUCTION_BUFFER_OFFSET as u64].map(u64::to_le_bytes);
-        self.label_copies(|| Some(crate::trace::SET_UP.to_owned()));
-        // SAFETY: the allocation is new, and longer than the environment.
-        if let Err(cause) = unsafe { self.write(address, environment.as_flattened()) } {
-            self.device.heap.free(address);
-            return Err(cause);
-        }
-        self.reduction_space = Some(ReductionSpace {
-            address,
-            buffer_bytes,
-        });
-        Ok(address)
-    }
 }
 
 #[cold]
@@ -267,7 +214,7 @@ fn infer_layout(kernel: &Kernel, sizes: impl Iterator<Item = usize>) -> Result<A
     )
 }
 
-/// For a kernel that clang's OpenMP did not write, whose arguments may be narrower than a word.
+/// For a kernel with arguments that are narrower than a word.
 #[cold]
 fn write_narrowed<'a>(
     block: &mut [u8],
@@ -278,7 +225,7 @@ fn write_narrowed<'a>(
         if argument.size > 8 || argument.lds_alignment.is_some() {
             return Err(error!(
                 InvalidArgument,
-                "argument {index} is not a pointer or a scalar, as an OpenMP launch needs"
+                "argument {index} is not a pointer or a scalar, as this kind of launch needs"
             ));
         }
         block[argument.offset..][..argument.size]

@@ -10,7 +10,9 @@ mod event;
 mod launch;
 mod pool;
 mod timeline;
+mod timing;
 
+use std::any::Any;
 use std::sync::atomic::Ordering;
 
 pub use event::{Event, Timestamp};
@@ -23,7 +25,6 @@ use crate::trace::{self, Activity};
 use crate::{Device, Error, Result};
 use arena::Arena;
 use copy::HostTransfer;
-use launch::ReductionSpace;
 use timeline::{HeldSlot, Slot, Timeline};
 
 /// Past this many operations in flight the stream waits, which bounds its signals and buffers.
@@ -50,8 +51,11 @@ pub struct Stream {
     kernel_arguments: Arena,
     /// Whether `kernel_arguments` holds bytes for a launch that is yet to come.
     has_stash: bool,
-    reduction_space: Option<ReductionSpace>,
-    trace: Option<Box<trace::Pending>>,
+    /// See [`Stream::local`].
+    locals: Vec<Box<dyn Any + Send>>,
+    /// See [`Stream::set_nonblocking`].
+    nonblocking: bool,
+    trace: Option<Box<timing::Unreported>>,
 }
 
 #[derive(Clone, Copy)]
@@ -77,7 +81,8 @@ impl Stream {
             staging: Arena::new(platform.staging_pool, device.agent),
             kernel_arguments: Arena::new(platform.kernarg_pool, device.agent),
             has_stash: false,
-            reduction_space: None,
+            locals: Vec::new(),
+            nonblocking: false,
             trace: trace::enabled().then(Box::default),
         }
     }
@@ -85,6 +90,24 @@ impl Stream {
     #[inline]
     pub fn device(&self) -> &'static Device {
         self.device
+    }
+
+    /// State that a higher layer keeps with this stream for good, one value of each type. As a
+    /// stream runs one kernel at a time, device memory kept here can serve all its kernels.
+    #[inline]
+    pub fn local<T: Any + Default + Send>(&mut self) -> &mut T {
+        let found = self.locals.iter().position(|local| local.is::<T>());
+        let index = found.unwrap_or_else(|| {
+            self.locals.push(Box::new(T::default()));
+            self.locals.len() - 1
+        });
+        self.locals[index].downcast_mut().expect("it has this type")
+    }
+
+    /// Until the stream is given back, a copy returns without waiting for the kernels before it.
+    #[inline]
+    pub fn set_nonblocking(&mut self) {
+        self.nonblocking = true;
     }
 
     /// Whether nothing has been sent since the stream was last waited for.
@@ -142,7 +165,7 @@ impl Stream {
             self.finish_all_transfers();
         }
         if let Some(trace) = &mut self.trace {
-            trace.flush(self.device, |index| &self.in_flight[index].slot.signal);
+            trace.report(self.device);
         }
         self.timeline.retire_all();
         while let Some(operation) = self.in_flight.pop() {
@@ -229,7 +252,7 @@ impl Stream {
         };
         self.latest_is_on_queue = !matches!(activity, Activity::Copy(..));
         if let Some(trace) = &mut self.trace {
-            trace.add(self.in_flight.len(), activity);
+            trace.add(&slot.signal, activity);
         }
         self.in_flight.push(Operation { slot, kernel });
         self.timeline.publish(slot);

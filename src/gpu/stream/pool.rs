@@ -140,6 +140,7 @@ impl Drop for PooledStream {
             let _ = stream.synchronize_early();
         }
         stream.label_copies(|| None);
+        stream.nonblocking = false;
         let mut left_over = Some(stream);
         let _ = AT_HAND.try_with(|at_hand| left_over = at_hand.0.replace(left_over.take()));
         if let Some(stream) = left_over {

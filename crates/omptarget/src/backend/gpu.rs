@@ -63,7 +63,7 @@ pub fn choose_image<'a>(library: &'a Library, device: &Device, unified: bool) ->
 }
 
 pub struct Module {
-    pub code: omprtl_amdgpu::Module,
+    pub code: omprtl_amdgpu::Program,
     pub ring: Option<Arc<Ring>>,
 }
 
@@ -77,7 +77,7 @@ impl Module {
         } else {
             Cow::Owned(bytes.to_vec())
         };
-        let code = device.load(image)?;
+        let code = omprtl_amdgpu::Program::from(device.load(image)?);
         let prints = code.code_object().symbol(printf::RING_SYMBOL).is_some();
         let ring = prints
             .then(|| Ring::attach(&code).map(Arc::new))

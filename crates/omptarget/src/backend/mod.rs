@@ -150,7 +150,7 @@ impl Module {
     pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
         Ok(match self {
             Self::Gpu(module) => Kernel::Gpu(
-                Box::new(module.code.kernel(&name.to_string_lossy())?),
+                Box::new(module.code.target_kernel(&name.to_string_lossy())?),
                 module.ring.clone(),
             ),
             Self::Host(module) => Kernel::Host(module.kernel(name)?),
@@ -159,7 +159,7 @@ impl Module {
 }
 
 pub enum Kernel {
-    Gpu(Box<omprtl_amdgpu::Kernel>, Option<Arc<Ring>>),
+    Gpu(Box<omprtl_amdgpu::TargetKernel>, Option<Arc<Ring>>),
     Host(host::Kernel),
 }
 
@@ -345,7 +345,7 @@ impl Queue {
         unsafe {
             match (kernel, self.stream()?) {
                 (Kernel::Gpu(kernel, _), Some(stream)) => {
-                    stream.launch_openmp(kernel, arguments, clauses)?
+                    kernel.launch(stream, arguments, clauses)?
                 }
                 (Kernel::Host(kernel), None) => kernel.call(arguments, info),
                 _ => fail!("the kernel belongs to another kind of device"),
