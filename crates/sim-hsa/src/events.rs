@@ -6,9 +6,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
-use crate::signal::{Condition, Held, spin_while};
+use sim_gpu::aql::Condition;
+use sim_gpu::thread;
+
+use crate::signal::{Held, spin_while};
 use crate::status::Status;
-use crate::{lock, report, thread};
+use crate::{lock, report};
 
 #[derive(Default)]
 pub struct Events {
@@ -38,7 +41,7 @@ pub struct Watch {
 
 /// `hsa_amd_event_t`, holding a memory fault.
 #[repr(C)]
-pub struct MemoryFault {
+pub struct FaultEvent {
     /// `HSA_AMD_GPU_MEMORY_FAULT_EVENT` is 0.
     pub event_type: u32,
     pub agent: u64,
@@ -48,7 +51,7 @@ pub struct MemoryFault {
 
 #[derive(Clone, Copy)]
 pub struct FaultHandler {
-    pub callback: extern "C" fn(&MemoryFault, usize) -> Status,
+    pub callback: extern "C" fn(&FaultEvent, usize) -> Status,
     pub data: usize,
 }
 
@@ -126,7 +129,7 @@ impl Events {
     }
 
     /// Every handler hears of the fault. The process ends unless one accepts it.
-    pub fn raise(&'static self, fault: MemoryFault) {
+    pub fn raise(&'static self, fault: FaultEvent) {
         self.post(move || {
             let handlers = lock(&self.fault_handlers).clone();
             let mut accepted = false;

@@ -1,27 +1,21 @@
 //! An HSA runtime library whose GPUs are simulated.
 //!
 //! It follows ROCr's headers and source, and refuses with a report what ROCr forbids or mishandles.
-//! The only interface is the C one, in `api`.
+//! The only interface is the C one, in `api`. The GPUs themselves are those of `sim-gpu`.
 
 mod api;
-mod config;
 mod events;
+mod front_end;
 mod loader;
 mod memory;
-mod model;
 mod queue;
 mod report;
 mod runtime;
+mod settings;
 mod signal;
 mod stats;
 mod status;
-mod thread;
 mod topology;
 mod work;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// A panic aborts the process, so no poisoned lock is ever seen for long.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use sim_gpu::lock;

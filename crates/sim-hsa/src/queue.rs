@@ -1,15 +1,18 @@
 //! AQL queues: the ring, its indices and its doorbell.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use sim_gpu::aql::{self, Packet, QueueRecord, Ring, Slot};
+use sim_gpu::kernel::{PRIVATE_APERTURE, SHARED_APERTURE};
+use sim_gpu::scheduler::StopFlag;
+use sim_gpu::{Agent, timestamp};
 
 use crate::report;
-use crate::runtime::Runtime;
+use crate::runtime::{self, Runtime};
 use crate::signal::Signal;
 use crate::status::{Result, Status};
-use crate::topology::Agent;
-use crate::work::Packet;
 
 pub const MIN_SIZE: u32 = 64;
 pub const MAX_SIZE: u32 = 128 << 10;
@@ -17,40 +20,16 @@ pub const MAX_PER_AGENT: u32 = 128;
 
 pub type ErrorCallback = extern "C" fn(Status, &Queue, usize);
 
-/// `amd_queue_t`, which starts with `hsa_queue_t`. Kernels read the apertures from it.
-#[repr(C, align(128))]
-pub struct Descriptor {
-    queue_type: u32,
-    features: u32,
-    ring: u64,
-    doorbell: u64,
-    size: u32,
-    _reserved0: u32,
-    id: u64,
-    _reserved1: [u32; 4],
-    pub write_index: AtomicU64,
-    shared_aperture_high: u32,
-    private_aperture_high: u32,
-    _reserved2: [u32; 14],
-    pub read_index: AtomicU64,
-}
-
-const _: () = assert!(std::mem::offset_of!(Descriptor, read_index) == 128);
-
-#[repr(C, align(64))]
-struct Slot([AtomicU64; 8]);
-
 /// The program's `hsa_queue_t *` points at this.
-#[repr(C)]
+#[repr(C, align(128))]
 pub struct Queue {
-    pub descriptor: Descriptor,
+    pub record: QueueRecord,
     pub agent: &'static Agent,
     pub doorbell: &'static Signal,
     pub profiling: AtomicBool,
-    /// Set once the queue processes nothing more. It also stops a running kernel.
-    pub stopped: Arc<AtomicBool>,
+    pub stop: StopFlag,
     pub error_callback: Option<(ErrorCallback, usize)>,
-    ring: Box<[Slot]>,
+    slots: Box<[Slot]>,
     /// Guards the three below. A spin lock, since instant mode cannot afford a mutex.
     reading: AtomicBool,
     /// One past the highest index that was rung.
@@ -71,31 +50,25 @@ impl Queue {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         const KERNEL_DISPATCH: u32 = 1;
         let doorbell = Signal::create(0, true)?;
-        let ring: Box<[Slot]> = (0..size)
-            .map(|_| Slot(Packet::EMPTY.0.map(AtomicU64::new)))
-            .collect();
+        let slots: Box<[Slot]> = (0..size).map(|_| Slot::empty()).collect();
         let queue = Arc::new(Self {
-            descriptor: Descriptor {
+            record: QueueRecord {
                 queue_type,
                 features: KERNEL_DISPATCH,
-                ring: ring.as_ptr() as u64,
+                ring: slots.as_ptr() as u64,
                 doorbell: doorbell.handle(),
                 size,
-                _reserved0: 0,
                 id: NEXT_ID.fetch_add(1, Relaxed),
-                _reserved1: [0; 4],
-                write_index: AtomicU64::new(0),
-                shared_aperture_high: (amdgcn::SHARED_APERTURE >> 32) as u32,
-                private_aperture_high: (amdgcn::PRIVATE_APERTURE >> 32) as u32,
-                _reserved2: [0; 14],
-                read_index: AtomicU64::new(0),
+                shared_aperture_high: (SHARED_APERTURE >> 32) as u32,
+                private_aperture_high: (PRIVATE_APERTURE >> 32) as u32,
+                ..QueueRecord::default()
             },
             agent,
             doorbell,
             profiling: AtomicBool::new(false),
-            stopped: Arc::default(),
+            stop: StopFlag::default(),
             error_callback,
-            ring,
+            slots,
             reading: AtomicBool::new(false),
             rung: AtomicU64::new(0),
             fetched: AtomicU64::new(0),
@@ -110,8 +83,11 @@ impl Queue {
     }
 
     #[inline]
-    fn slot(&self, index: u64) -> &Slot {
-        &self.ring[index as usize & (self.ring.len() - 1)]
+    pub fn ring(&self) -> Ring<'_> {
+        Ring {
+            record: &self.record,
+            slots: &self.slots,
+        }
     }
 
     #[inline]
@@ -124,11 +100,11 @@ impl Queue {
 
     #[inline]
     pub fn ring_doorbell(&self, runtime: &'static Runtime, index: u64) {
-        if index >= self.descriptor.write_index.load(Relaxed) {
+        if index >= self.record.write_index.load(Relaxed) {
             self.misuse(index, "which the write index has not passed");
         }
         let reader = self.reader();
-        if index >= self.descriptor.read_index.load(Relaxed) + self.ring.len() as u64 {
+        if index >= self.record.read_index.load(Relaxed) + self.slots.len() as u64 {
             self.misuse(
                 index,
                 "whose slot held an unread packet: the queue was full",
@@ -136,14 +112,25 @@ impl Queue {
         }
         self.rung
             .store(self.rung.load(Relaxed).max(index + 1), Relaxed);
-        if runtime.config.instant {
+        if runtime.is_instant() {
             if self.retire_at_once(runtime, reader) {
                 return;
             }
         } else {
             drop(reader);
         }
-        runtime.scheduler.take_over(runtime, self);
+        self.hand_to_scheduler(runtime);
+    }
+
+    #[inline(never)]
+    fn hand_to_scheduler(&self, runtime: &'static Runtime) {
+        if runtime::refuse_if_forked("ringing a doorbell").is_err() {
+            std::process::abort();
+        }
+        let prepare = || self.reader().set_scheduled(true);
+        runtime
+            .scheduler
+            .read_queue(runtime, self.address(), prepare);
     }
 
     /// Returns false on reaching a packet that needs the scheduler.
@@ -153,11 +140,11 @@ impl Queue {
             if reader.is_scheduled() {
                 return false;
             }
-            let Some(completion) = packet.retire_at_once(runtime, self) else {
+            let Some(completion) = self.retire(runtime, &packet) else {
                 return false;
             };
             self.fetched.store(index + 1, Relaxed);
-            self.release_through(index);
+            self.ring().release_through(index);
             let last = index + 1 == self.rung.load(Relaxed);
             // Completion may wake the scheduler, which reads this queue.
             drop(reader);
@@ -172,6 +159,21 @@ impl Queue {
         true
     }
 
+    /// Instant mode: returns the signal to complete, or `None` if the packet must wait or be refused.
+    #[inline]
+    fn retire(&self, runtime: &Runtime, packet: &Packet) -> Option<Option<&'static Signal>> {
+        let is_zero = |handle| Signal::find(handle).is_ok_and(|signal| signal.load() == 0);
+        if packet.kind().is_none() || !packet.is_released_by(packet.dependencies().map(is_zero)) {
+            return None;
+        }
+        let completion = packet.completion().map(Signal::find).transpose().ok()?;
+        aql::record(runtime, self.agent, packet);
+        if let Some(signal) = completion.filter(|_| self.profiling.load(Relaxed)) {
+            signal.set_times(timestamp(), timestamp());
+        }
+        Some(completion)
+    }
+
     #[cold]
     fn misuse(&self, index: u64, problem: &str) -> ! {
         report::fatal(format_args!(
@@ -180,29 +182,12 @@ impl Queue {
         ))
     }
 
-    /// Gives the slots up to and including `index` back to the program.
-    #[inline]
-    pub fn release_through(&self, index: u64) {
-        for index in self.descriptor.read_index.load(Relaxed)..=index {
-            self.slot(index).0[0].store(Packet::EMPTY.0[0], Relaxed);
-            self.descriptor.read_index.store(index + 1, Release);
-        }
-    }
-
     /// Tells the program that the queue has stopped. As in ROCr, the default is to abort.
     pub fn raise(self: Arc<Self>, runtime: &'static Runtime, status: Status) {
         runtime.events.post(move || match self.error_callback {
             Some((callback, data)) => callback(status, &self, data),
             None => report::abort(),
         });
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        self.stopped.load(SeqCst)
-    }
-
-    pub fn stop(&self) {
-        self.stopped.store(true, SeqCst);
     }
 }
 
@@ -217,16 +202,7 @@ impl Reader<'_> {
         if index >= self.0.rung.load(Relaxed) {
             return None;
         }
-        let words = &self.0.slot(index).0;
-        // SAFETY: the header is the slot's first two bytes. Until it is valid, a producer may be
-        // writing all the others.
-        let header = unsafe { AtomicU16::from_ptr(words[0].as_ptr().cast()) }.load(Acquire);
-        Packet::is_written(header).then(|| {
-            (
-                index,
-                Packet(words.each_ref().map(|word| word.load(Relaxed))),
-            )
-        })
+        Some((index, self.0.ring().packet(index)?))
     }
 
     /// For the scheduler: takes the next packet, whose slot stays occupied.

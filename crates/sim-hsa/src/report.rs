@@ -1,23 +1,18 @@
 //! Messages on standard error.
 
 use std::fmt::Display;
-use std::io::Write;
 
-use crate::stats::{self, Counter};
+pub use sim_gpu::report::print;
+use sim_gpu::stats::Counter;
+
+use crate::stats;
 use crate::status::Status;
-
-/// One write for the whole message, so that threads do not interleave.
-pub fn print(message: impl Display) {
-    let text = format!("omprtl-sim: {message}\n");
-    // With standard error closed there is nobody to tell.
-    let _ = std::io::stderr().write_all(text.as_bytes());
-}
 
 /// Reports something that would go wrong on a real GPU.
 #[cold]
 pub fn error(message: impl Display) {
     stats::add(Counter::Errors, 1);
-    print(format_args!("error: {message}"));
+    sim_gpu::report::error(message);
 }
 
 /// Reports a misuse of a function that can fail, and gives the status to fail with.

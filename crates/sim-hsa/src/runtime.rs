@@ -5,24 +5,27 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Mutex, Once};
 
-use crate::config::Config;
+use sim_gpu::config::Config;
+use sim_gpu::scheduler::Scheduler;
+use sim_gpu::stats::Counter;
+use sim_gpu::{Machine, exit};
+
 use crate::events::Events;
 use crate::loader::Loader;
 use crate::memory::Memory;
-use crate::stats::{self, Counter};
+use crate::settings::Settings;
 use crate::status::{Result, Status, require};
 use crate::topology::Topology;
-use crate::work::{PacketLog, Scheduler};
-use crate::{lock, report, signal};
+use crate::{lock, report, signal, stats};
 
 pub struct Runtime {
-    pub config: Config,
+    pub machine: Machine,
+    pub settings: Settings,
     pub topology: Topology,
     pub memory: Memory,
     pub loader: Loader,
-    pub scheduler: Scheduler,
+    pub scheduler: Scheduler<Self>,
     pub events: Events,
-    pub packet_log: Option<PacketLog>,
     pub profile_copies: AtomicBool,
     fallible_calls: AtomicU64,
 }
@@ -64,20 +67,17 @@ impl Runtime {
 
     fn new() -> std::result::Result<Self, String> {
         let config = Config::from_environment()?;
+        let settings = Settings::from_environment()?;
         let runtime = Self {
-            topology: Topology::new(&config)?,
+            topology: Topology::new(&config, &settings)?,
             memory: Memory::new(&config),
             loader: Loader::default(),
             scheduler: Scheduler::new(&config),
             events: Events::default(),
-            packet_log: config
-                .packet_log
-                .as_deref()
-                .map(PacketLog::create)
-                .transpose()?,
             profile_copies: AtomicBool::new(false),
             fallible_calls: AtomicU64::new(0),
-            config,
+            machine: Machine::new(config)?,
+            settings,
         };
         signal::reserve_table()?;
         static WATCH_FORKS: Once = Once::new();
@@ -86,6 +86,12 @@ impl Runtime {
             libc::pthread_atfork(None, None, Some(in_forked_child));
         });
         Ok(runtime)
+    }
+
+    /// Whether packets retire and copies happen in the calling thread, and kernels are not executed.
+    #[inline]
+    pub fn is_instant(&self) -> bool {
+        self.machine.config.instant
     }
 
     /// The runtime, if `hsa_init` ever made it.
@@ -109,7 +115,7 @@ impl Runtime {
 
     #[inline]
     fn fail_if_due(&self, name: &'static str) -> Result {
-        let Some(due) = self.config.fail_call else {
+        let Some(due) = self.settings.fail_call else {
             return Ok(());
         };
         let fails = self.fallible_calls.fetch_add(1, Relaxed) + 1 == due.get();
@@ -140,41 +146,20 @@ pub fn refuse_if_forked(name: &str) -> Result {
     Ok(())
 }
 
-unsafe extern "C" {
-    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-}
-
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = destructor;
 
-/// A function registered now runs after every other library's destructors, which may still use HSA.
 extern "C" fn destructor() {
     if Runtime::existing().is_some() && !FORKED.load(Relaxed) {
-        // SAFETY: the library is never unloaded.
-        unsafe { on_exit(finish, std::ptr::null_mut()) };
+        exit::after_all_destructors(finish);
     }
 }
 
 extern "C" fn finish(exit_status: c_int, _: *mut c_void) {
     stats::write_file();
-    let checking = Runtime::existing().is_some_and(|runtime| runtime.config.check);
-    if checking && exit_status == 0 && stats::total(Counter::Errors) > 0 {
-        // SAFETY: flushes every stream, which is all that `exit` had left to do.
-        unsafe {
-            libc::fflush(std::ptr::null_mut());
-            libc::_exit(1);
-        }
+    if let Some(runtime) = Runtime::existing() {
+        let errors = stats::total(Counter::Errors);
+        exit::fail_if_checks_did(&runtime.machine.config, exit_status, errors);
     }
-}
-
-/// The system timestamp, in nanoseconds.
-pub fn timestamp() -> u64 {
-    let mut now = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `now` is valid for writes.
-    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

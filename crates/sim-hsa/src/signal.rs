@@ -4,10 +4,12 @@ use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use crate::memory::reserve;
+use sim_gpu::aql::{Condition, SignalRecord};
+use sim_gpu::memory::reserve;
+
 use crate::runtime::{self, Runtime};
 use crate::status::{Result, Status};
 use crate::{lock, report};
@@ -16,25 +18,26 @@ const CAPACITY: usize = 1 << 18;
 const TABLE_BYTES: usize = CAPACITY * size_of::<Signal>();
 
 const KIND_NONE: i64 = 0;
-const KIND_USER: i64 = 1;
-const KIND_DOORBELL: i64 = -1;
 
-/// Starts with an `amd_signal_t`. All zero is a signal that does not exist.
+/// All zero is a signal that does not exist.
 #[repr(C, align(128))]
 pub struct Signal {
-    kind: AtomicI64,
-    value: AtomicI64,
-    _event: [AtomicU64; 2],
-    start_time: AtomicU64,
-    end_time: AtomicU64,
-    /// A doorbell's queue.
-    queue: AtomicU64,
+    record: SignalRecord,
     /// The futex that waiters sleep on.
     changes: AtomicU32,
     /// Made for GPUs alone to wait on, so it raises no interrupt.
     gpu_only: AtomicBool,
     /// How many of each [`Use`] there are.
     uses: [AtomicU32; 5],
+}
+
+impl Deref for Signal {
+    type Target = SignalRecord;
+
+    #[inline]
+    fn deref(&self) -> &SignalRecord {
+        &self.record
+    }
 }
 
 /// What a signal is needed for.
@@ -48,32 +51,6 @@ pub enum Use {
     Completion,
     Handler,
     Sleeper,
-}
-
-/// `hsa_signal_condition_t` with its operand.
-#[derive(Clone, Copy)]
-pub struct Condition {
-    comparison: u32,
-    operand: i64,
-}
-
-impl Condition {
-    pub fn new(comparison: u32, operand: i64) -> Option<Self> {
-        (comparison <= 3).then_some(Self {
-            comparison,
-            operand,
-        })
-    }
-
-    #[inline]
-    pub fn holds(self, value: i64) -> bool {
-        match self.comparison {
-            0 => value == self.operand,
-            1 => value != self.operand,
-            2 => value < self.operand,
-            _ => value >= self.operand,
-        }
-    }
 }
 
 /// Until the table exists, no handle is within its size of this.
@@ -119,13 +96,13 @@ impl Signal {
         signal.value.store(value, Relaxed);
         signal.gpu_only.store(gpu_only, Relaxed);
         signal.set_times(0, 0);
-        signal.kind.store(KIND_USER, Release);
+        signal.kind.store(SignalRecord::KIND_USER, Release);
         Ok(signal)
     }
 
     pub fn make_doorbell(&self, queue: u64) {
         self.queue.store(queue, Relaxed);
-        self.kind.store(KIND_DOORBELL, Release);
+        self.kind.store(SignalRecord::KIND_DOORBELL, Release);
     }
 
     pub fn destroy(&'static self) -> Result {
@@ -155,15 +132,16 @@ impl Signal {
     /// The live signal with this handle. A doorbell is not one.
     #[inline]
     pub fn find(handle: u64) -> Result<&'static Self> {
-        let signal = Self::entry(handle).filter(|signal| signal.kind.load(Relaxed) == KIND_USER);
+        let signal = Self::entry(handle)
+            .filter(|signal| signal.kind.load(Relaxed) == SignalRecord::KIND_USER);
         signal.ok_or(Status::INVALID_SIGNAL)
     }
 
     /// The address of the queue whose doorbell this handle is.
     #[inline]
     pub fn doorbell_queue(handle: u64) -> Option<u64> {
-        let signal =
-            Self::entry(handle).filter(|signal| signal.kind.load(Relaxed) == KIND_DOORBELL);
+        let signal = Self::entry(handle)
+            .filter(|signal| signal.kind.load(Relaxed) == SignalRecord::KIND_DOORBELL);
         signal.map(|signal| signal.queue.load(Relaxed))
     }
 
@@ -173,15 +151,6 @@ impl Signal {
 
     pub fn is_gpu_only(&self) -> bool {
         self.gpu_only.load(Relaxed)
-    }
-
-    pub fn times(&self) -> [u64; 2] {
-        [self.start_time.load(Relaxed), self.end_time.load(Relaxed)]
-    }
-
-    pub fn set_times(&self, start: u64, end: u64) {
-        self.start_time.store(start, Relaxed);
-        self.end_time.store(end, Relaxed);
     }
 
     #[inline]
@@ -316,7 +285,7 @@ impl Signal {
 /// Outside instant mode nothing spins, not even an active wait: the "GPU" needs the processor.
 pub fn spin_while(timeout: Duration, mut pending: impl FnMut() -> bool) -> bool {
     const LONGEST: Duration = Duration::from_micros(200);
-    if Runtime::existing().is_some_and(|runtime| runtime.config.instant) {
+    if Runtime::existing().is_some_and(|runtime| runtime.is_instant()) {
         let start = Instant::now();
         while start.elapsed() < timeout.min(LONGEST) {
             if !(0..64).all(|_| pending()) {

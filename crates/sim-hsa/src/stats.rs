@@ -6,55 +6,24 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{LazyLock, Mutex};
 
+use sim_gpu::stats::{self, Counter, FIRST_OWN, GpuCounter};
+
 use crate::api::FUNCTIONS;
+use crate::lock;
 use crate::runtime::Runtime;
-use crate::topology::MAX_GPUS;
-use crate::{lock, report};
 
+/// Objects that only this front end knows.
 #[derive(Clone, Copy)]
-pub enum Counter {
-    Dispatches,
-    Barriers,
-    Copies,
-    CopiedBytes,
-    WaveInstructions,
-    InterpretedInstructions,
-    KernelNanoseconds,
-    LiveAllocations,
-    LiveSignals,
-    LiveQueues,
-    LiveExecutables,
-    LiveLocks,
-    Errors,
+pub enum Live {
+    Signals,
+    Executables,
+    Locks,
 }
 
-const COUNTER_NAMES: [&str; Counter::Errors as usize + 1] = [
-    "dispatches",
-    "barriers",
-    "copies",
-    "copied_bytes",
-    "wave_instructions",
-    "interpreted_instructions",
-    "kernel_nanoseconds",
-    "live_allocations",
-    "live_signals",
-    "live_queues",
-    "live_executables",
-    "live_locks",
-    "errors",
-];
+const LIVE_NAMES: [&str; 3] = ["live_signals", "live_executables", "live_locks"];
 
-#[derive(Clone, Copy)]
-pub enum GpuCounter {
-    Dispatches,
-    Queues,
-}
-
-const GPU_COUNTER_NAMES: [&str; 2] = ["dispatches", "queues"];
-
-const FIRST_CALL: usize = COUNTER_NAMES.len();
-const FIRST_GPU: usize = FIRST_CALL + FUNCTIONS.len();
-const COUNT: usize = FIRST_GPU + MAX_GPUS * GPU_COUNTER_NAMES.len();
+const FIRST_CALL: usize = FIRST_OWN + LIVE_NAMES.len();
+const COUNT: usize = FIRST_CALL + FUNCTIONS.len();
 
 /// Written by one thread at a time. Sums wrap, since one thread may free what another made.
 #[repr(C, align(128))]
@@ -108,7 +77,7 @@ thread_local! {
 static MINE: Cell<Option<&'static Tally>> = const { Cell::new(None) };
 }
 
-/// Has this thread's tally given back when it ends. See [`crate::thread`] for why not by `Drop`.
+/// Has this thread's tally given back when it ends. See [`sim_gpu::thread`] for why not by `Drop`.
 fn give_back_at_exit() {
     extern "C" fn give_back(_: *mut c_void) {
         if let Some(tally) = MINE.take() {
@@ -181,10 +150,7 @@ impl Tally {
     /// `agent` is a GPU agent's index.
     #[inline]
     pub fn count_on_gpu(&self, counter: GpuCounter, agent: usize) {
-        self.bump(
-            FIRST_GPU + (agent - 1) * GPU_COUNTER_NAMES.len() + counter as usize,
-            1,
-        );
+        self.bump(counter.index(agent), 1);
     }
 }
 
@@ -194,6 +160,14 @@ pub fn add(counter: Counter, amount: u64) {
 
 pub fn decrement(counter: Counter) {
     add(counter, 1u64.wrapping_neg());
+}
+
+pub fn created(object: Live) {
+    Tally::mine().bump(FIRST_OWN + object as usize, 1);
+}
+
+pub fn destroyed(object: Live) {
+    Tally::mine().bump(FIRST_OWN + object as usize, 1u64.wrapping_neg());
 }
 
 pub fn total(counter: Counter) -> u64 {
@@ -207,53 +181,24 @@ fn sum(index: usize) -> u64 {
     })
 }
 
-fn all_calls() -> u64 {
-    (FIRST_CALL..FIRST_GPU).map(sum).sum()
+fn own_names() -> impl Iterator<Item = &'static str> {
+    LIVE_NAMES.iter().chain(FUNCTIONS).copied()
 }
 
 /// The counter called `name`. This allocates nothing, as callers may be counting allocations.
 pub fn by_name(name: &str) -> Option<u64> {
-    if name == "hsa_calls" {
-        return Some(all_calls());
+    match name {
+        "hsa_calls" => Some((FIRST_CALL..COUNT).map(sum).sum()),
+        _ => stats::index_of(name, own_names()).map(sum),
     }
-    let on_gpu = || {
-        let (gpu, counter) = name.strip_prefix("device")?.split_once('_')?;
-        let gpu = gpu.parse().ok().filter(|&gpu: &usize| gpu < MAX_GPUS)?;
-        let counter = GPU_COUNTER_NAMES
-            .iter()
-            .position(|&known| known == counter)?;
-        Some(FIRST_GPU + gpu * GPU_COUNTER_NAMES.len() + counter)
-    };
-    let mut names = COUNTER_NAMES.iter().chain(FUNCTIONS);
-    names
-        .position(|&known| known == name)
-        .or_else(on_gpu)
-        .map(sum)
 }
 
 /// Writes the file that `OMPRTL_SIM_STATS` names.
 pub fn write_file() {
-    let Some(runtime) = Runtime::existing() else {
-        return;
-    };
-    let Some(path) = &runtime.config.stats else {
-        return;
-    };
-    let on_gpus = (0..runtime.topology.gpus().len())
-        .flat_map(|gpu| GPU_COUNTER_NAMES.map(|counter| format!("device{gpu}_{counter}")));
-    let names = COUNTER_NAMES
-        .iter()
-        .chain(FUNCTIONS)
-        .map(|&name| name.to_owned())
-        .chain(on_gpus);
-    let lines = names
-        .enumerate()
-        .map(|(index, name)| format!("{name} {}\n", sum(index)));
-    let text = format!("hsa_calls {}\n{}", all_calls(), lines.collect::<String>());
-    if let Err(cause) = std::fs::write(path, text) {
-        report::print(format_args!(
-            "OMPRTL_SIM_STATS: cannot write {}: {cause}",
-            path.display()
-        ));
+    if let Some(runtime) = Runtime::existing()
+        && let Some(path) = &runtime.machine.config.stats
+    {
+        let own = ["hsa_calls"].into_iter().chain(own_names());
+        stats::write_file(path, runtime.topology.gpus().len(), own, by_name);
     }
 }

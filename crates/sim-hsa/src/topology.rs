@@ -1,16 +1,11 @@
 //! Agents and their memory pools.
 
-use std::fmt;
-use std::sync::atomic::AtomicU64;
+use sim_gpu::config::Config;
+use sim_gpu::model::TargetId;
+use sim_gpu::{Agent, Gpu};
 
-use crate::config::Config;
-use crate::model::{Model, TargetId};
+use crate::settings::Settings;
 use crate::status::{Result, Status};
-use crate::work::Fences;
-
-pub const MAX_GPUS: usize = 32;
-pub const MAX_WORKGROUP_SIZE: u32 = 1024;
-pub const LDS_BYTES: u32 = 64 << 10;
 
 /// A handle is a tag plus an index, so that one of another kind, or junk, is recognised.
 const AGENT_TAG: u64 = 0xa6e0_0000_0000;
@@ -20,21 +15,6 @@ pub struct Topology {
     /// The CPU, then the visible GPUs.
     pub agents: Vec<Agent>,
     pub pools: Vec<Pool>,
-}
-
-pub struct Agent {
-    pub index: usize,
-    pub gpu: Option<Gpu>,
-    pub memory_bytes: u64,
-    pub memory_used: AtomicU64,
-    pub fences: Fences,
-}
-
-pub struct Gpu {
-    pub model: &'static Model,
-    pub target: TargetId,
-    /// The position in `OMPRTL_SIM_DEVICES`, which `ROCR_VISIBLE_DEVICES` does not change.
-    pub position: usize,
 }
 
 pub struct Pool {
@@ -54,64 +34,24 @@ pub enum PoolKind {
 }
 
 impl Topology {
-    pub fn new(config: &Config) -> std::result::Result<Self, String> {
-        if config.devices.len() > MAX_GPUS {
-            return Err(format!(
-                "OMPRTL_SIM_DEVICES lists more than {MAX_GPUS} GPUs"
-            ));
-        }
-        let mut gpus = Vec::new();
-        for (position, text) in config
-            .devices
-            .iter()
-            .filter(|id| !id.is_empty())
-            .enumerate()
-        {
-            let (model, target) = TargetId::parse(text, config.xnack)
-                .map_err(|reason| format!("OMPRTL_SIM_DEVICES: {reason}"))?;
-            gpus.push(Some(Gpu {
-                model,
-                target,
-                position,
-            }));
-        }
-        if let Some(list) = &config.visible {
+    pub fn new(config: &Config, settings: &Settings) -> std::result::Result<Self, String> {
+        let mut gpus = Gpu::list(config)?;
+        if let Some(list) = &settings.visible {
             gpus = select_visible(gpus, list);
         }
-
-        let mut topology = Self {
-            agents: Vec::new(),
-            pools: Vec::new(),
-        };
-        topology.add(
-            None,
-            host_memory_bytes(),
-            [PoolKind::Fine, PoolKind::Kernarg, PoolKind::Coarse],
-        );
-        for gpu in gpus.into_iter().flatten() {
-            let bytes = config.memory.unwrap_or(gpu.model.memory_bytes);
-            topology.add(
-                Some(gpu),
-                bytes,
-                [PoolKind::Coarse, PoolKind::Fine, PoolKind::Group],
-            );
-        }
-        Ok(topology)
-    }
-
-    fn add(&mut self, gpu: Option<Gpu>, memory_bytes: u64, pools: [PoolKind; 3]) {
-        let owner = self.agents.len();
-        self.agents.push(Agent {
-            index: owner,
-            gpu,
-            memory_bytes,
-            memory_used: AtomicU64::new(0),
-            fences: Fences::default(),
+        let agents = Agent::list(config, gpus);
+        let kinds = agents.iter().flat_map(|agent| {
+            let kinds = match agent.gpu {
+                None => [PoolKind::Fine, PoolKind::Kernarg, PoolKind::Coarse],
+                Some(_) => [PoolKind::Coarse, PoolKind::Fine, PoolKind::Group],
+            };
+            kinds.map(|kind| (agent.index, kind))
         });
-        for kind in pools {
-            let index = self.pools.len();
-            self.pools.push(Pool { index, owner, kind });
-        }
+        let pools = kinds
+            .enumerate()
+            .map(|(index, (owner, kind))| Pool { index, owner, kind })
+            .collect();
+        Ok(Self { agents, pools })
     }
 
     pub fn agent(&self, handle: u64) -> Result<&Agent> {
@@ -147,49 +87,24 @@ impl Topology {
     }
 }
 
-impl Agent {
-    pub fn handle(&self) -> u64 {
-        AGENT_TAG ^ self.index as u64
-    }
-
-    /// This agent's bit in a set of agents.
-    pub fn bit(&self) -> u64 {
-        1 << self.index
-    }
-
-    /// Whether all of the process's ordinary memory is accessible.
-    pub fn reaches_pageable_memory(&self) -> bool {
-        self.gpu
-            .as_ref()
-            .is_none_or(|gpu| gpu.target.xnack == Some(true))
-    }
+pub fn agent_handle(agent: &Agent) -> u64 {
+    AGENT_TAG ^ agent.index as u64
 }
 
-impl fmt::Display for Agent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.gpu {
-            Some(gpu) => write!(f, "GPU {} ({})", self.index - 1, gpu.target.processor),
-            None => f.write_str("the CPU"),
-        }
-    }
+pub fn uuid(gpu: &Gpu) -> String {
+    format!("GPU-{:016x}", gpu.serial_number())
 }
 
-impl Gpu {
-    pub fn uuid(&self) -> String {
-        format!("GPU-{:016x}", self.position + 1)
-    }
-
-    /// The instruction sets that it runs, its own first. That one is repeated after a generic one,
-    /// because LLVM up to 19 takes the last for the device's own, and would then load nothing.
-    pub fn isas(&self) -> impl Iterator<Item = TargetId> {
-        let generic = self.model.generic.map(|(processor, _)| TargetId {
-            processor,
-            sramecc: self.target.sramecc.filter(|_| processor != "gfx9-generic"),
-            ..self.target
-        });
-        let rest = generic.map(|generic| [generic, self.target]);
-        [self.target].into_iter().chain(rest.into_iter().flatten())
-    }
+/// The instruction sets that a GPU runs, its own first. That one is repeated after a generic one,
+/// because LLVM up to 19 takes the last for the device's own, and would then load nothing.
+pub fn isas(gpu: &Gpu) -> impl Iterator<Item = TargetId> + use<> {
+    let generic = gpu.model.generic.map(|(processor, _)| TargetId {
+        processor,
+        sramecc: gpu.target.sramecc.filter(|_| processor != "gfx9-generic"),
+        ..gpu.target
+    });
+    let rest = generic.map(|generic| [generic, gpu.target]);
+    [gpu.target].into_iter().chain(rest.into_iter().flatten())
 }
 
 impl Pool {
@@ -218,22 +133,17 @@ impl Pool {
 }
 
 /// As in ROCr, the list of indices and UUIDs ends at its first invalid or repeated entry.
-fn select_visible(mut gpus: Vec<Option<Gpu>>, list: &str) -> Vec<Option<Gpu>> {
+fn select_visible(gpus: Vec<Gpu>, list: &str) -> Vec<Gpu> {
+    let mut gpus: Vec<_> = gpus.into_iter().map(Some).collect();
     list.split(',')
-        .map(|entry| {
+        .map_while(|entry| {
             let entry = entry.trim();
             let named = |gpu: &Option<Gpu>| {
                 gpu.as_ref()
-                    .is_some_and(|gpu| gpu.uuid().eq_ignore_ascii_case(entry))
+                    .is_some_and(|gpu| uuid(gpu).eq_ignore_ascii_case(entry))
             };
             let position = entry.parse().ok().or_else(|| gpus.iter().position(named))?;
             gpus.get_mut(position)?.take()
         })
-        .take_while(Option::is_some)
         .collect()
-}
-
-fn host_memory_bytes() -> u64 {
-    // SAFETY: sysconf has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }

@@ -1,12 +1,13 @@
 //! Agents and their instruction sets.
 
-use std::sync::atomic::Ordering::Relaxed;
+use sim_gpu::model::REAL_TIME_CLOCK_HZ;
+use sim_gpu::{Agent, Gpu, MAX_WORKGROUP_SIZE};
 
 use super::arguments::{Answer, Visitor, visit};
 use crate::queue;
 use crate::runtime::Runtime;
 use crate::status::{Result, Status};
-use crate::topology::{Agent, Gpu, MAX_WORKGROUP_SIZE};
+use crate::topology::{agent_handle, isas, uuid};
 
 /// `hsa_agent_info_t` and `hsa_amd_agent_info_t`.
 mod info {
@@ -63,8 +64,6 @@ mod info {
 
 const NAME_SIZE: usize = 64;
 const ROUND_TO_NEAREST: u32 = 2;
-/// The rate of the clock that kernels read.
-const REAL_TIME_CLOCK_HZ: u64 = 100_000_000;
 
 fn agent_info(runtime: &Runtime, agent: &Agent, attribute: u32, value: Answer) -> Result {
     let gpu = agent.gpu.as_ref();
@@ -75,13 +74,11 @@ fn agent_info(runtime: &Runtime, agent: &Agent, attribute: u32, value: Answer) -
         info::NAME => value.set_text(gpu.map_or("Host CPU", |gpu| gpu.model.processor), NAME_SIZE),
         info::VENDOR_NAME => value.set_text(gpu.map_or("CPU", |_| "AMD"), NAME_SIZE),
         info::PRODUCT_NAME => {
-            let name = gpu.map_or("Host CPU".to_owned(), |gpu| {
-                format!("{} (simulated)", gpu.model.product)
-            });
+            let name = gpu.map_or("Host CPU".to_owned(), Gpu::product_name);
             value.set_text(&name, NAME_SIZE)
         }
         info::UUID => {
-            let uuid = gpu.map_or("CPU-XX".to_owned(), Gpu::uuid);
+            let uuid = gpu.map_or("CPU-XX".to_owned(), uuid);
             value.set_text(&uuid, uuid.len() + 1)
         }
         info::FEATURE | info::DEVICE | info::NUM_SHADER_ARRAYS_PER_SE | info::ASIC_REVISION => {
@@ -101,7 +98,7 @@ fn agent_info(runtime: &Runtime, agent: &Agent, attribute: u32, value: Answer) -
         info::QUEUE_MAX_SIZE => value.set(on_gpu(queue::MAX_SIZE)),
         info::QUEUE_TYPE | info::DOMAIN => value.set(0u32),
         info::NODE | info::DRIVER_NODE_ID => value.set(of_gpu(|gpu| gpu.position as u32 + 1)),
-        info::BDFID => value.set(of_gpu(|gpu| (gpu.position as u32 + 1) << 8)),
+        info::BDFID => value.set(of_gpu(Gpu::pci_location)),
         info::CACHE_SIZE => value.set(gpu.map_or([0; 4], |gpu| gpu.model.cache_bytes)),
         info::ISA => value.set(isa_handles(agent).next().unwrap_or(0)),
         info::EXTENSIONS => value.set([0u8; 128]),
@@ -121,9 +118,9 @@ fn agent_info(runtime: &Runtime, agent: &Agent, attribute: u32, value: Answer) -
         info::NUM_SHADER_ENGINES => value.set(of_gpu(|gpu| gpu.model.shader_engines)),
         info::COOPERATIVE_QUEUES => value.set(false),
         info::SVM_DIRECT_HOST_ACCESS => value.set(gpu.is_none()),
-        info::MEMORY_AVAIL => value.set(agent.memory_bytes - agent.memory_used.load(Relaxed)),
+        info::MEMORY_AVAIL => value.set(agent.available_memory()),
         info::TIMESTAMP_FREQUENCY => value.set(gpu.map_or(1_000_000_000, |_| REAL_TIME_CLOCK_HZ)),
-        info::NEAREST_CPU => value.set(gpu.map_or(0, |_| runtime.topology.cpu().handle())),
+        info::NEAREST_CPU => value.set(gpu.map_or(0, |_| agent_handle(runtime.topology.cpu()))),
         info::MEMORY_PROPERTIES => value.set([0u8; 8]),
         _ => Err(Status::INVALID_ARGUMENT),
     }
@@ -131,14 +128,15 @@ fn agent_info(runtime: &Runtime, agent: &Agent, attribute: u32, value: Answer) -
 
 /// An instruction set's handle is its agent's, shifted, and its position in the agent's list.
 fn isa_handles(agent: &Agent) -> impl Iterator<Item = u64> {
-    let isas = agent.gpu.iter().flat_map(Gpu::isas);
-    isas.zip(agent.handle() << 8..).map(|(_, handle)| handle)
+    let isas = agent.gpu.iter().flat_map(isas);
+    isas.zip(agent_handle(agent) << 8..)
+        .map(|(_, handle)| handle)
 }
 
 fallible!(
     fn hsa_iterate_agents(runtime: &Runtime, visitor: Visitor, data: usize) -> Result {
         visit(
-            runtime.topology.agents.iter().map(Agent::handle),
+            runtime.topology.agents.iter().map(agent_handle),
             visitor,
             data,
         )
@@ -174,7 +172,7 @@ fallible!(
             .topology
             .agent(isa >> 8)
             .map_err(|_| Status::INVALID_ISA)?;
-        let target = agent.gpu.iter().flat_map(Gpu::isas).nth(isa as u8 as usize);
+        let target = agent.gpu.iter().flat_map(isas).nth(isa as u8 as usize);
         let name = format!(
             "amdgcn-amd-amdhsa--{}\0",
             target.ok_or(Status::INVALID_ISA)?

@@ -2,15 +2,18 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use sim_gpu::copy::{Rectangle, Strides, Transfer};
+use sim_gpu::memory::{Denial, Span};
+use sim_gpu::stats::Counter;
+
 use super::arguments::{List, Out};
 use super::memory::slot_holding;
-use crate::memory::{Denial, Slot, Span};
-use crate::report;
+use crate::memory::Slot;
 use crate::runtime::Runtime;
 use crate::signal::Signal;
-use crate::stats::{self, Counter};
 use crate::status::{Result, Status, require};
-use crate::work::{Rectangle, Strides, Transfer};
+use crate::work::submit_copy;
+use crate::{report, stats};
 
 /// `hsa_pitched_ptr_t`.
 #[repr(C)]
@@ -83,9 +86,9 @@ fn any_agents_span(runtime: &Runtime, function: &str, address: u64, size: u64) -
         return Ok(Span::pageable(address));
     };
     Span::within(slot, address, size).ok_or_else(|| {
-        let owner = &runtime.topology.agents[slot.pool(&runtime.topology).owner];
+        let owner = &runtime.topology.agents[slot.owner()];
         let denial = Denial::find(runtime, owner, address);
-        let place = denial.explain(runtime, owner, address);
+        let place = &denial.explanation;
         report::refuse(
             Status::INVALID_ALLOCATION,
             format_args!("{function}: {}: {size} bytes {place}", denial.title()),
@@ -118,8 +121,9 @@ fallible!(
         }
         let engine = if from.gpu.is_some() { from } else { to };
         // SAFETY: the caller keeps both buffers until the completion signal says that it may not.
-        let copy = unsafe { Transfer::linear(runtime, engine, destination, source, size) }?;
-        copy.submit(runtime, dependencies, completion);
+        let copy = unsafe { Transfer::linear(runtime, engine, destination, source, size) };
+        let copy = copy.map_err(|_| Status::INVALID_ARGUMENT)?;
+        submit_copy(runtime, engine, copy, dependencies, completion);
         Ok(())
     }
 
@@ -151,7 +155,7 @@ fallible!(
         if range.contains(&0) {
             return copy_nothing();
         }
-        require(runtime.config.copy_engines, Status::OUT_OF_RESOURCES)?;
+        require(runtime.settings.copy_engines, Status::OUT_OF_RESOURCES)?;
         let ((to, destination), (from, source)) = (
             to.locate(to_offset, range)?,
             from.locate(from_offset, range)?,
@@ -165,8 +169,9 @@ fallible!(
             source,
         };
         // SAFETY: as for a linear copy.
-        let copy = unsafe { Transfer::rectangular(runtime, engine, to, from, shape) }?;
-        copy.submit(runtime, dependencies, completion);
+        let copy = unsafe { Transfer::rectangular(runtime, engine, to, from, shape) };
+        let copy = copy.map_err(|_| Status::INVALID_ARGUMENT)?;
+        submit_copy(runtime, engine, copy, dependencies, completion);
         Ok(())
     }
 
@@ -194,14 +199,11 @@ fallible!(
         let slot = slot_holding(runtime, address).ok_or(Status::INVALID_ALLOCATION)?;
         let device_address = match Slot::at(address) {
             Some(_) => address,
-            None => slot.start() + (address - slot.host.load(Relaxed) as u64),
+            None => slot.start() + (address - slot.host() as u64),
         };
         let span = any_agents_span(runtime, "hsa_amd_memory_fill", device_address, size as u64)?;
         // SAFETY: the span is this long, and aligned as the address is.
-        unsafe {
-            std::slice::from_raw_parts_mut(span.host.cast(), count).fill(value);
-            span.mark_written(size);
-        }
+        unsafe { span.fill(value, count) };
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use super::arguments::{Answer, List, Out, Text};
 use crate::loader::{Executable, Reader};
 use crate::report;
 use crate::runtime::Runtime;
-use crate::stats::{self, Counter};
+use crate::stats::{self, Live};
 use crate::status::{Result, Status, require};
 
 const PROFILE_FULL: u32 = 1;
@@ -21,7 +21,7 @@ fn create(runtime: &Runtime, profile: u32, rounding_mode: u32, state: u32) -> Re
     let valid =
         profile <= PROFILE_FULL && rounding_mode <= ROUNDING_NEAREST && state <= STATE_FROZEN;
     require(valid, Status::INVALID_ARGUMENT)?;
-    stats::add(Counter::LiveExecutables, 1);
+    stats::created(Live::Executables);
     Ok(runtime.loader.executables.insert(Executable::new(
         profile,
         rounding_mode,
@@ -122,7 +122,7 @@ fallible!(
 
     fn hsa_executable_destroy(runtime: &Runtime, executable: u64) -> Result {
         runtime.loader.destroy(executable)?;
-        stats::decrement(Counter::LiveExecutables);
+        stats::destroyed(Live::Executables);
         Ok(())
     }
 

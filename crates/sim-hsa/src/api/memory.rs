@@ -2,14 +2,17 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use sim_gpu::memory::{Span, State};
+use sim_gpu::stats::Counter;
+
 use super::arguments::{Answer, List, Out};
 use super::pools::{Access, region};
-use crate::memory::{self, PAGE, Slot, Span, State};
+use crate::memory::{self, Slot};
 use crate::report;
 use crate::runtime::Runtime;
-use crate::stats::{self, Counter};
+use crate::stats;
 use crate::status::{Result, Status, require};
-use crate::topology::{Agent, Pool};
+use crate::topology::{Pool, agent_handle};
 
 /// `hsa_amd_pointer_info_t`.
 #[derive(Default)]
@@ -62,18 +65,7 @@ fn is_mapped(runtime: &Runtime, host: u64, size: u64) -> bool {
         return false;
     }
     // Instant mode spares the system call.
-    runtime.config.instant || {
-        let length = host % PAGE + size;
-        let mut residency = vec![0; length.div_ceil(PAGE) as usize];
-        // SAFETY: mincore only looks the range up, and writes a byte for each page.
-        unsafe {
-            libc::mincore(
-                (host - host % PAGE) as *mut _,
-                length as usize,
-                residency.as_mut_ptr(),
-            ) == 0
-        }
-    }
+    runtime.is_instant() || sim_gpu::memory::is_mapped(host, size)
 }
 
 fn allocate(runtime: &Runtime, pool: &Pool, size: u64) -> Result<&'static Slot> {
@@ -102,13 +94,13 @@ fn describe(runtime: &Runtime, slot: &Slot) -> PointerInfo {
         kind: if locked { LOCKED } else { ALLOCATED },
         agent_base: slot.start(),
         host_base: if locked {
-            slot.host.load(Relaxed) as u64
+            slot.host() as u64
         } else {
             slot.start()
         },
         bytes: slot.size(),
         user_data: slot.user_data.load(Relaxed),
-        owner: runtime.topology.agents[pool.owner].handle(),
+        owner: agent_handle(&runtime.topology.agents[pool.owner]),
         global_flags: pool.flags(),
         ..PointerInfo::default()
     }
@@ -243,7 +235,7 @@ fallible!(
             .iter()
             .filter(|agent| slot.admits(agent));
         let handles: Vec<u8> = agents
-            .map(Agent::handle)
+            .map(agent_handle)
             .flat_map(u64::to_ne_bytes)
             .collect();
         let list = allocate(handles.len());

@@ -1,10 +1,12 @@
 //! Queries about memory pools, and about regions, which are the same things by their standard name.
 
+use sim_gpu::memory::PAGE;
+use sim_gpu::{Agent, LDS_BYTES};
+
 use super::arguments::{Answer, Visitor, visit};
-use crate::memory::PAGE;
 use crate::runtime::Runtime;
 use crate::status::{Result, Status};
-use crate::topology::{Agent, LDS_BYTES, Pool, PoolKind};
+use crate::topology::{Pool, PoolKind};
 
 /// `hsa_amd_memory_pool_access_t`.
 #[derive(Clone, Copy, PartialEq, Eq)]

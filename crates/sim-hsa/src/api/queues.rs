@@ -1,17 +1,24 @@
 //! Queues and their indices.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use sim_gpu::stats::{Counter, GpuCounter};
 
 use super::arguments::Out;
 use crate::queue::{self, ErrorCallback, Queue};
 use crate::report;
 use crate::runtime::Runtime;
 use crate::signal::Signal;
-use crate::stats::{self, Counter, GpuCounter, Tally};
+use crate::stats::{self, Tally};
 use crate::status::{Result, Status, require};
 
 const TYPE_COOPERATIVE: u32 = 2;
 const MAX_PRIVATE_SEGMENT_HINT: u32 = 262_128;
+
+fn existing(runtime: &Runtime, queue: u64) -> Result<Arc<Queue>> {
+    runtime.scheduler.queue(queue).ok_or(Status::INVALID_QUEUE)
+}
 
 fallible!(
     fn hsa_queue_create(
@@ -42,13 +49,14 @@ fallible!(
             Status::OUT_OF_RESOURCES,
         )?;
         queue.fill(|| {
-            let make = || {
-                Queue::new(
-                    agent,
-                    size,
-                    queue_type,
-                    callback.map(|callback| (callback, data)),
-                )
+            let make = |existing| {
+                require(
+                    existing < queue::MAX_PER_AGENT as usize,
+                    Status::OUT_OF_RESOURCES,
+                )?;
+                let callback = callback.map(|callback| (callback, data));
+                let queue = Queue::new(agent, size, queue_type, callback)?;
+                Ok((queue.address(), queue))
             };
             let address = runtime.scheduler.add_queue(agent, make)?;
             stats::add(Counter::LiveQueues, 1);
@@ -59,9 +67,10 @@ fallible!(
 
     fn hsa_queue_destroy(runtime: &Runtime, queue: u64) -> Result {
         require(queue != 0, Status::INVALID_ARGUMENT)?;
-        runtime
+        let removed = runtime
             .scheduler
-            .remove_queue(&*runtime.scheduler.queue(queue)?)?;
+            .remove_queue(existing(runtime, queue)?.address());
+        removed.ok_or(Status::INVALID_QUEUE)?.doorbell.destroy()?;
         stats::decrement(Counter::LiveQueues);
         Ok(())
     }
@@ -70,7 +79,7 @@ fallible!(
         require(queue != 0, Status::INVALID_ARGUMENT)?;
         runtime
             .scheduler
-            .stop_queue(&*runtime.scheduler.queue(queue)?);
+            .stop_queue(existing(runtime, queue)?.address());
         Ok(())
     }
 
@@ -79,9 +88,7 @@ fallible!(
         queue: u64,
         enable: i32,
     ) -> Result {
-        runtime
-            .scheduler
-            .queue(queue)?
+        existing(runtime, queue)?
             .profiling
             .store(enable != 0, Relaxed);
         Ok(())
@@ -108,25 +115,25 @@ macro_rules! family {
     };
 }
 
-family!((queue: &Queue) -> u64 { queue.descriptor.read_index.load(Acquire) }:
+family!((queue: &Queue) -> u64 { queue.record.read_index.load(Acquire) }:
     hsa_queue_load_read_index_relaxed hsa_queue_load_read_index_scacquire
     hsa_queue_load_read_index_acquire);
 
-family!((queue: &Queue) -> u64 { queue.descriptor.write_index.load(Acquire) }:
+family!((queue: &Queue) -> u64 { queue.record.write_index.load(Acquire) }:
     hsa_queue_load_write_index_relaxed hsa_queue_load_write_index_scacquire
     hsa_queue_load_write_index_acquire);
 
-family!((queue: &Queue, index: u64) -> () { queue.descriptor.write_index.store(index, Release) }:
+family!((queue: &Queue, index: u64) -> () { queue.record.write_index.store(index, Release) }:
     hsa_queue_store_write_index_relaxed hsa_queue_store_write_index_screlease
     hsa_queue_store_write_index_release);
 
-family!((queue: &Queue, count: u64) -> u64 { queue.descriptor.write_index.fetch_add(count, SeqCst) }:
+family!((queue: &Queue, count: u64) -> u64 { queue.record.write_index.fetch_add(count, SeqCst) }:
     hsa_queue_add_write_index_relaxed hsa_queue_add_write_index_scacquire
     hsa_queue_add_write_index_screlease hsa_queue_add_write_index_scacq_screl
     hsa_queue_add_write_index_acquire hsa_queue_add_write_index_release hsa_queue_add_write_index_acq_rel);
 
 family!((queue: &Queue, expected: u64, index: u64) -> u64 {
-    let outcome = queue.descriptor.write_index.compare_exchange(expected, index, SeqCst, SeqCst);
+    let outcome = queue.record.write_index.compare_exchange(expected, index, SeqCst, SeqCst);
     outcome.unwrap_or_else(|old| old)
 }: hsa_queue_cas_write_index_relaxed hsa_queue_cas_write_index_scacquire
     hsa_queue_cas_write_index_screlease hsa_queue_cas_write_index_scacq_screl

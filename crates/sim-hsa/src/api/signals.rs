@@ -3,13 +3,15 @@
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
+use sim_gpu::aql::Condition;
+
 use super::arguments::{List, Out};
 use crate::events::Watch;
 use crate::queue::Queue;
 use crate::report;
 use crate::runtime::Runtime;
-use crate::signal::{Condition, Signal, Use};
-use crate::stats::{self, Counter};
+use crate::signal::{Signal, Use};
+use crate::stats::{self, Live};
 use crate::status::{Result, Status, require};
 
 const ATTRIBUTE_GPU_ONLY: u64 = 1;
@@ -38,7 +40,7 @@ fn create(
         value,
         without_cpu || attributes & (ATTRIBUTE_GPU_ONLY | ATTRIBUTE_IPC) != 0,
     )?;
-    stats::add(Counter::LiveSignals, 1);
+    stats::created(Live::Signals);
     Ok(signal.handle())
 }
 
@@ -67,7 +69,7 @@ fallible!(
     fn hsa_signal_destroy(_runtime: &Runtime, signal: u64) -> Result {
         require(signal != 0, Status::INVALID_ARGUMENT)?;
         Signal::find(signal)?.destroy()?;
-        stats::decrement(Counter::LiveSignals);
+        stats::destroyed(Live::Signals);
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use super::arguments::{Answer, Out, Text};
 use crate::loader::{Image, Symbol};
 use crate::runtime::Runtime;
 use crate::status::{Result, Status};
+use crate::topology::agent_handle;
 
 /// `hsa_executable_symbol_info_t`.
 mod info {
@@ -44,7 +45,7 @@ fn symbol_info(image: &Image, symbol: Symbol<'_>, attribute: u32, value: Answer)
         info::MODULE_NAME => value.set_bytes(&[]),
         info::LINKAGE => value.set(1u32),
         info::IS_DEFINITION => value.set(true),
-        info::AGENT => value.set(image.agent.handle()),
+        info::AGENT => value.set(agent_handle(image.agent)),
         // The header promises an address only once the executable is frozen.
         info::VARIABLE_ADDRESS | info::KERNEL_OBJECT => value.set(if image.is_frozen() {
             image.address(symbol.offset)
@@ -69,7 +70,7 @@ fn each_symbol(
     visitor: impl Fn(u64) -> Status,
 ) -> Result {
     for (handle, image) in runtime.loader.images_of(executable)? {
-        if agent.is_none_or(|agent| agent == image.agent.handle()) {
+        if agent.is_none_or(|agent| agent == agent_handle(image.agent)) {
             image
                 .symbols
                 .iter()
@@ -93,7 +94,7 @@ fallible!(
             // Every symbol belongs to an agent, so none is found without one.
             let mut images = images
                 .iter()
-                .filter(|(_, image)| agent == Some(&image.agent.handle()));
+                .filter(|(_, image)| agent == Some(&agent_handle(image.agent)));
             let found = images.find_map(|(handle, image)| {
                 Some(handle + u64::from(image.symbols.find(name)?.index))
             });

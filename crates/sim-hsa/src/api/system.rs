@@ -3,11 +3,13 @@
 use std::ffi::{CString, c_char};
 use std::sync::LazyLock;
 
+use sim_gpu::config::{Config, Problem};
+use sim_gpu::{model, timestamp};
+
 use super::arguments::{Answer, Out, Text};
-use crate::config::Config;
-use crate::events::{FaultHandler, MemoryFault};
-use crate::model::{DEFAULT_PROCESSOR, MODELS};
-use crate::runtime::{Runtime, timestamp};
+use crate::events::{FaultEvent, FaultHandler};
+use crate::runtime::Runtime;
+use crate::settings::Settings;
 use crate::stats;
 use crate::status::{Result, Status};
 use crate::topology::Topology;
@@ -63,7 +65,7 @@ fallible!(
 
     fn hsa_amd_register_system_event_handler(
         runtime: &Runtime,
-        callback: Option<extern "C" fn(&MemoryFault, usize) -> Status>,
+        callback: Option<extern "C" fn(&FaultEvent, usize) -> Status>,
         data: usize,
     ) -> Result {
         let callback = callback.ok_or(Status::INVALID_ARGUMENT)?;
@@ -94,19 +96,14 @@ unsafe extern "C" fn omprtl_sim_counter(name: Text) -> u64 {
 /// The processors that can be simulated, separated by commas, with the default first.
 #[unsafe(no_mangle)]
 extern "C" fn omprtl_sim_targets() -> *const c_char {
-    static LIST: LazyLock<String> = LazyLock::new(|| {
-        let mut names = MODELS.each_ref().map(|model| model.processor);
-        names.sort_by_key(|&name| name != DEFAULT_PROCESSOR);
-        names.join(",") + "\0"
-    });
-    LIST.as_ptr().cast()
+    static LIST: LazyLock<CString> = LazyLock::new(model::processor_list);
+    LIST.as_ptr()
 }
 
-/// Why `hsa_init` would refuse the settings as they are now, or null. The text is never freed.
+/// Why `hsa_init` would refuse the settings as they are now, or null.
 #[unsafe(no_mangle)]
 extern "C" fn omprtl_sim_settings_problem() -> *const c_char {
-    match Config::from_environment().and_then(|config| Topology::new(&config)) {
-        Ok(_) => std::ptr::null(),
-        Err(problem) => CString::new(problem).unwrap_or_default().into_raw(),
-    }
+    static PROBLEM: Problem = Problem::new();
+    let check = || Topology::new(&Config::from_environment()?, &Settings::from_environment()?);
+    PROBLEM.keep(check().err())
 }

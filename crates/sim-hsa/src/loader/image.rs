@@ -2,23 +2,24 @@
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 
-use amdgcn::Program;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, SectionTable};
+use sim_gpu::kernel::{Code, Descriptor, Source};
+use sim_gpu::memory::{Span, State};
+use sim_gpu::model::TargetId;
+use sim_gpu::{Agent, Gpu};
 
-use super::source::Source;
 use super::symbols::{Symbol, Symbols};
-use crate::memory::{Slot, Span, State};
-use crate::model::TargetId;
+use crate::memory::Slot;
 use crate::report;
 use crate::runtime::Runtime;
 use crate::status::{Result, Status};
-use crate::topology::{Agent, Gpu};
+use crate::topology::isas;
 
 pub type Header = FileHeader64<LE>;
 
@@ -27,23 +28,14 @@ pub struct Image {
     pub agent: &'static Agent,
     pub slot: &'static Slot,
     pub symbols: Symbols,
-    pub source: Source,
+    source: Source,
     pub frozen: AtomicBool,
     /// The code object version.
     pub version: u32,
     /// Offsets of the machine code.
-    code: Range<u64>,
+    text: Range<u64>,
     /// Made at the first dispatch.
-    program: OnceLock<std::result::Result<Arc<Program>, String>>,
-}
-
-/// The fields of a kernel descriptor that concern its packets.
-pub struct Descriptor {
-    pub group_segment_size: u32,
-    pub private_segment_size: u32,
-    pub kernarg_size: u32,
-    pub wave32: bool,
-    pub dynamic_stack: bool,
+    code: OnceLock<std::result::Result<Code, String>>,
 }
 
 fn malformed(reason: impl Display) -> Status {
@@ -87,16 +79,16 @@ impl Image {
             agent,
             slot: slot.map_err(|_| Status::OUT_OF_RESOURCES)?,
             symbols,
-            source: Source::keep(&sections, file),
+            source: Source::keep(file),
             frozen: AtomicBool::new(false),
             version: version_of(header),
-            code: code.map_or(0..0, extent),
-            program: OnceLock::new(),
+            text: code.map_or(0..0, extent),
+            code: OnceLock::new(),
         };
         image.slot.clear();
         for section in sections
             .iter()
-            .filter(|section| device_reads(section, runtime.config.instant))
+            .filter(|section| device_reads(section, runtime.is_instant()))
         {
             image.write(
                 section.sh_addr(LE),
@@ -179,15 +171,7 @@ impl Image {
     }
 
     pub fn descriptor(&self, offset: u64) -> Option<Descriptor> {
-        let (words, _) = self.constant_bytes(offset, 64)?.as_chunks();
-        let word = |index: usize| u32::from_le_bytes(words[index]);
-        Some(Descriptor {
-            group_segment_size: word(0),
-            private_segment_size: word(1),
-            kernarg_size: word(2),
-            wave32: word(14) & 1 << 10 != 0,
-            dynamic_stack: word(14) & 1 << 11 != 0,
-        })
+        Descriptor::at(self.runtime, self.address(offset))
     }
 
     /// The symbol that covers a device address.
@@ -198,33 +182,27 @@ impl Image {
             .find(|symbol| offset.wrapping_sub(symbol.offset) < symbol.size)
     }
 
-    pub fn kernel_name(&self, kernel_object: u64) -> String {
-        let name = self
-            .symbol_at(kernel_object)
-            .and_then(|symbol| symbol.name.strip_suffix(b".kd"));
-        name.unwrap_or(b"(unnamed)").escape_ascii().to_string()
+    pub fn kernel_name(&self, kernel_object: u64) -> Option<String> {
+        let name = self.symbol_at(kernel_object)?.name.strip_suffix(b".kd")?;
+        Some(name.escape_ascii().to_string())
+    }
+
+    pub fn source_line(&self, pc: u64) -> String {
+        let addresses = self.address(0)..self.address(self.slot.size());
+        self.source.describe(addresses, pc)
     }
 
     pub fn is_frozen(&self) -> bool {
         self.frozen.load(Relaxed)
     }
 
-    pub fn program(&self) -> std::result::Result<Arc<Program>, String> {
-        let make = || {
-            let processor = self
-                .agent
-                .gpu
-                .as_ref()
-                .map_or("", |gpu| gpu.model.processor);
-            let code = self.constant_bytes(self.code.start, self.code.end - self.code.start);
-            let program = Program::new(
-                processor,
-                self.address(self.code.start),
-                code.unwrap_or_default(),
-            );
-            program.map(Arc::new).map_err(|cause| cause.to_string())
+    pub fn code(&self) -> std::result::Result<Code, String> {
+        let fetch = || {
+            let Range { start, end } = self.text;
+            let bytes = self.constant_bytes(start, end - start).unwrap_or_default();
+            Code::new(self.agent, self.address(start), bytes)
         };
-        self.program.get_or_init(make).clone()
+        self.code.get_or_init(fetch).clone()
     }
 }
 
@@ -267,7 +245,7 @@ fn check_target(header: &Header, gpu: &Gpu) -> Result {
     }
     let flags = header.e_flags(LE);
     let built_for = match TargetId::from_elf_flags(flags) {
-        Some(target) if gpu.isas().any(|isa| target.runs_on(isa)) => return Ok(()),
+        Some(target) if isas(gpu).any(|isa| target.runs_on(isa)) => return Ok(()),
         Some(target) => target.to_string(),
         None => format!("processor number {:#x}", flags as u8),
     };

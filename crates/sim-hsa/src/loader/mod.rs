@@ -1,7 +1,6 @@
 //! Code objects and executables.
 
 mod image;
-mod source;
 mod symbols;
 
 use std::collections::BTreeMap;
@@ -10,11 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex};
 
 pub use image::Image;
+use sim_gpu::Agent;
 pub use symbols::Symbol;
 
 use crate::runtime::Runtime;
 use crate::status::{Result, Status, require};
-use crate::topology::Agent;
 use crate::{lock, memory};
 
 /// Objects by handle.

@@ -1,26 +1,24 @@
 //! Pool allocations, locked host memory, and who may access them.
 
-mod access;
 mod cpu_guard;
-mod process;
-mod space;
+mod slots;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
-pub use access::{Denial, Lease, Span};
-pub use process::mapping_at;
-pub use space::{Backing, PAGE, Slot, State, reserve};
+use sim_gpu::config::Config;
+use sim_gpu::memory::{PAGE, State};
+pub use slots::{Backing, Slot};
 
-use crate::config::Config;
-use crate::stats::{self, Counter};
+use crate::stats::{self, Live};
 use crate::status::{Result, Status, require};
 use crate::topology::{Pool, PoolKind, Topology};
 use crate::{lock, report};
-use space::FreeSlots;
+use slots::FreeSlots;
 
 pub struct Memory {
+    checking: bool,
     free_slots: Mutex<FreeSlots>,
     /// By host address.
     locks: Mutex<BTreeMap<usize, Locks>>,
@@ -37,6 +35,7 @@ struct Locks {
 impl Memory {
     pub fn new(config: &Config) -> Self {
         Self {
+            checking: config.check,
             free_slots: Mutex::new(FreeSlots::new(config.check)),
             locks: Mutex::default(),
         }
@@ -55,15 +54,7 @@ impl Memory {
             pool.kind != PoolKind::Group && size <= owner.memory_bytes,
             Status::INVALID_ALLOCATION,
         )?;
-        let charge = size.next_multiple_of(PAGE);
-        let fits = |used: u64| {
-            used.checked_add(charge)
-                .filter(|&used| used <= owner.memory_bytes)
-        };
-        owner
-            .memory_used
-            .fetch_update(Relaxed, Relaxed, fits)
-            .map_err(|_| Status::OUT_OF_RESOURCES)?;
+        require(owner.claim_memory(size), Status::OUT_OF_RESOURCES)?;
         let backing = if pool.is_device_only() {
             cpu_guard::install();
             Backing::Hidden
@@ -71,16 +62,10 @@ impl Memory {
             Backing::Shared
         };
         let Some(slot) = lock(&self.free_slots).take(backing, size) else {
-            owner.memory_used.fetch_sub(charge, Relaxed);
+            owner.release_memory(size);
             return Err(Status::OUT_OF_RESOURCES);
         };
-        slot.place(size);
-        if backing == Backing::Hidden && state == State::Allocation {
-            slot.use_huge_pages();
-        }
-        slot.pool.store(pool.index as u32, Relaxed);
-        slot.access.store(owner.bit(), Relaxed);
-        slot.set_state(state);
+        slot.place(pool, size, state, self.checking);
         Ok(slot)
     }
 
@@ -117,15 +102,12 @@ impl Memory {
             let view = lock(&self.free_slots).take(Backing::Borrowed, size + PAGE);
             let view = view.ok_or(Status::OUT_OF_RESOURCES)?;
             cpu_guard::install();
-            view.borrow(host, size);
-            view.pool.store(pool.index as u32, Relaxed);
-            view.access.store(agents, Relaxed);
-            view.set_state(State::Lock);
+            view.borrow(pool, host, size, agents);
             locks.entry(host).or_default().views.push(view);
             view
         };
         locks.entry(host).or_default().count += 1;
-        stats::add(Counter::LiveLocks, 1);
+        stats::created(Live::Locks);
         Ok(view.start())
     }
 
@@ -146,7 +128,7 @@ impl Memory {
                 .for_each(|view| lock(&self.free_slots).give_back(view));
             locks.remove(&host);
         }
-        stats::decrement(Counter::LiveLocks);
+        stats::destroyed(Live::Locks);
         Ok(())
     }
 
@@ -168,7 +150,7 @@ pub fn allocation_at(address: u64) -> Option<&'static Slot> {
 }
 
 pub fn refuse_if_in_use(function: &str, slot: &Slot) -> Result {
-    if slot.users.load(SeqCst) == 0 {
+    if !slot.is_in_use() {
         return Ok(());
     }
     let message = format!(
@@ -179,8 +161,5 @@ pub fn refuse_if_in_use(function: &str, slot: &Slot) -> Result {
 }
 
 fn refund(topology: &Topology, slot: &Slot) {
-    let owner = &topology.agents[slot.pool(topology).owner];
-    owner
-        .memory_used
-        .fetch_sub(slot.size().next_multiple_of(PAGE), Relaxed);
+    topology.agents[slot.owner()].release_memory(slot.size());
 }

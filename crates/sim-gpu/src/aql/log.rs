@@ -5,10 +5,9 @@ use std::io::Write;
 use std::path::Path;
 
 use super::packet::{Kind, Packet};
-use crate::memory::{Backing, Slot, Span};
-use crate::report;
-use crate::runtime::Runtime;
-use crate::topology::Agent;
+use crate::kernel::Descriptor;
+use crate::memory::Span;
+use crate::{Agent, FrontEnd};
 
 pub struct PacketLog(File);
 
@@ -24,10 +23,10 @@ impl PacketLog {
     }
 
     #[cold]
-    pub fn write(&self, runtime: &Runtime, agent: &Agent, packet: &Packet) {
+    pub fn write(&self, front: &impl FrontEnd, agent: &Agent, packet: &Packet) {
         let dependencies = || format!("dependencies={}", packet.dependencies().count());
         let (kind, fields) = match packet.kind() {
-            Some(Kind::Dispatch) => ("dispatch", dispatch_fields(runtime, agent, packet)),
+            Some(Kind::Dispatch) => ("dispatch", dispatch_fields(front, agent, packet)),
             Some(Kind::BarrierOr) => ("barrier-or", dependencies()),
             _ => ("barrier-and", dependencies()),
         };
@@ -36,29 +35,25 @@ impl PacketLog {
         let line =
             format!("{kind} device={device} header={header:#06x} signal={signal} {fields}\n");
         if let Err(cause) = (&self.0).write_all(line.as_bytes()) {
-            report::fatal(format_args!("OMPRTL_SIM_PACKET_LOG: {cause}"));
+            front.report(format_args!("OMPRTL_SIM_PACKET_LOG: {cause}"));
+            front.abort();
         }
     }
 }
 
-fn dispatch_fields(runtime: &Runtime, agent: &Agent, packet: &Packet) -> String {
+fn dispatch_fields(front: &impl FrontEnd, agent: &Agent, packet: &Packet) -> String {
     let object = packet.kernel_object();
-    let image = runtime.loader.image_at(object);
-    let name = image
-        .as_ref()
-        .map_or("?".to_owned(), |image| image.kernel_name(object));
-    let descriptor =
-        image.and_then(|image| image.descriptor(object.wrapping_sub(image.address(0))));
-    let size = descriptor.map_or(0, |descriptor| descriptor.kernarg_size);
-    let span =
-        Span::new(agent, packet.kernarg_address(), size.into()).filter(|span| span.slot.is_some());
+    let name = front.kernel_name(object).unwrap_or("?".to_owned());
+    let size = Descriptor::at(front, object).map_or(0, |descriptor| descriptor.kernarg_size);
+    let span = Span::new(front, agent, packet.kernarg_address(), size.into(), false)
+        .filter(|span| span.mapping.is_some());
     // SAFETY: the span is this long, and nothing writes the arguments of a submitted packet.
     let bytes = span.map_or(&[][..], |span| unsafe {
         std::slice::from_raw_parts(span.host, size as usize)
     });
     let arguments: Vec<_> = bytes
         .chunks(8)
-        .map(|bytes| argument(runtime, bytes))
+        .map(|bytes| argument(front, bytes))
         .collect();
     let ([wx, wy, wz], [gx, gy, gz]) = (packet.workgroup_size(), packet.grid_size());
     format!(
@@ -71,14 +66,14 @@ fn dispatch_fields(runtime: &Runtime, agent: &Agent, packet: &Packet) -> String 
 }
 
 /// A word in hexadecimal, or the kind of memory that it points to.
-fn argument(runtime: &Runtime, bytes: &[u8]) -> String {
+fn argument(front: &impl FrontEnd, bytes: &[u8]) -> String {
     let word = bytes
         .iter()
         .rev()
         .fold(0, |word, &byte| word << 8 | u64::from(byte));
-    match Slot::at(word).filter(|slot| slot.is_live()) {
-        Some(slot) if slot.backing == Backing::Borrowed => "locked".to_owned(),
-        Some(slot) if slot.pool(&runtime.topology).is_on_host() => "pinned".to_owned(),
+    match front.mapping_at(word).filter(|mapping| mapping.is_live()) {
+        Some(mapping) if mapping.is_locked() => "locked".to_owned(),
+        Some(mapping) if mapping.is_on_host() => "pinned".to_owned(),
         Some(_) => "device".to_owned(),
         None => format!("{word:x}"),
     }

@@ -2,25 +2,28 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 
 use addr2line::Context;
 use addr2line::gimli::{self, Dwarf, EndianSlice};
 use object::LittleEndian as LE;
-use object::read::elf::{SectionHeader, SectionTable};
-
-use super::image::Header;
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, SectionHeader};
 
 /// An image's debug sections, by name. They are parsed only for a report.
 pub struct Source(BTreeMap<Vec<u8>, Vec<u8>>);
 
-pub struct Line {
-    pub function: Option<String>,
-    pub file: String,
-    pub number: u32,
+struct Line {
+    function: Option<String>,
+    file: String,
+    number: u32,
 }
 
 impl Source {
-    pub fn keep(sections: &SectionTable<'_, Header>, file: &[u8]) -> Self {
+    /// `file` is a code object. It has no source if it is malformed.
+    pub fn keep(file: &[u8]) -> Self {
+        let sections = FileHeader64::<LE>::parse(file).and_then(|header| header.sections(LE, file));
+        let sections = sections.unwrap_or_default();
         let debug_sections = sections.iter().filter_map(|section| {
             let name = sections
                 .section_name(LE, section)
@@ -31,16 +34,27 @@ impl Source {
         Self(debug_sections.collect())
     }
 
-    pub fn is_present(&self) -> bool {
-        self.0.contains_key(b".debug_line".as_slice())
+    /// Says where the instruction at `pc` came from, in an image that is loaded at `image`.
+    pub fn describe(&self, image: Range<u64>, pc: u64) -> String {
+        if !image.contains(&pc) {
+            return "unknown, as the thread has left the image".to_owned();
+        }
+        let offset = pc - image.start;
+        let lines = self.lines(offset).unwrap_or_default();
+        if lines.is_empty() {
+            let reason = if self.0.contains_key(b".debug_line".as_slice()) {
+                "in code built without -g, such as the device runtime"
+            } else {
+                "which needs -g to give the file and line"
+            };
+            return format!("offset {offset:#x} of the image, {reason}");
+        }
+        let lines: Vec<_> = lines.iter().map(ToString::to_string).collect();
+        lines.join("\ninlined at ")
     }
 
     /// The line at this offset in the image, then the lines into which that was inlined.
-    pub fn lines(&self, offset: u64) -> Vec<Line> {
-        self.try_lines(offset).unwrap_or_default()
-    }
-
-    fn try_lines(&self, offset: u64) -> gimli::Result<Vec<Line>> {
+    fn lines(&self, offset: u64) -> gimli::Result<Vec<Line>> {
         let dwarf = Dwarf::load(|id| {
             let section = self.0.get(id.name().as_bytes());
             gimli::Result::Ok(EndianSlice::new(

@@ -6,17 +6,15 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::packet::SCOPE_SYSTEM;
-use super::{Packet, Transfer};
-use crate::memory::{Backing, Slot, Span, State};
-use crate::report;
-use crate::runtime::Runtime;
-use crate::topology::Agent;
+use crate::aql::{Packet, SCOPE_SYSTEM};
+use crate::copy::Transfer;
+use crate::memory::{Mapping, Span};
+use crate::{Agent, FrontEnd};
 
 /// For a GPU, how many system-scope fences of each kind it has made. For an allocation, the counts
 /// that its GPU must reach before the data is coherent again.
 #[derive(Default)]
-pub struct Fences {
+pub(crate) struct Fences {
     acquires: AtomicU64,
     releases: AtomicU64,
 }
@@ -38,46 +36,47 @@ impl Fences {
     }
 }
 
-/// The GPU that caches this slot, if it is a coarse-grained device allocation.
-fn caching_gpu<'a>(runtime: &'a Runtime, slot: &Slot) -> Option<&'a Agent> {
-    let cached = slot.backing == Backing::Hidden && slot.state() == State::Allocation;
-    cached.then(|| &runtime.topology.agents[slot.pool(&runtime.topology).owner])
-}
-
-pub fn before_copy(runtime: &Runtime, copy: &Transfer) {
+/// Call it as a copy starts.
+pub fn before_copy(front: &impl FrontEnd, copy: &Transfer) {
     let cached = |span: Span| {
-        span.slot
-            .and_then(|slot| Some((slot, caching_gpu(runtime, slot)?)))
+        let mapping = span.mapping.filter(|mapping| mapping.is_cached())?;
+        Some((&mapping.fences, &front.agents()[mapping.owner()]))
     };
-    if let Some((slot, gpu)) = cached(copy.source)
-        && slot.fences.releases.load(Relaxed) > gpu.fences.releases.load(Relaxed)
+    if let Some((needed, gpu)) = cached(copy.source)
+        && needed.releases.load(Relaxed) > gpu.fences.releases.load(Relaxed)
     {
-        report::fatal(format_args!(
+        front.report(format_args!(
             "missing fence: a copy reads memory that a kernel on {gpu} used, with no system-scope release between them"
         ));
+        front.abort();
     }
-    if let Some((slot, gpu)) = cached(copy.destination) {
-        slot.fences
-            .acquires
-            .store(gpu.fences.acquires.load(Relaxed) + 1, Relaxed);
+    if let Some((needed, gpu)) = cached(copy.destination) {
+        let next = gpu.fences.acquires.load(Relaxed) + 1;
+        needed.acquires.store(next, Relaxed);
     }
 }
 
-/// `slot` is an allocation that the packet's kernel used.
-pub fn after_kernel(runtime: &Runtime, agent: &Agent, packet: &Packet, slot: &Slot) {
-    if caching_gpu(runtime, slot).is_none_or(|gpu| gpu.index != agent.index) {
+/// `mapping` is one that the packet's kernel used.
+pub(crate) fn after_kernel(
+    front: &impl FrontEnd,
+    agent: &Agent,
+    packet: &Packet,
+    mapping: &Mapping,
+) {
+    if !mapping.is_cached() || mapping.owner() != agent.index {
         return;
     }
+    let (needed, made) = (&mapping.fences, &agent.fences);
     if packet.acquire_scope() != SCOPE_SYSTEM
-        && slot.fences.acquires.load(Relaxed) > agent.fences.acquires.load(Relaxed)
+        && needed.acquires.load(Relaxed) > made.acquires.load(Relaxed)
     {
-        report::fatal(format_args!(
+        front.report(format_args!(
             "missing fence: a kernel on {agent} used memory that a copy wrote, with no system-scope acquire between them"
         ));
+        front.abort();
     }
     if packet.release_scope() != SCOPE_SYSTEM {
-        slot.fences
-            .releases
-            .store(agent.fences.releases.load(Relaxed) + 1, Relaxed);
+        let next = made.releases.load(Relaxed) + 1;
+        needed.releases.store(next, Relaxed);
     }
 }

@@ -1,8 +1,12 @@
 //! The cards that are simulated, and target IDs.
 
+use std::ffi::CString;
 use std::fmt;
 
 pub const DEFAULT_PROCESSOR: &str = "gfx90a";
+
+/// The rate of the clock that kernels read.
+pub const REAL_TIME_CLOCK_HZ: u64 = 100_000_000;
 
 /// A card. Only the gfx906 was read from a real one, and that without its memory clock and IDs.
 pub struct Model {
@@ -131,6 +135,13 @@ pub static MODELS: [Model; 6] = [
         ..RX6800XT
     },
 ];
+
+/// The processors that can be simulated, separated by commas, with the default first.
+pub fn processor_list() -> CString {
+    let mut names = MODELS.each_ref().map(|model| model.processor);
+    names.sort_by_key(|&name| name != DEFAULT_PROCESSOR);
+    CString::new(names.join(",")).unwrap_or_default()
+}
 
 /// A processor and its features. A feature that is `None` is absent, or in a code object either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! Threads that never need the dynamic loader's lock.
+//! Threads that never need the dynamic loader's lock, and take none of the program's signals.
 //!
 //! A library's constructor holds that lock while it waits for the kernels that it launches, and
 //! `std::thread` takes it to register destructors of thread-local variables.
@@ -20,7 +20,9 @@ pub fn try_spawn(name: &'static CStr, body: Box<dyn FnOnce() + Send>) -> bool {
     let mut thread = 0;
     // SAFETY: `start` passes to the new thread, or is taken back if there is none.
     unsafe {
-        let started = libc::pthread_create(&mut thread, ptr::null(), run, start.cast()) == 0;
+        let started = with_signals_blocked(|| {
+            libc::pthread_create(&mut thread, ptr::null(), run, start.cast()) == 0
+        });
         if started {
             libc::pthread_detach(thread);
         } else {
@@ -32,7 +34,24 @@ pub fn try_spawn(name: &'static CStr, body: Box<dyn FnOnce() + Send>) -> bool {
 
 pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) {
     if !try_spawn(name, Box::new(body)) {
-        report::fatal("cannot start a thread");
+        report::error("cannot start a thread");
+        std::process::abort();
+    }
+}
+
+/// A new thread inherits the mask. Faults stay unblocked, so that their handlers still run.
+fn with_signals_blocked<T>(action: impl FnOnce() -> T) -> T {
+    // SAFETY: zeroed sets are valid, and only this thread's mask changes, for a moment.
+    unsafe {
+        let [mut blocked, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+        libc::sigfillset(&mut blocked);
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
+            libc::sigdelset(&mut blocked, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut before);
+        let outcome = action();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
+        outcome
     }
 }
 
@@ -43,6 +62,6 @@ extern "C" fn run(start: *mut c_void) -> *mut c_void {
         libc::pthread_setname_np(libc::pthread_self(), start.name.as_ptr());
         start
     };
-    catch_unwind(AssertUnwindSafe(start.body)).unwrap_or_else(|_| report::abort());
+    catch_unwind(AssertUnwindSafe(start.body)).unwrap_or_else(|_| std::process::abort());
     ptr::null_mut()
 }

@@ -1,7 +1,9 @@
-//! Settings from the environment, read by the first `hsa_init`.
+//! Settings from the environment, which both front ends share.
 
+use std::ffi::{CString, c_char};
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use amdgcn::Compilation;
 
@@ -11,18 +13,13 @@ use crate::model::DEFAULT_PROCESSOR;
 pub struct Config {
     /// Target IDs, in lower case.
     pub devices: Vec<String>,
-    /// `ROCR_VISIBLE_DEVICES`.
-    pub visible: Option<String>,
     /// `HSA_XNACK`.
     pub xnack: bool,
-    /// `HSA_ENABLE_SDMA`. Without them there are no rectangular copies.
-    pub copy_engines: bool,
-    /// Packets retire and copies happen in the calling thread, and kernels are not executed.
+    /// Kernels are not executed.
     pub instant: bool,
     pub check: bool,
     pub compilation: Compilation,
     pub seed: Option<u64>,
-    pub fail_call: Option<NonZeroU64>,
     pub memory: Option<u64>,
     pub threads: Option<NonZeroUsize>,
     pub stats: Option<PathBuf>,
@@ -35,9 +32,7 @@ impl Config {
         let config = Self {
             devices: setting("OMPRTL_SIM_DEVICES", "a list of target IDs", list)?
                 .unwrap_or_else(|| vec![DEFAULT_PROCESSOR.to_owned()]),
-            visible: std::env::var("ROCR_VISIBLE_DEVICES").ok(),
             xnack: rocr_switch("HSA_XNACK")?.unwrap_or(false),
-            copy_engines: rocr_switch("HSA_ENABLE_SDMA")?.unwrap_or(true),
             instant: setting("OMPRTL_SIM_MODE", "execute or instant", |text| {
                 ["execute", "instant"]
                     .contains(&text)
@@ -48,7 +43,6 @@ impl Config {
             compilation: setting("OMPRTL_SIM_COMPILE", "hot, always or never", compilation)?
                 .unwrap_or_default(),
             seed: setting("OMPRTL_SIM_SEED", "a whole number", number)?,
-            fail_call: setting("OMPRTL_SIM_FAIL_CALL", "a number from 1", number)?,
             memory: setting("OMPRTL_SIM_MEMORY", "a size such as 512M or 8G", size)?,
             threads: setting("OMPRTL_SIM_THREADS", "a number from 1", number)?,
             stats: path("OMPRTL_SIM_STATS"),
@@ -61,8 +55,28 @@ impl Config {
     }
 }
 
+/// Keeps the texts that `omprtl_sim_settings_problem` has returned, which are never freed.
+#[derive(Default)]
+pub struct Problem(Mutex<Vec<CString>>);
+
+impl Problem {
+    pub const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
+
+    /// Returns null for `None`.
+    pub fn keep(&self, problem: Option<String>) -> *const c_char {
+        problem.map_or(std::ptr::null(), |problem| {
+            let text = CString::new(problem).unwrap_or_default();
+            let address = text.as_ptr();
+            crate::lock(&self.0).push(text);
+            address
+        })
+    }
+}
+
 /// Case and surrounding spaces do not matter, and an empty value counts as unset.
-fn setting<T>(
+pub fn setting<T>(
     name: &str,
     expected: &str,
     parse: impl FnOnce(&str) -> Option<T>,
@@ -78,7 +92,7 @@ fn setting<T>(
 }
 
 /// ROCr knows no other spelling than these.
-fn rocr_switch(name: &str) -> Result<Option<bool>, String> {
+pub fn rocr_switch(name: &str) -> Result<Option<bool>, String> {
     setting(name, "0 or 1", |text| {
         ["0", "1"].contains(&text).then(|| text == "1")
     })
@@ -89,11 +103,11 @@ fn path(name: &str) -> Option<PathBuf> {
     std::path::absolute(std::env::var_os(name)?).ok()
 }
 
-fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
+pub fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
     text.parse().ok()
 }
 
-fn switch(text: &str) -> Option<bool> {
+pub fn switch(text: &str) -> Option<bool> {
     match text {
         "1" | "on" | "true" | "yes" => Some(true),
         "0" | "off" | "false" | "no" => Some(false),

@@ -1,22 +1,15 @@
-//! Turns a kernel's fault into a report, and into what HSA would tell the program.
+//! Turns a kernel's fault into a report, and into what a card would tell the host.
 
 use amdgcn::{Access, AccessKind, Fault, FaultKind, Site};
 
-use super::{Failure, Packet};
-use crate::events::MemoryFault;
-use crate::loader::Image;
-use crate::memory::{Denial, Slot};
-use crate::report;
-use crate::runtime::Runtime;
-use crate::status::Status;
+use super::name_of;
+use crate::aql::Packet;
+use crate::memory::{Denial, DenialKind};
+use crate::{Agent, Failure, FaultReason, FrontEnd, MemoryFault, QueueError};
 
-/// `hsa_amd_memory_fault_reason_t`.
-const PAGE_NOT_PRESENT: u32 = 1;
-const READ_ONLY: u32 = 2;
-
-pub struct Diagnosis<'a> {
-    pub runtime: &'a Runtime,
-    pub image: &'a Image,
+pub struct Diagnosis<'a, F> {
+    pub front: &'a F,
+    pub agent: &'a Agent,
     pub packet: &'a Packet,
 }
 
@@ -37,8 +30,8 @@ impl Finding {
         }
     }
 
-    fn exception(title: impl Into<String>, status: Status) -> Self {
-        Self::new(title, Failure::Queue(status))
+    fn exception(title: impl Into<String>, error: QueueError) -> Self {
+        Self::new(title, Failure::Queue(error))
     }
 
     fn with(mut self, label: &'static str, text: impl Into<String>) -> Self {
@@ -47,23 +40,20 @@ impl Finding {
     }
 }
 
-impl Diagnosis<'_> {
+impl<F: FrontEnd> Diagnosis<'_, F> {
     pub fn report(&self, fault: &Fault) -> Failure {
         let Finding {
             title,
             details,
             failure,
         } = self.examine(&fault.kind);
-        let mut lines = vec![(
-            "kernel",
-            self.image.kernel_name(self.packet.kernel_object()),
-        )];
+        let mut lines = vec![("kernel", name_of(self.front, self.packet))];
         if !matches!(fault.kind, FaultKind::InvalidDispatch(_)) {
             lines.push(("source", self.source(&fault.site)));
             lines.push(("thread", self.thread(&fault.site)));
         }
         lines.extend(details);
-        let mut text = format!("{title} on {}", self.image.agent);
+        let mut text = format!("{title} on {}", self.agent);
         for (label, value) in lines {
             text += &format!(
                 "\n  {:8} {}",
@@ -71,37 +61,37 @@ impl Diagnosis<'_> {
                 value.replace('\n', "\n           ")
             );
         }
-        report::error(text);
+        self.front.report(text);
         failure
     }
 
     fn examine(&self, kind: &FaultKind) -> Finding {
         match kind {
             FaultKind::Memory(access) => self.denied(access),
-            FaultKind::NeverWritten(access) => {
-                // The page is present and writable, so none of HSA's reasons applies.
-                Finding::new(
-                    "use of memory that was never written",
-                    self.memory_fault(access.address, 0),
-                )
-                .with("access", self.global(access))
-                .with(
-                    "hint",
-                    "map the data with `to` or `tofrom`, or write it on the device first",
-                )
-            }
+            FaultKind::NeverWritten(access) => Finding::new(
+                "use of memory that was never written",
+                Failure::Memory(MemoryFault {
+                    address: access.address,
+                    reason: FaultReason::NeverWritten,
+                }),
+            )
+            .with("access", self.global(access))
+            .with(
+                "hint",
+                "map the data with `to` or `tofrom`, or write it on the device first",
+            ),
             FaultKind::MisalignedAtomic(access) => {
-                Finding::exception("misaligned atomic", Status::APERTURE_VIOLATION)
+                Finding::exception("misaligned atomic", QueueError::ApertureViolation)
                     .with("access", self.global(access))
             }
             FaultKind::LdsOutOfBounds { access, limit } => {
-                Finding::exception("out of bounds in LDS", Status::APERTURE_VIOLATION).with(
+                Finding::exception("out of bounds in LDS", QueueError::ApertureViolation).with(
                     "access",
                     format!("{} of the team's {limit} bytes of LDS", at_offset(access)),
                 )
             }
             FaultKind::StackOverflow { access, limit } => {
-                Finding::exception("stack overflow", Status::APERTURE_VIOLATION)
+                Finding::exception("stack overflow", QueueError::ApertureViolation)
                     .with(
                         "access",
                         format!("{} of the thread's {limit}-byte stack", at_offset(access)),
@@ -115,7 +105,7 @@ impl Diagnosis<'_> {
                 access,
                 earlier,
                 earlier_site,
-            } => Finding::exception("race in LDS", Status::FATAL)
+            } => Finding::exception("race in LDS", QueueError::Fatal)
                 .with("access", format!("{} of LDS", at_offset(access)))
                 .with(
                     "earlier",
@@ -128,20 +118,20 @@ impl Diagnosis<'_> {
                 )
                 .with("hint", "put a barrier between the two, or make both atomic"),
             FaultKind::BarrierDeadlock { absent } => {
-                Finding::exception("barrier that can never be released", Status::FATAL).with(
+                Finding::exception("barrier that can never be released", QueueError::Fatal).with(
                     "absent",
                     format!("{}\n{}", self.thread(absent), self.source(absent)),
                 )
             }
             FaultKind::Trap { code } => {
-                Finding::exception(format!("trap {code}"), Status::EXCEPTION).with(
+                Finding::exception(format!("trap {code}"), QueueError::Trap).with(
                     "hint",
                     "the kernel called abort, failed an assertion or ran out of heap",
                 )
             }
             FaultKind::InvalidJump { target } => Finding::exception(
                 "jump out of the code",
-                Status::ILLEGAL_INSTRUCTION,
+                QueueError::IllegalInstruction,
             )
             .with("target", format!("{target:#x}"))
             .with(
@@ -149,31 +139,23 @@ impl Diagnosis<'_> {
                 "a host function pointer, or a virtual call on an object that the host made",
             ),
             FaultKind::UnknownInstruction(_) => {
-                Finding::exception(kind.to_string(), Status::ILLEGAL_INSTRUCTION)
+                Finding::exception(kind.to_string(), QueueError::IllegalInstruction)
             }
             FaultKind::InvalidDispatch(_) => {
-                Finding::exception(kind.to_string(), Status::INVALID_PACKET_FORMAT)
+                Finding::exception(kind.to_string(), QueueError::PacketFormat)
             }
-            _ => Finding::exception(kind.to_string(), Status::EXCEPTION),
+            _ => Finding::exception(kind.to_string(), QueueError::Trap),
         }
     }
 
     fn denied(&self, access: &Access) -> Finding {
-        let (agent, address) = (self.image.agent, access.address);
-        let denial = Denial::find(self.runtime, agent, address);
-        let (first_bad, reason) = match denial {
-            // An access that straddles the end is at fault from there on.
-            Denial::OutOfBounds(slot) if address >= slot.start() => {
-                (address.max(slot.start() + slot.size()), PAGE_NOT_PRESENT)
-            }
-            Denial::ReadOnly => (address, READ_ONLY),
-            _ => (address, PAGE_NOT_PRESENT),
-        };
-        let finding = Finding::new(denial.title(), self.memory_fault(first_bad, reason))
+        let address = access.address;
+        let denial = Denial::find(self.front, self.agent, address);
+        let finding = Finding::new(denial.title(), Failure::Memory(denial.fault(address)))
             .with("access", format!("{} at {address:#x}", verb(access)))
-            .with("address", denial.explain(self.runtime, agent, address));
-        match denial {
-            Denial::Pageable | Denial::Null => finding.with(
+            .with("address", denial.explanation);
+        match denial.kind {
+            DenialKind::Pageable | DenialKind::Null => finding.with(
                 "hint",
                 "a map clause is probably missing, such as map(tofrom: p[0:n]) for a pointer p",
             ),
@@ -181,46 +163,16 @@ impl Diagnosis<'_> {
         }
     }
 
-    fn memory_fault(&self, address: u64, reasons: u32) -> Failure {
-        Failure::Memory(MemoryFault {
-            event_type: 0,
-            agent: self.image.agent.handle(),
-            address,
-            reasons,
-        })
-    }
-
     /// An access to memory that the kernel may use.
     fn global(&self, access: &Access) -> String {
-        match Slot::at(access.address) {
-            Some(slot) => format!(
-                "{} {}",
-                verb(access),
-                slot.locate(&self.runtime.topology, access.address)
-            ),
+        match self.front.mapping_at(access.address) {
+            Some(mapping) => format!("{} {}", verb(access), mapping.locate(access.address)),
             None => format!("{} at {:#x}", verb(access), access.address),
         }
     }
 
     fn source(&self, site: &Site) -> String {
-        let offset = site.pc.wrapping_sub(self.image.address(0));
-        if offset >= self.image.slot.size() {
-            return "unknown, as the thread has left the image".to_owned();
-        }
-        let lines = self.image.source.lines(offset);
-        if lines.is_empty() {
-            let reason = if self.image.source.is_present() {
-                "in code built without -g, such as the device runtime"
-            } else {
-                "which needs -g to give the file and line"
-            };
-            return format!("offset {offset:#x} of the image, {reason}");
-        }
-        lines
-            .iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join("\ninlined at ")
+        self.front.source_line(self.packet.kernel_object(), site.pc)
     }
 
     fn thread(&self, site: &Site) -> String {

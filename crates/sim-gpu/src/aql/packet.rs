@@ -1,12 +1,5 @@
 //! The fields of AQL packets.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use crate::queue::Queue;
-use crate::runtime::{Runtime, timestamp};
-use crate::signal::Signal;
-use crate::stats::{Counter, GpuCounter, Tally};
-
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Packet(pub [u64; 8]);
@@ -24,6 +17,7 @@ pub const SCOPE_SYSTEM: u16 = 2;
 impl Packet {
     pub const EMPTY: Self = Self([TYPE_INVALID as u64, 0, 0, 0, 0, 0, 0, 0]);
 
+    #[inline]
     pub fn header(&self) -> u16 {
         self.0[0] as u16
     }
@@ -57,7 +51,7 @@ impl Packet {
     }
 
     /// Whether a field that must be 0 is not.
-    pub fn uses_reserved_bits(&self) -> bool {
+    fn uses_reserved_bits(&self) -> bool {
         let in_body = match self.kind() {
             Some(Kind::Dispatch) => {
                 (self.0[0] >> 18) as u16 & 0x3fff != 0 || (self.0[1] >> 16) as u16 != 0
@@ -117,48 +111,39 @@ impl Packet {
         handles.iter().copied().filter(|&handle| handle != 0)
     }
 
+    #[inline]
     pub fn completion(&self) -> Option<u64> {
         Some(self.0[7]).filter(|&handle| handle != 0)
     }
 
-    /// Counts and logs the packet.
-    #[inline]
-    pub fn record(&self, runtime: &Runtime, queue: &Queue) {
-        let tally = Tally::mine();
-        if self.kind() == Some(Kind::Dispatch) {
-            tally.add(Counter::Dispatches, 1);
-            tally.count_on_gpu(GpuCounter::Dispatches, queue.agent.index);
-        } else {
-            tally.add(Counter::Barriers, 1);
+    /// The packet's kind, or why a GPU would refuse it.
+    pub fn validate(&self) -> Result<Kind, String> {
+        let header = self.header();
+        let kind = self
+            .kind()
+            .ok_or_else(|| format!("its type is {}", header as u8))?;
+        if self.uses_reserved_bits() {
+            return Err(format!(
+                "a reserved field or fence scope is set (header {header:#06x})"
+            ));
         }
-        if let Some(log) = &runtime.packet_log {
-            log.write(runtime, queue.agent, self);
+        if kind == Kind::BarrierOr && self.dependencies().next().is_none() {
+            return Err("a barrier-OR packet without dependencies never completes".to_owned());
+        }
+        Ok(kind)
+    }
+
+    /// Whether the packet may start, given which of its dependencies are met.
+    #[inline]
+    pub fn is_released_by(&self, mut met: impl Iterator<Item = bool>) -> bool {
+        match self.kind() {
+            Some(Kind::BarrierOr) => met.any(|met| met),
+            _ => met.all(|met| met),
         }
     }
 
-    /// Instant mode: returns the signal to complete, or `None` if the packet must wait or be refused.
-    #[inline]
-    pub fn retire_at_once(
-        &self,
-        runtime: &Runtime,
-        queue: &Queue,
-    ) -> Option<Option<&'static Signal>> {
-        let is_zero = |handle| Signal::find(handle).is_ok_and(|signal| signal.load() == 0);
-        let ready = match self.kind()? {
-            Kind::Dispatch => true,
-            Kind::BarrierAnd => self.dependencies().all(is_zero),
-            Kind::BarrierOr => self.dependencies().any(is_zero),
-        };
-        let completion = self
-            .completion()
-            .map(Signal::find)
-            .transpose()
-            .ok()
-            .filter(|_| ready)?;
-        self.record(runtime, queue);
-        if let Some(signal) = completion.filter(|_| queue.profiling.load(Relaxed)) {
-            signal.set_times(timestamp(), timestamp());
-        }
-        Some(completion)
+    /// Nothing starts until a barrier packet before it has completed.
+    pub fn holds_back_later(&self) -> bool {
+        self.kind() != Some(Kind::Dispatch)
     }
 }

@@ -1,0 +1,82 @@
+//! What the simulated GPU needs from whatever presents it to a program.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use crate::aql::{Packet, PacketLog};
+use crate::config::Config;
+use crate::kernel::{Code, ComputeUnits, Descriptor, Refusal};
+use crate::memory::{Denial, Mapping};
+use crate::stats::Counter;
+use crate::{Agent, report};
+
+/// What all the GPUs of a process share.
+pub struct Machine {
+    pub config: Config,
+    pub(crate) compute_units: ComputeUnits,
+    pub(crate) packet_log: Option<PacketLog>,
+}
+
+impl Machine {
+    pub fn new(config: Config) -> Result<Self, String> {
+        let packet_log = config.packet_log.as_deref().map(PacketLog::create);
+        Ok(Self {
+            packet_log: packet_log.transpose()?,
+            compute_units: ComputeUnits::default(),
+            config,
+        })
+    }
+}
+
+pub trait FrontEnd: Sync + Sized + 'static {
+    fn machine(&self) -> &Machine;
+
+    /// By [`Agent::index`].
+    fn agents(&self) -> &[Agent];
+
+    /// The mapping that covers a GPU address. It need not be live, nor reach that far.
+    fn mapping_at(&self, address: u64) -> Option<&'static Mapping>;
+
+    /// The run of addresses around this one in which `agent` may use the process's ordinary memory.
+    fn shared_range(&self, agent: &Agent, address: u64) -> Option<Range<u64>>;
+
+    /// Why no GPU can use an address that has no mapping, if the front end knows more than that.
+    fn explain_unmapped(&self, address: u64) -> Option<Denial>;
+
+    /// Whether a copy may use `size` bytes of the process's ordinary memory.
+    fn may_copy_in_place(&self, agent: &Agent, address: u64, size: u64, writes: bool) -> bool {
+        crate::memory::ordinary_memory(self, agent, address)
+            .is_some_and(|run| size <= run.range.end - address && (run.writable || !writes))
+    }
+
+    /// The machine code that a kernel object belongs to, or why it is none.
+    fn code(&self, agent: &Agent, kernel_object: u64) -> Result<Code, String>;
+
+    /// Holds a dispatch's arguments to the front end's own rules.
+    fn check_arguments(&self, _: &Agent, _: &Packet, _: &Descriptor) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    fn kernel_name(&self, kernel_object: u64) -> Option<String>;
+
+    /// Where an instruction that the kernel reached is in the program's source.
+    fn source_line(&self, kernel_object: u64, pc: u64) -> String;
+
+    /// A kernel has raised an interrupt, as it does after changing a signal.
+    fn interrupt(&self);
+
+    fn count(&self, counter: Counter, amount: u64);
+
+    /// Counts a dispatch, both on its GPU and in the total.
+    fn count_dispatch(&self, agent: &Agent);
+
+    /// Reports something that would go wrong on a card.
+    #[cold]
+    fn report(&self, message: impl Display) {
+        self.count(Counter::Errors, 1);
+        report::error(message);
+    }
+
+    /// Ends the process after a report that no interface can pass on.
+    fn abort(&self) -> !;
+}

@@ -1,0 +1,93 @@
+//! The addresses that a running kernel may use.
+
+use std::sync::Mutex;
+
+use amdgcn::{DeviceMemory, Region};
+
+use super::Launch;
+use crate::aql::{Packet, QueueRecord};
+use crate::memory::{Lease, Mapping, ordinary_memory};
+use crate::{Agent, FrontEnd, lock};
+
+pub struct KernelMemory<F: 'static> {
+    front: &'static F,
+    agent: &'static Agent,
+    queue_address: u64,
+    /// A copy, since the program may reuse the packet's slot in the ring.
+    packet: Packet,
+    leases: Mutex<Vec<Lease>>,
+}
+
+impl<F: FrontEnd> KernelMemory<F> {
+    pub fn new(front: &'static F, launch: &Launch<'_>) -> Self {
+        Self {
+            front,
+            agent: launch.agent,
+            queue_address: launch.queue_address,
+            packet: launch.packet,
+            leases: Mutex::default(),
+        }
+    }
+
+    pub fn packet_address(&self) -> u64 {
+        &raw const self.packet as u64
+    }
+
+    /// The allocations that the kernel used.
+    pub fn finish(&self) -> Vec<Lease> {
+        std::mem::take(&mut lock(&self.leases))
+    }
+
+    fn mapped_memory(&self, mapping: &'static Mapping) -> Option<Region> {
+        let lease = mapping.lease();
+        if !mapping.is_live() || !mapping.admits(self.agent) {
+            return None;
+        }
+        lock(&self.leases).push(lease);
+        Some(Region {
+            host: mapping.host() as *mut u8,
+            written: mapping.shadow_unless_all_written(),
+            ..host_region(mapping.start(), mapping.reach(), mapping.is_writable())
+        })
+    }
+
+    fn ordinary_memory(&self, address: u64) -> Option<Region> {
+        let own = [
+            (self.packet_address(), size_of::<Packet>()),
+            (self.queue_address, size_of::<QueueRecord>()),
+        ];
+        if let Some((start, size)) = own
+            .into_iter()
+            .find(|&(start, size)| address.wrapping_sub(start) < size as u64)
+        {
+            return Some(host_region(start, size as u64, false));
+        }
+        let run = ordinary_memory(self.front, self.agent, address)?;
+        let len = run.range.end - run.range.start;
+        Some(host_region(run.range.start, len, run.writable))
+    }
+}
+
+fn host_region(start: u64, len: u64, writable: bool) -> Region {
+    Region {
+        start,
+        len,
+        host: start as *mut u8,
+        writable,
+        written: std::ptr::null_mut(),
+        owner: None,
+    }
+}
+
+// SAFETY: a leased mapping's memory stays valid, as `Mapping::open` requires. The packet lives as
+// long as `self`, and a queue outlives its running kernel. The program must keep its own memory
+// mapped while a kernel uses it.
+unsafe impl<F: FrontEnd> DeviceMemory for KernelMemory<F> {
+    fn resolve(&self, address: u64) -> Option<Region> {
+        let region = match self.front.mapping_at(address) {
+            Some(mapping) => self.mapped_memory(mapping),
+            None => self.ordinary_memory(address),
+        };
+        region.filter(|region| address.wrapping_sub(region.start) < region.len)
+    }
+}

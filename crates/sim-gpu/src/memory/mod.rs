@@ -1,0 +1,30 @@
+//! The GPUs' address space, what lies behind its addresses, and who may access that.
+
+mod denial;
+mod mapping;
+mod process;
+mod racy;
+mod space;
+mod span;
+
+pub use denial::{Denial, DenialKind};
+pub use mapping::{Description, Lease, Mapping, State};
+pub use process::{
+    HUGE_PAGE, Run, discard, is_mapped, prefer_huge_pages, release, reserve, run_at,
+};
+pub use space::AddressSpace;
+pub use span::Span;
+
+use crate::{Agent, FrontEnd};
+
+pub const PAGE: u64 = 4096;
+
+/// The process's ordinary memory around `address`, as far as `agent` may use it.
+pub(crate) fn ordinary_memory(front: &impl FrontEnd, agent: &Agent, address: u64) -> Option<Run> {
+    let shared = front.shared_range(agent, address)?;
+    let run = run_at(address)?;
+    Some(Run {
+        range: run.range.start.max(shared.start)..run.range.end.min(shared.end),
+        ..run
+    })
+}
