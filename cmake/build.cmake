@@ -15,7 +15,7 @@ set(OMPRTL_CARGO_PROFILE release CACHE STRING "The cargo profile: release or dev
 string(REGEX REPLACE "^dev$" debug profile_dir "${OMPRTL_CARGO_PROFILE}")
 set(built "${OMPRTL_CARGO_TARGET_DIR}/${profile_dir}")
 
-set(products libomprtl_amdgpu.so libomprtl_amdgpu.a libomptarget.a libhsa_runtime64.so omprtl)
+set(products libomprtl_amdgpu.so libomprtl_amdgpu.a libomptarget.a libhsa_runtime64.so libomprtl_kfd.so omprtl)
 list(TRANSFORM products PREPEND "${built}/")
 add_custom_target(omprtl_cargo
   COMMAND "${OMPRTL_CARGO}" build --workspace --profile "${OMPRTL_CARGO_PROFILE}"
@@ -56,6 +56,7 @@ stage_file(lib/libomprtl_amdgpu.a COPY "${built}/libomprtl_amdgpu.a")
 stage_file(lib/libomprtl_amdgpu.so.0 COPY "${built}/libomprtl_amdgpu.so" ALIASES libomprtl_amdgpu.so)
 stage_file(lib/omprtl/sim/libhsa-runtime64.so.1 COPY "${built}/libhsa_runtime64.so"
   ALIASES libhsa-runtime64.so)
+stage_file(lib/omprtl/driver/libomprtl_kfd.so COPY "${built}/libomprtl_kfd.so")
 stage_file(lib/omprtl/plugin/libomptarget.rtl.amdgpu.so
   LINK "${built}/libomprtl_amdgpu.a" EXPORTS "${CMAKE_CURRENT_LIST_DIR}/plugin.map"
   ALIASES libomptarget.rtl.amdgpu.nextgen.so)

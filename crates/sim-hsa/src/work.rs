@@ -209,7 +209,7 @@ impl Work for Runtime {
                     queue_address: queue.address(),
                     stop: &queue.stop,
                 };
-                aql::execute(self, &launch)?;
+                aql::execute(self, &launch, !self.is_instant())?;
                 if queue.stop.is_set() {
                     return Ok(None);
                 }

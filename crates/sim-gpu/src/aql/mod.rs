@@ -27,11 +27,15 @@ pub fn record(front: &impl FrontEnd, agent: &Agent, packet: &Packet) {
     }
 }
 
-/// Carries out a packet whose dependencies are met: its fences, and its kernel if it has one.
-pub fn execute(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<(), Failure> {
+/// Carries out a packet whose dependencies are met: its fences, and its kernel if `runs_kernel`.
+pub fn execute(
+    front: &'static impl FrontEnd,
+    launch: &Launch<'_>,
+    runs_kernel: bool,
+) -> Result<(), Failure> {
     let Launch { agent, packet, .. } = launch;
     agent.fences.acquire(packet);
-    if packet.kind() == Some(Kind::Dispatch) && !front.machine().config.instant {
+    if packet.kind() == Some(Kind::Dispatch) && runs_kernel {
         kernel::run(front, launch)?;
     }
     agent.fences.release(packet);

@@ -40,6 +40,11 @@ pub struct Condition {
 }
 
 impl Condition {
+    pub const ZERO: Self = Self {
+        comparison: 0,
+        operand: 0,
+    };
+
     pub fn new(comparison: u32, operand: i64) -> Option<Self> {
         (comparison <= 3).then_some(Self {
             comparison,

@@ -19,6 +19,16 @@ use crate::{Agent, FrontEnd};
 
 pub const PAGE: u64 = 4096;
 
+/// Where in a page to put the host bytes of the `number`th allocation of device memory. Large arrays
+/// that all began at the same offset would fight over the CPU's cache sets.
+pub fn stagger(number: u64, size: u64) -> usize {
+    if size >= 64 << 10 {
+        number as usize % 13 * 256
+    } else {
+        0
+    }
+}
+
 /// The process's ordinary memory around `address`, as far as `agent` may use it.
 pub(crate) fn ordinary_memory(front: &impl FrontEnd, agent: &Agent, address: u64) -> Option<Run> {
     let shared = front.shared_range(agent, address)?;

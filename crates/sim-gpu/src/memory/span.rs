@@ -87,6 +87,16 @@ impl Span {
 
     /// # Safety
     ///
+    /// The span must have been made for at least `size` bytes.
+    pub unsafe fn to_vec(self, size: usize) -> Vec<u8> {
+        let mut bytes = vec![0; size];
+        // SAFETY: both have `size` bytes.
+        unsafe { racy::copy(bytes.as_mut_ptr(), self.host, size) };
+        bytes
+    }
+
+    /// # Safety
+    ///
     /// The span must have been made for at least `count` words, and be aligned for them.
     pub unsafe fn fill(self, value: u32, count: usize) {
         // SAFETY: the span has `count` aligned words.

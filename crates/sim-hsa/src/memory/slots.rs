@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use sim_gpu::memory::{
-    AddressSpace, Description, HUGE_PAGE, Mapping, PAGE, State, discard, prefer_huge_pages, reserve,
+    AddressSpace, Description, HUGE_PAGE, Mapping, PAGE, State, discard, prefer_huge_pages,
+    reserve, stagger,
 };
 
 use crate::topology::{Pool, PoolKind, Topology};
@@ -72,9 +73,8 @@ impl Slot {
     /// Places an allocation or an image of `size` bytes in the slot's own memory.
     pub fn place(&self, pool: &Pool, size: u64, state: State, checking: bool) {
         let hidden = self.backing == Backing::Hidden;
-        // Large arrays that all began at the same offset in a page would fight over cache sets.
-        let offset = if hidden && size >= 64 << 10 {
-            (self.base >> self.bits) % 13 * 256
+        let offset = if hidden {
+            stagger(self.base >> self.bits, size)
         } else {
             0
         };
@@ -86,7 +86,7 @@ impl Slot {
             state,
             start: self.base,
             size,
-            host: self.storage + offset as usize,
+            host: self.storage + offset,
             // An image counts as written.
             shadow: if is_allocation { self.shadow } else { 0 },
             owner: pool.owner,

@@ -1,0 +1,32 @@
+//! The functions through which programs and tools ask the simulator about itself.
+
+use std::ffi::{CStr, CString, c_char};
+use std::sync::LazyLock;
+
+use sim_gpu::config::Problem;
+use sim_gpu::model;
+
+use crate::{settings, stats};
+
+/// The live value of a counter of `OMPRTL_SIM_STATS`, or `UINT64_MAX` if none has this name.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn omprtl_sim_counter(name: *const c_char) -> u64 {
+    // SAFETY: a name that is not null is a C string.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
+    name.and_then(|name| stats::by_name(name.to_str().ok()?))
+        .unwrap_or(u64::MAX)
+}
+
+/// The processors that can be simulated, separated by commas, with the default first.
+#[unsafe(no_mangle)]
+extern "C" fn omprtl_sim_targets() -> *const c_char {
+    static LIST: LazyLock<CString> = LazyLock::new(model::processor_list);
+    LIST.as_ptr()
+}
+
+/// Why opening `/dev/kfd` would fail with the settings as they are now, or null.
+#[unsafe(no_mangle)]
+extern "C" fn omprtl_sim_settings_problem() -> *const c_char {
+    static PROBLEM: Problem = Problem::new();
+    PROBLEM.keep(settings::from_environment().err())
+}
