@@ -62,7 +62,8 @@ stage_file(lib/omprtl/plugin/libomptarget.rtl.amdgpu.so
   ALIASES libomptarget.rtl.amdgpu.nextgen.so)
 stage_file(lib/omprtl/runtime/libomptarget.so
   LINK "${built}/libomptarget.a" EXPORTS "${PROJECT_SOURCE_DIR}/crates/omptarget/exports.map"
-  ALIASES libomptarget.so.16 libomptarget.so.17 libomptarget.so.18.1 libomptarget.so.19.1 libomptarget.so.22.1)
+  ALIASES libomptarget.so.16 libomptarget.so.17 libomptarget.so.18.1 libomptarget.so.19.1
+          libomptarget.so.20.1 libomptarget.so.21.1 libomptarget.so.22.1 libomptarget.so.23.1)
 add_custom_target(omprtl_stage ALL DEPENDS ${staged})
 add_dependencies(omprtl_stage omprtl_cargo)
 

@@ -1,8 +1,9 @@
-//! The one error type of the core.
+//! The one error type of the core and its front ends, and the one way that a panic is stopped.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// What a caller may want to tell apart. The message says the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +20,8 @@ pub enum ErrorKind {
     OutOfMemory,
     /// A launch asks for more than the kernel or the device allows.
     Limit,
-    /// A kernel faulted or trapped, which leaves its device unusable.
+    /// A kernel faulted or trapped, which leaves its device unusable. A GPU gives the address of
+    /// the page, not of the byte.
     Fault {
         address: Option<u64>,
     },
@@ -27,10 +29,14 @@ pub enum ErrorKind {
     Forked,
     /// Any other failure of an HSA call.
     Hsa,
+    /// A bug of ours.
+    Internal,
 }
 
-/// Pointer-sized, so that results on the launch path stay in registers.
-#[derive(Clone, Debug)]
+/// A kind, and a message that names the cause and any remedy. It is pointer-sized, so that
+/// results on the launch path stay in registers.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.1)]
 pub struct Error(Box<(ErrorKind, String)>);
 
 impl Error {
@@ -50,24 +56,23 @@ impl Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1)
-    }
-}
-
-impl std::error::Error for Error {}
-
-impl From<crate::image::Error> for Error {
-    fn from(error: crate::image::Error) -> Self {
-        Self::new(ErrorKind::InvalidImage, error)
-    }
-}
-
 /// `error!(Kind, "format", ...)` makes an [`Error`].
+#[macro_export]
 macro_rules! error {
     ($kind:ident, $($message:tt)*) => {
         $crate::Error::new($crate::ErrorKind::$kind, format_args!($($message)*))
     };
 }
-pub(crate) use error;
+
+/// Runs the body of a function that C calls. A panic becomes an error, which the front end reports
+/// like any other.
+#[inline(always)]
+pub fn catch_panic<T, E: From<Error>>(body: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+        Err(error!(
+            Internal,
+            "omprtl panicked, which is a bug; please report it"
+        )
+        .into())
+    })
+}

@@ -9,6 +9,7 @@ mod capi;
 mod plugin;
 
 // The layers, each of which uses only those after it.
+/// cbindgen:ignore
 pub mod openmp;
 
 pub mod gpu;
@@ -17,18 +18,24 @@ pub mod image;
 
 // What every layer may use.
 mod error;
+/// cbindgen:ignore
+pub mod events;
 pub mod grid_values;
+pub mod kernel_name;
 mod loaded_object;
 pub mod log;
 pub mod settings;
+/// cbindgen:ignore
+pub mod source;
 pub mod sync;
-pub mod trace;
+mod thread_slot;
 
-pub(crate) use error::error;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, catch_panic};
 pub use gpu::{
     Device, DeviceInfo, Event, Global, Grid, Kernel, MemoryKind, Module, PooledStream, Runtime,
     STASH_LIMIT, Stream, Timestamp,
 };
+pub use image::abi::{Clauses, ExecutionMode};
 pub use loaded_object::LoadedObject;
-pub use openmp::{Clauses, ExecutionMode, OpenMpEnvironment, Program, TargetKernel};
+pub use openmp::{Declarations, Program, TargetKernel};
+pub use thread_slot::ThreadSlot;

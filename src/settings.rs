@@ -2,7 +2,6 @@
 //! cannot be read is named in a warning and leaves the default in force.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::log;
 
@@ -76,74 +75,41 @@ pub fn size<T: TryFrom<u64>>(name: &str) -> Option<T> {
     })
 }
 
-static INFO: LazyLock<AtomicU32> = LazyLock::new(|| {
-    let bits = parsed(
-        "LIBOMPTARGET_INFO",
-        "a bit mask such as 16, or -1 for all",
-        |value| {
-            let negative = || value.parse::<i32>().ok().map(i32::cast_unsigned);
-            parse_integer(value)
-                .and_then(|bits| bits.try_into().ok())
-                .or_else(negative)
-        },
-    );
-    AtomicU32::new(bits.unwrap_or(0))
-});
-
-/// The bits of `LIBOMPTARGET_INFO`.
-#[inline]
-pub fn info_bits() -> u32 {
-    INFO.load(Ordering::Relaxed)
+/// A set of bits, in which -1 is all of them.
+pub(crate) fn bit_mask(name: &str) -> Option<u32> {
+    parsed(name, "a bit mask such as 16, or -1 for all", |value| {
+        let negative = || value.parse::<i32>().ok().map(i32::cast_unsigned);
+        parse_integer(value)
+            .and_then(|bits| bits.try_into().ok())
+            .or_else(negative)
+    })
 }
 
-pub fn set_info_bits(bits: u32) {
-    INFO.store(bits, Ordering::Relaxed);
+/// A flag that LLVM reads as a level, of which all but 0 mean true.
+pub(crate) fn level_or_flag(name: &str) -> Option<bool> {
+    let level = text(name).and_then(|level| parse_integer(&level));
+    level.map(|level| level > 0).or_else(|| flag(name))
 }
 
-/// The OpenMP layer's settings, which docs/plugin.md describes.
-#[derive(Clone, Copy)]
-pub(crate) struct Settings {
-    pub max_teams: Option<u32>,
-    pub max_threads: Option<u32>,
-    pub teams_per_compute_unit: u32,
-    pub min_threads_for_short_loops: u32,
-    pub reuse_teams_for_long_loops: bool,
-    pub dynamic_lds_bytes: u32,
-    pub heap_bytes: Option<usize>,
-    pub device_debug_kind: u32,
-    pub kernel_trace: bool,
+/// `OMP_TARGET_OFFLOAD`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Policy {
+    Disabled,
+    Default,
+    Mandatory,
 }
 
-impl Settings {
-    #[inline]
-    pub fn get() -> &'static Self {
-        static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::from_environment);
-        &SETTINGS
-    }
-
-    pub fn from_environment() -> Self {
-        // As in LLVM, 0 leaves these two unset.
-        let cap = |name| number::<u32>(name).filter(|&cap| cap > 0);
-        Self {
-            max_teams: cap("OMP_NUM_TEAMS"),
-            max_threads: cap("OMP_TEAMS_THREAD_LIMIT"),
-            teams_per_compute_unit: positive("LIBOMPTARGET_AMDGPU_TEAMS_PER_CU").unwrap_or(4),
-            min_threads_for_short_loops: positive("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT")
-                .unwrap_or(32),
-            reuse_teams_for_long_loops: flag("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT")
-                .unwrap_or(true),
-            dynamic_lds_bytes: size("LIBOMPTARGET_SHARED_MEMORY_SIZE").unwrap_or(0),
-            heap_bytes: size("LIBOMPTARGET_HEAP_SIZE"),
-            device_debug_kind: number("LIBOMPTARGET_DEVICE_RTL_DEBUG").unwrap_or(0),
-            // LLVM's old plugin took a level here.
-            kernel_trace: match text("LIBOMPTARGET_KERNEL_TRACE")
-                .and_then(|level| parse_integer(&level))
-            {
-                Some(level) => level > 0,
-                None => flag("LIBOMPTARGET_KERNEL_TRACE").unwrap_or(false),
-            },
-        }
-    }
+pub fn policy() -> Policy {
+    static POLICY: LazyLock<Option<Policy>> = LazyLock::new(|| {
+        let expected = "mandatory, disabled or default";
+        parsed("OMP_TARGET_OFFLOAD", expected, |value| match value {
+            "disabled" => Some(Policy::Disabled),
+            "default" => Some(Policy::Default),
+            "mandatory" => Some(Policy::Mandatory),
+            _ => None,
+        })
+    });
+    POLICY.unwrap_or(Policy::Default)
 }
 
 #[cfg(test)]

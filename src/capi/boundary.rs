@@ -81,6 +81,7 @@ impl From<crate::Error> for Failure {
             ErrorKind::Fault { .. } => OMPRTL_ERROR_FAULT,
             ErrorKind::Forked => OMPRTL_ERROR_FORKED,
             ErrorKind::Hsa => OMPRTL_ERROR_HSA,
+            ErrorKind::Internal => OMPRTL_ERROR_INTERNAL,
         };
         Self::new(status, error)
     }

@@ -10,6 +10,7 @@ use super::boundary::{
 use super::kernel::omprtl_argument_kind::{self, *};
 use super::kernel::omprtl_kernel;
 use super::stream::{omprtl_stream, ready};
+use crate::image::abi::LaunchEnvironment;
 use crate::{Clauses, ExecutionMode, Grid, TargetKernel};
 
 const VALUE: u32 = OMPRTL_ARGUMENT_VALUE as u32;
@@ -201,8 +202,11 @@ pub unsafe extern "C" fn omprtl_launch_teams(
         let (kernel, loaded) = launchable(kernel)?;
         // SAFETY: the caller gives the count.
         let arguments = unsafe { array(arguments, argument_count, "arguments") }?;
-        let first = usize::from(loaded.takes_launch_environment());
-        let expected = kernel.parameters.get(first..).unwrap_or_default();
+        let position = loaded.launch_environment();
+        let first = usize::from(position == LaunchEnvironment::First);
+        let last = usize::from(position == LaunchEnvironment::Last);
+        let own = first..kernel.parameters.len().saturating_sub(last);
+        let expected = kernel.parameters.get(own).unwrap_or_default();
         if kernel.info.metadata.is_some() && expected.len() != arguments.len() {
             return Err(refuse(
                 kernel,

@@ -12,26 +12,28 @@ use super::kernel::omprtl_kernel;
 use super::memory::omprtl_memory_kind;
 use super::regions::{self, Origin, Region};
 use crate::sync::lock;
-use crate::{OpenMpEnvironment, Program, Runtime};
+use crate::{Declarations, Program, Runtime};
 
 /// A code object that is loaded on one device.
 pub struct omprtl_module {
-    module: Program,
+    program: Program,
     /// Boxed, as C keeps their addresses.
     kernels: Mutex<BTreeMap<String, Box<omprtl_kernel>>>,
 }
 
 impl omprtl_module {
     fn load(device: u32, code_object: &omprtl_code_object) -> Result<Box<Self>> {
-        let module = Program::from(device::find(device)?.load(code_object.image.bytes().to_vec())?);
-        let device_count = Runtime::get()?.devices().len() as u32;
-        module.start_openmp(&OpenMpEnvironment {
-            device_number: device,
-            device_count,
-            indirect_functions: &[],
-        })?;
+        let program = Program::load(
+            device::find(device)?,
+            device,
+            code_object.image.bytes().to_vec(),
+        )?;
+        program.start(
+            Runtime::get()?.devices().len() as u32,
+            &Declarations::default(),
+        )?;
         Ok(Box::new(Self {
-            module,
+            program,
             kernels: Mutex::default(),
         }))
     }
@@ -78,8 +80,8 @@ pub extern "C" fn omprtl_module_unload(module: Option<Box<omprtl_module>>) -> om
     guard(|| {
         let Some(module) = module else { return Ok(()) };
         regions::write()?.remove_all(module.origin());
-        module.module.device().wait_idle()?;
-        Ok(module.module.finish_openmp()?)
+        module.program.module().device().wait_idle()?;
+        Ok(module.program.finish()?)
     })
 }
 
@@ -91,16 +93,16 @@ pub unsafe extern "C" fn omprtl_module_find_kernel(
     kernel: Option<&mut MaybeUninit<*const omprtl_kernel>>,
 ) -> omprtl_status {
     guard(|| {
-        let (omprtl_module { module, kernels }, output) =
+        let (omprtl_module { program, kernels }, output) =
             (required(module, "module")?, Output::new(kernel, "kernel")?);
         // SAFETY: the caller gives a C string.
         let name = unsafe { text(name, "name") }?.to_string_lossy();
         let mut kernels = lock(kernels);
         if !kernels.contains_key(&*name) {
-            let loaded = module.target_kernel(&name)?;
+            let loaded = program.kernel(&name)?;
             let kernel = omprtl_kernel::new(
                 loaded.info().clone(),
-                module.device().target_id().clone(),
+                program.module().device().target_id().clone(),
                 Some(loaded),
             );
             kernels.insert(name.to_string(), Box::new(kernel));
@@ -125,19 +127,25 @@ pub unsafe extern "C" fn omprtl_module_find_global(
         );
         // SAFETY: the caller gives a C string.
         let name = unsafe { text(name, "name") }?.to_string_lossy();
-        if module.module.code_object().symbol(&*name).is_none() {
+        if module
+            .program
+            .module()
+            .code_object()
+            .symbol(&*name)
+            .is_none()
+        {
             return Err(failure!(
                 OMPRTL_ERROR_NOT_FOUND,
                 "the image exports no variable named {name}; clang hides one that lacks \
                  __attribute__((visibility(\"protected\")))"
             ));
         }
-        let global = module.module.global(&name)?;
+        let global = module.program.module().global(&name)?;
         regions::write()?.insert(Region {
             start: global.address,
             size: global.size,
             kind: omprtl_memory_kind::OMPRTL_MEMORY_DEVICE,
-            device: module.module.device(),
+            device: module.program.module().device(),
             origin: module.origin(),
         });
         size.map(|size| size.write(global.size));

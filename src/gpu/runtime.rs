@@ -9,7 +9,7 @@ use crate::gpu::hsa::{Agent, Fault, FaultSink, Hsa, Pool, PoolFlags, Segment};
 use crate::gpu::memory::HostMemory;
 use crate::gpu::settings::Settings;
 use crate::sync::lock;
-use crate::{Device, Error, Result, error, trace};
+use crate::{Device, Error, Result, error, events};
 
 /// The GPUs of this process. HSA is never shut down once they are in use, so that programs can
 /// offload from destructors and `atexit` handlers.
@@ -89,6 +89,7 @@ impl Runtime {
     }
 
     fn start() -> Started {
+        events::start();
         let settings = Settings::from_environment();
         let (hsa, library_path) = Hsa::open()?;
         hsa.init().map_err(|cause| {
@@ -109,7 +110,7 @@ impl Runtime {
             devices,
         }));
         hsa.send_memory_faults_to(runtime)?;
-        trace::start_clock(hsa)?;
+        super::stream::start_clock(hsa)?;
         Ok(runtime)
     }
 }

@@ -3,11 +3,10 @@
 use std::ffi::CStr;
 use std::fmt;
 
-use goblin::elf64::header::{EI_CLASS, ELFCLASS64, EM_AARCH64, EM_AMDGPU, EM_CUDA, EM_X86_64};
+use goblin::elf::header::{EI_CLASS, ELFCLASS64, EM_AARCH64, EM_AMDGPU, EM_CUDA, EM_X86_64};
 
 use super::Error;
-use super::elf::field;
-use super::error::locate;
+use super::error::{field, locate};
 
 /// The first bytes of an offload container.
 pub const MAGIC: &[u8; 4] = b"\x10\xff\x10\xad";
@@ -70,7 +69,7 @@ pub fn identify(bytes: &[u8]) -> FileKind {
         (b"\x50\xed\x55\xba", FileKind::NvidiaFatBinary),
     ];
     if bytes.starts_with(b"\x7fELF") {
-        return match field(bytes, "the ELF header", 18) {
+        return match field(bytes, "the ELF header", 18).map(u16::from_le_bytes) {
             Ok(EM_AMDGPU) if bytes[EI_CLASS] == ELFCLASS64 => FileKind::CodeObject,
             Ok(EM_CUDA) => FileKind::NvidiaElf,
             Ok(EM_X86_64) => FileKind::X86_64Elf,
@@ -112,13 +111,14 @@ impl<'a> Container<'a> {
         if !bytes.starts_with(MAGIC) {
             return Err(Error::WrongKind(identify(bytes)));
         }
-        match field(bytes, HEADER, 4)? {
+        match u32::from_le_bytes(field(bytes, HEADER, 4)?) {
             1 => {}
             version => return Err(Error::UnsupportedContainerVersion(version)),
         }
-        let bytes = &bytes[locate(bytes, "the offload container", 0, field(bytes, HEADER, 8)?)?];
-        let entry = &bytes[locate(bytes, ENTRY, field(bytes, HEADER, 16)?, 40)?];
-        let word = |offset| field::<u64>(entry, ENTRY, offset);
+        let header = |offset| field(bytes, HEADER, offset).map(u64::from_le_bytes);
+        let bytes = &bytes[locate(bytes, "the offload container", 0, header(8)?)?];
+        let entry = &bytes[locate(bytes, ENTRY, header(16)?, 40)?];
+        let word = |offset| field(entry, ENTRY, offset).map(u64::from_le_bytes);
         let image = &bytes[locate(bytes, "the offload container's image", word(24)?, word(32)?)?];
         let strings = locate(
             bytes,
@@ -126,7 +126,7 @@ impl<'a> Container<'a> {
             word(8)?,
             word(16)?.saturating_mul(16),
         )?;
-        let text_at = |offset: &[u8]| bytes.get(field::<u64>(offset, ENTRY, 0).ok()? as usize..);
+        let text_at = |offset: &[u8]| bytes.get(usize::from_le_bytes(*offset.first_chunk()?)..);
         let value = |key: &[u8]| {
             let mut pairs = bytes[strings.clone()].chunks_exact(16);
             let pair =

@@ -1,15 +1,14 @@
-//! The ELF layer: where the symbols and the notes lie.
+//! The ELF layer: where the symbols, the notes and the code lie. goblin reads the structures.
 
 use std::ffi::CStr;
 use std::ops::Range;
 
-use goblin::elf64::header::{EI_ABIVERSION, EI_OSABI, ET_DYN, ET_REL, Header};
-use goblin::elf64::program_header::ProgramHeader;
-use goblin::elf64::section_header::{
-    SHT_DYNSYM, SHT_GNU_HASH, SHT_NOBITS, SHT_NOTE, SHT_SYMTAB, SectionHeader,
-};
-use goblin::elf64::sym::Sym;
-use plain::Plain;
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::header::{EI_ABIVERSION, EI_OSABI, ET_DYN, ET_REL, header64};
+use goblin::elf::note::NoteDataIterator;
+use goblin::elf::program_header::PT_LOAD;
+use goblin::elf::section_header::{SHF_STRINGS, SHT_DYNSYM, SHT_GNU_HASH, SHT_NOTE, SHT_SYMTAB};
+use goblin::elf::{Elf, Header, ProgramHeader, SectionHeader, Sym, Symtab};
 
 use super::container::{FileKind, identify};
 use super::error::locate;
@@ -17,6 +16,10 @@ use super::{Error, MAX_IMAGE_SIZE};
 
 const OSABI_AMDGPU_HSA: u8 = 64;
 const NT_AMDGPU_METADATA: u32 = 32;
+const ELF64: Ctx = Ctx {
+    container: Container::Big,
+    le: Endian::Little,
+};
 
 /// A symbol that a code object defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,57 +32,65 @@ pub struct Symbol<'a> {
     pub bytes: Option<&'a [u8]>,
 }
 
-/// Element `index` of a table that may be unaligned.
-pub(super) fn element<T: Plain + Default>(table: &[u8], index: usize) -> Option<T> {
-    let mut value = T::default();
-    plain::copy_from_bytes(&mut value, table.get(index.checked_mul(size_of::<T>())?..)?).ok()?;
-    Some(value)
+fn malformed(cause: goblin::error::Error) -> Error {
+    Error::Malformed(cause.to_string())
 }
 
-fn elements<T: Plain + Default>(table: &[u8]) -> impl Iterator<Item = T> {
-    (0..).map_while(|index| element(table, index))
-}
-
-/// The structure at `offset`.
-pub(super) fn field<T: Plain + Default>(
+/// goblin takes the size of an entry for granted, and does not say how much of a table is missing.
+fn check_table(
     bytes: &[u8],
     part: &'static str,
-    offset: u64,
-) -> Result<T, Error> {
-    let range = locate(bytes, part, offset, size_of::<T>() as u64)?;
-    Ok(element(&bytes[range], 0).unwrap_or_default())
-}
-
-fn table<T>(
-    bytes: &[u8],
-    part: &'static str,
-    offset: u64,
-    count: u16,
-    stride: u16,
-) -> Result<Range<usize>, Error> {
-    if count != 0 && usize::from(stride) != size_of::<T>() {
+    (offset, count, stride): (u64, u16, u16),
+    expected: usize,
+) -> Result<(), Error> {
+    if count != 0 && usize::from(stride) != expected {
         return Err(Error::Malformed(format!(
-            "{part} has entries of {stride} bytes, not {}",
-            size_of::<T>()
+            "{part} has entries of {stride} bytes, not {expected}"
         )));
     }
-    locate(bytes, part, offset, u64::from(count) * u64::from(stride))
+    locate(bytes, part, offset, u64::from(count) * u64::from(stride)).map(drop)
+}
+
+fn read_segments(bytes: &[u8], header: &Header) -> Result<Vec<ProgramHeader>, Error> {
+    let table = (header.e_phoff, header.e_phnum, header.e_phentsize);
+    check_table(
+        bytes,
+        "the program header table",
+        table,
+        ProgramHeader::size(ELF64),
+    )?;
+    ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), ELF64)
+        .map_err(malformed)
+}
+
+fn read_sections(bytes: &[u8], header: &Header) -> Result<Vec<SectionHeader>, Error> {
+    let table = (header.e_shoff, header.e_shnum, header.e_shentsize);
+    check_table(
+        bytes,
+        "the section header table",
+        table,
+        SectionHeader::size(ELF64),
+    )?;
+    SectionHeader::parse(bytes, header.e_shoff as usize, header.e_shnum.into(), ELF64)
+        .map_err(malformed)
 }
 
 fn contents(bytes: &[u8], section: &SectionHeader) -> Result<Range<usize>, Error> {
-    if section.sh_type == SHT_NOBITS {
-        return Ok(0..0);
+    match section.file_range() {
+        Some(_) => locate(bytes, "a section", section.sh_offset, section.sh_size),
+        None => Ok(0..0),
     }
-    locate(bytes, "a section", section.sh_offset, section.sh_size)
 }
 
-/// Checked positions in an image.
+/// Checked positions in an image. goblin's `Elf::parse` is not used, since it indexes every name:
+/// opening an image must take no longer for having more kernels.
 #[derive(Debug, Default)]
 pub(super) struct Layout {
     pub version: u32,
     pub flags: u32,
     pub linked: bool,
-    sections: Range<usize>,
+    segments: Vec<ProgramHeader>,
+    sections: Vec<SectionHeader>,
     symbols: Range<usize>,
     names: Range<usize>,
     hash: Range<usize>,
@@ -88,99 +99,93 @@ pub(super) struct Layout {
 impl Layout {
     pub fn read(bytes: &[u8]) -> Result<Self, Error> {
         let header = checked_header(bytes)?;
-        let segments = table::<ProgramHeader>(
-            bytes,
-            "the program header table",
-            header.e_phoff,
-            header.e_phnum,
-            header.e_phentsize,
-        )?;
+        let segments = read_segments(bytes, &header)?;
         // HSA's loader trusts these extents, so check them all.
-        for segment in elements::<ProgramHeader>(&bytes[segments]) {
+        for segment in &segments {
             locate(bytes, "a segment", segment.p_offset, segment.p_filesz)?;
         }
-        let mut layout = Self {
-            version: version(&header),
-            flags: header.e_flags,
-            linked: header.e_type == ET_DYN,
-            sections: table::<SectionHeader>(
-                bytes,
-                "the section header table",
-                header.e_shoff,
-                header.e_shnum,
-                header.e_shentsize,
-            )?,
-            ..Self::default()
-        };
-        let symbol_table_type = if layout.linked {
-            SHT_DYNSYM
-        } else {
-            SHT_SYMTAB
-        };
-        let mut names = None;
-        let sections = &bytes[layout.sections.clone()];
-        for section in elements::<SectionHeader>(sections) {
-            let range = contents(bytes, &section)?;
+        let sections = read_sections(bytes, &header)?;
+        let linked = header.e_type == ET_DYN;
+        let symbol_table_type = if linked { SHT_DYNSYM } else { SHT_SYMTAB };
+        let (mut symbols, mut names, mut hash) = (0..0, None, 0..0);
+        for section in &sections {
+            let range = contents(bytes, section)?;
             if section.sh_type == symbol_table_type {
-                layout.symbols = range;
-                names = element::<SectionHeader>(sections, section.sh_link as usize);
+                (symbols, names) = (range, sections.get(section.sh_link as usize));
             } else if section.sh_type == SHT_GNU_HASH {
-                layout.hash = range;
+                hash = range;
             }
         }
         let names =
             names.ok_or_else(|| Error::Malformed("it has no symbol table with names".into()))?;
-        layout.names = contents(bytes, &names)?;
-        Ok(layout)
+        Ok(Self {
+            version: version(&header),
+            flags: header.e_flags,
+            linked,
+            names: contents(bytes, names)?,
+            segments,
+            sections,
+            symbols,
+            hash,
+        })
     }
 
     /// The bodies of the metadata notes. An image linked from several objects has one for each.
     pub fn metadata_notes(&self, bytes: &[u8]) -> Result<Vec<Range<usize>>, Error> {
-        let mut notes = Vec::new();
-        let mut read_up_to = 0;
-        for section in elements::<SectionHeader>(&bytes[self.sections.clone()]) {
+        let (mut bodies, mut read_up_to) = (Vec::new(), 0);
+        for section in &self.sections {
             if section.sh_type != SHT_NOTE || section.sh_size == 0 {
                 continue;
             }
-            let Range { start, end } = contents(bytes, &section)?;
+            let Range { start, end } = contents(bytes, section)?;
             if start < read_up_to {
                 return Err(Error::Malformed(
                     "its note sections overlap or are out of order".into(),
                 ));
             }
             read_up_to = end;
-            let (within, align) = (&bytes[..end], if section.sh_addralign == 8 { 8 } else { 4 });
-            let mut at = start as u64;
-            while at < end as u64 {
-                let word = |index: u64| field::<u32>(within, "a note header", at + 4 * index);
-                let owner = locate(within, "a note's owner", at + 12, word(0)?.into())?;
-                let body = locate(
-                    within,
-                    "a note",
-                    (owner.end as u64).next_multiple_of(align),
-                    word(1)?.into(),
-                )?;
-                if word(2)? == NT_AMDGPU_METADATA && &bytes[owner] == b"AMDGPU\0" {
-                    notes.push(body.clone());
+            let notes = NoteDataIterator {
+                data: &bytes[..end],
+                size: end,
+                offset: start,
+                ctx: (if section.sh_addralign == 8 { 8 } else { 4 }, ELF64),
+            };
+            for note in notes {
+                let note = note.map_err(|cause| Error::Malformed(format!("in a note, {cause}")))?;
+                if (note.name, note.n_type) == ("AMDGPU", NT_AMDGPU_METADATA) {
+                    let start = note.desc.as_ptr().addr() - bytes.as_ptr().addr();
+                    bodies.push(start..start + note.desc.len());
                 }
-                at = (body.end as u64).next_multiple_of(align);
             }
         }
-        Ok(notes)
+        Ok(bodies)
     }
 
+    /// The address and the bytes of each executable segment.
+    pub fn code<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (u64, &'a [u8])> {
+        self.segments
+            .iter()
+            .filter(|segment| segment.p_type == PT_LOAD && segment.is_executable())
+            .map(|segment| (segment.p_vaddr, &bytes[segment.file_range()]))
+    }
+
+    fn symbol_table<'a>(&self, bytes: &'a [u8]) -> Symtab<'a> {
+        let count = self.symbols.len() / Sym::size(ELF64.container);
+        Symtab::parse(bytes, self.symbols.start, count, ELF64).unwrap_or_default()
+    }
+
+    /// goblin's reader of the hash table needs aligned bytes and trusts them, so this walks it.
     pub fn find_symbol<'a>(&self, bytes: &'a [u8], name: &[u8]) -> Option<Symbol<'a>> {
-        let symbols = &bytes[self.symbols.clone()];
-        let names = &bytes[self.names.clone()];
+        let (symbols, names) = (self.symbol_table(bytes), &bytes[self.names.clone()]);
         let matching = |symbol: Sym| {
-            let rest = names.get(symbol.st_name as usize..)?.strip_prefix(name)?;
+            let rest = names.get(symbol.st_name..)?.strip_prefix(name)?;
             (rest.first() == Some(&0)).then(|| self.definition(bytes, &symbol))?
         };
         if self.hash.is_empty() {
-            return elements(symbols).find_map(matching);
+            return symbols.iter().find_map(matching);
         }
-        let word =
-            |index| element::<u32>(&bytes[self.hash.clone()], index).map(|word| word as usize);
+        let words = bytes[self.hash.clone()].as_chunks().0;
+        let word = |index: usize| Some(u32::from_le_bytes(*words.get(index)?) as usize);
         let (bucket_count, first_hashed, bloom_words) = (word(0)?, word(1)?, word(2)?);
         let buckets = 4 + 2 * bloom_words;
         let hash = name.iter().fold(5381u32, |hash, &byte| {
@@ -190,7 +195,7 @@ impl Layout {
         loop {
             let link = word(buckets + bucket_count + index.checked_sub(first_hashed)?)?;
             if link | 1 == hash | 1
-                && let Some(symbol) = matching(element(symbols, index)?)
+                && let Some(symbol) = matching(symbols.get(index)?)
             {
                 return Some(symbol);
             }
@@ -205,23 +210,20 @@ impl Layout {
         &'a self,
         bytes: &'a [u8],
     ) -> impl Iterator<Item = (&'a str, Symbol<'a>)> {
-        self.named_symbols(bytes)
-            .filter_map(|(name, symbol)| Some((name, self.definition(bytes, &symbol)?)))
+        self.symbol_table(bytes).iter().filter_map(|symbol| {
+            Some((self.name(bytes, &symbol)?, self.definition(bytes, &symbol)?))
+        })
     }
 
     pub fn undefined_symbols<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = &'a str> {
-        elements::<Sym>(&bytes[self.symbols.clone()])
+        self.symbol_table(bytes)
+            .iter()
             .filter(|symbol| symbol.st_shndx == 0)
             .filter_map(|symbol| self.name(bytes, &symbol))
     }
 
-    fn named_symbols<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (&'a str, Sym)> {
-        elements::<Sym>(&bytes[self.symbols.clone()])
-            .filter_map(|symbol| Some((self.name(bytes, &symbol)?, symbol)))
-    }
-
     fn name<'a>(&self, bytes: &'a [u8], symbol: &Sym) -> Option<&'a str> {
-        let tail = bytes[self.names.clone()].get(symbol.st_name as usize..)?;
+        let tail = bytes[self.names.clone()].get(symbol.st_name..)?;
         CStr::from_bytes_until_nul(tail)
             .ok()?
             .to_str()
@@ -231,10 +233,9 @@ impl Layout {
 
     fn definition<'a>(&self, bytes: &'a [u8], symbol: &Sym) -> Option<Symbol<'a>> {
         let initial_bytes = || {
-            let section: SectionHeader =
-                element(&bytes[self.sections.clone()], symbol.st_shndx.into())?;
+            let section = self.sections.get(symbol.st_shndx)?;
             let start = symbol.st_value.checked_sub(section.sh_addr)? as usize;
-            bytes[contents(bytes, &section).ok()?]
+            bytes[contents(bytes, section).ok()?]
                 .get(start..)?
                 .get(..symbol.st_size as usize)
         };
@@ -244,6 +245,24 @@ impl Layout {
             bytes: initial_bytes(),
         })
     }
+}
+
+/// The newest release of clang that the `.comment` of a 64-bit ELF file names. Older ones are
+/// those that built its libraries.
+pub(super) fn newest_clang(bytes: &[u8]) -> Option<u32> {
+    const PREFIX: &str = "clang version ";
+    let sections = read_sections(bytes, &Elf::parse_header(bytes).ok()?).ok()?;
+    let is_text = |section: &&SectionHeader| {
+        section.sh_flags & u64::from(SHF_STRINGS) != 0 && !section.is_alloc()
+    };
+    // The section is the first of its kind but for the debug strings, which name clang as well.
+    let texts = sections.iter().filter(is_text).take(4);
+    texts
+        .filter_map(|section| Some(&bytes[contents(bytes, section).ok()?]))
+        .flat_map(|text| text.split(|&byte| byte == 0))
+        .filter_map(|line| str::from_utf8(line).ok()?.split_once(PREFIX))
+        .filter_map(|(_, version)| version.split('.').next()?.parse().ok())
+        .max()
 }
 
 fn version(header: &Header) -> u32 {
@@ -258,7 +277,8 @@ fn checked_header(bytes: &[u8]) -> Result<Header, Error> {
         FileKind::CodeObject | FileKind::TruncatedElf => {}
         kind => return Err(Error::WrongKind(kind)),
     }
-    let header: Header = field(bytes, "the ELF header", 0)?;
+    locate(bytes, "the ELF header", 0, header64::SIZEOF_EHDR as u64)?;
+    let header = Elf::parse_header(bytes).map_err(malformed)?;
     match (header.e_ident[EI_OSABI], version(&header), header.e_type) {
         (OSABI_AMDGPU_HSA, 4..=6, ET_DYN | ET_REL) => Ok(header),
         (OSABI_AMDGPU_HSA, 4..=6, other) => Err(Error::Malformed(format!(

@@ -1,86 +1,65 @@
-use std::fmt;
+//! Why bytes cannot be read as an image. Callers above this layer see it as a [`crate::Error`].
+
 use std::ops::Range;
 
 use super::container::FileKind;
 use super::{MAX_IMAGE_SIZE, MAX_KERNELS, MAX_METADATA_DEPTH};
+use crate::ErrorKind;
 
-/// Why an image cannot be read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// The bytes are something else.
+    #[error("not an AMDGPU code object: it is {0}")]
     WrongKind(FileKind),
-    /// The ELF file was built for another operating system than AMDHSA.
+    #[error(
+        "the code object is not for HSA (ELF OS ABI {os_abi}); rebuild with --target=amdgcn-amd-amdhsa"
+    )]
     NotHsa { os_abi: u8 },
-    /// The code object version is not 4, 5 or 6.
+    #[error(
+        "code object version {0} is not supported, only 4, 5 and 6; rebuild with -mcode-object-version=5"
+    )]
     UnsupportedVersion(u32),
-    /// The offload container has a version that we do not know.
+    #[error("offload container version {0} is not supported, only 1")]
     UnsupportedContainerVersion(u32),
-    /// The image is a relocatable object.
+    #[error("the code object is not linked; build it without -c, or link it with ld.lld -shared")]
     NotLinked,
-    /// The image calls the host through LLVM's GPU libc.
-    NeedsRpcServer,
-    /// `part` ends at byte `end` of only `size`.
+    #[error("truncated image: {part} ends at byte {end}, but there are only {size}")]
     Truncated {
         part: &'static str,
         end: u64,
         size: usize,
     },
-    /// The ELF structures contradict each other.
+    #[error("malformed image: {0}")]
     Malformed(String),
-    /// The metadata is wrong at byte `offset` of the image.
+    #[error("malformed kernel metadata at byte {offset}: {problem}")]
     Metadata { offset: usize, problem: String },
-    /// The image defines no descriptor for this kernel.
+    #[error("the code object has no kernel named '{0}'")]
     NoSuchKernel(String),
-    /// The image is larger than [`MAX_IMAGE_SIZE`].
+    #[error("the image has {0} bytes, over the limit of {limit} GiB", limit = MAX_IMAGE_SIZE >> 30)]
     TooLarge(u64),
-    /// The image has more than [`MAX_KERNELS`] kernels.
+    #[error("the image has more kernels than the limit of {MAX_KERNELS}")]
     TooManyKernels,
-    /// The metadata nests deeper than [`MAX_METADATA_DEPTH`].
+    #[error("the kernel metadata nests deeper than the limit of {MAX_METADATA_DEPTH} levels")]
     TooDeep,
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::WrongKind(kind) => write!(f, "not an AMDGPU code object: it is {kind}"),
-            Self::NotHsa { os_abi } => write!(
-                f,
-                "the code object is not for HSA (ELF OS ABI {os_abi}); rebuild with --target=amdgcn-amd-amdhsa"
-            ),
-            Self::UnsupportedVersion(version) => write!(
-                f,
-                "code object version {version} is not supported, only 4, 5 and 6; rebuild with -mcode-object-version=5"
-            ),
-            Self::UnsupportedContainerVersion(version) => {
-                write!(f, "offload container version {version} is not supported, only 1")
-            }
-            Self::NotLinked => {
-                f.write_str("the code object is not linked; build it without -c, or link it with ld.lld -shared")
-            }
-            Self::NeedsRpcServer => f.write_str(
-                "the image uses LLVM's GPU libc, whose calls to the host need LLVM's RPC server. \
-                 Link without that libc, or run the program on LLVM's own runtime",
-            ),
-            Self::Truncated { part, end, size } => {
-                write!(f, "truncated image: {part} ends at byte {end}, but there are only {size}")
-            }
-            Self::Malformed(problem) => write!(f, "malformed image: {problem}"),
-            Self::Metadata { offset, problem } => {
-                write!(f, "malformed kernel metadata at byte {offset}: {problem}")
-            }
-            Self::NoSuchKernel(name) => write!(f, "the code object has no kernel named '{name}'"),
-            Self::TooLarge(size) => {
-                write!(f, "the image has {size} bytes, over the limit of {} GiB", MAX_IMAGE_SIZE >> 30)
-            }
-            Self::TooManyKernels => write!(f, "the image has more kernels than the limit of {MAX_KERNELS}"),
-            Self::TooDeep => {
-                write!(f, "the kernel metadata nests deeper than the limit of {MAX_METADATA_DEPTH} levels")
-            }
+impl From<Error> for crate::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::NoSuchKernel(_) => Self::new(ErrorKind::NotFound, error),
+            _ => Self::new(ErrorKind::InvalidImage, error),
         }
     }
 }
 
-impl std::error::Error for Error {}
+/// The `N` bytes of `part` at `offset`.
+pub(super) fn field<const N: usize>(
+    bytes: &[u8],
+    part: &'static str,
+    offset: u64,
+) -> Result<[u8; N], Error> {
+    let range = locate(bytes, part, offset, N as u64)?;
+    Ok(bytes[range].try_into().expect("N bytes"))
+}
 
 /// The range of `part` in `bytes`, or the error that says it is cut short.
 pub(super) fn locate(

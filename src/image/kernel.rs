@@ -1,7 +1,7 @@
 //! What a code object says about one kernel.
 
-use super::elf::element;
-use super::{Error, Symbol};
+use super::{Error, Symbol, TargetId};
+use crate::events::{Registers, Resources};
 
 const DESCRIPTOR_SIZE: usize = 64;
 const PROPERTY_WAVE32: u32 = 1 << 10;
@@ -38,7 +38,7 @@ impl KernelInfo {
         let bytes = descriptor.bytes.filter(|bytes| bytes.len() == DESCRIPTOR_SIZE).ok_or_else(|| {
             Error::Malformed(format!("the descriptor of kernel '{name}' is not {DESCRIPTOR_SIZE} bytes of its section"))
         })?;
-        let word = |offset: usize| element::<u32>(bytes, offset / 4).unwrap_or_default();
+        let word = |offset: usize| u32::from_le_bytes(bytes.as_chunks().0[offset / 4]);
         Ok(Self {
             name: name.to_owned(),
             group_segment_size: word(0),
@@ -52,6 +52,21 @@ impl KernelInfo {
             workgroup_processor_mode: word(48) & RSRC1_WGP_MODE != 0,
             metadata,
         })
+    }
+
+    /// What reports say of it, at its largest work-group.
+    pub fn resources(&self, target: &TargetId) -> Resources {
+        let occupancy = self.occupancy(target, None, 0);
+        Resources {
+            registers: self.metadata.as_ref().map(|metadata| Registers {
+                sgprs: metadata.sgpr_count,
+                vgprs: metadata.vgpr_count,
+                sgpr_spills: metadata.sgpr_spill_count,
+                vgpr_spills: metadata.vgpr_spill_count,
+            }),
+            lds_bytes: self.group_segment_size,
+            occupancy: occupancy.map(|waves| (waves.waves_per_simd, waves.max_waves_per_simd)),
+        }
     }
 
     /// Lanes in a wavefront: 32 or 64.

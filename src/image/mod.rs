@@ -1,5 +1,9 @@
-//! Reads AMDGPU code objects. Nothing here needs a GPU or HSA.
+//! The layer of images: code objects, their containers, what compilers emit beside them, and which
+//! image fits a GPU. Nothing here needs a GPU or HSA.
 
+/// cbindgen:ignore
+pub mod abi;
+mod choice;
 pub mod container;
 mod elf;
 mod error;
@@ -13,6 +17,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use crate::sync::lock;
+pub use choice::{best_target, choose};
 pub use elf::Symbol;
 pub use error::Error;
 pub use kernel::{Argument, KernelInfo, KernelMetadata, ValueKind};
@@ -90,13 +95,9 @@ impl<B: AsRef<[u8]>> CodeObject<B> {
         self.layout.undefined_symbols(self.bytes())
     }
 
-    /// Refuses an image that would wait for ever on LLVM's RPC server.
-    pub fn check_needs_no_rpc(&self) -> Result<(), Error> {
-        const CLIENTS: [&str; 2] = ["__llvm_libc_rpc_client", "__llvm_rpc_client"];
-        if CLIENTS.iter().any(|name| self.symbol(name).is_some()) {
-            return Err(Error::NeedsRpcServer);
-        }
-        Ok(())
+    /// The address and the bytes of each segment of code.
+    pub fn code(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.layout.code(self.bytes())
     }
 
     /// Decodes the kernel `name`, given without `.kd`.

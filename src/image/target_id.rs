@@ -188,19 +188,12 @@ fn is_processor_name(name: &str) -> bool {
 }
 
 /// Text that is not a target ID.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("'{text}' is not a target ID: {problem}")]
 pub struct InvalidTargetId {
     text: String,
     problem: &'static str,
 }
-
-impl fmt::Display for InvalidTargetId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "'{}' is not a target ID: {}", self.text, self.problem)
-    }
-}
-
-impl std::error::Error for InvalidTargetId {}
 
 /// Why an image does not fit a device. Its text also says what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]

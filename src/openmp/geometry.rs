@@ -1,63 +1,20 @@
 //! From OpenMP's clauses to teams and threads, as LLVM 19 chooses them.
 
+use super::settings::Settings;
 use crate::gpu::device::Limits;
-use crate::settings::Settings;
+use crate::image::abi::{Clauses, ExecutionMode};
 use crate::{Grid, grid_values};
 
 /// A distributed loop steps an `int` by the number of all threads. If that overflowed, the loop
 /// would run iterations that it does not have.
 const MAX_LOOP_STRIDE: u32 = 1 << 30;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ExecutionMode {
-    /// One thread runs the region, and wakes the others for each `parallel`.
-    Generic,
-    Spmd,
-    /// Written as generic, and turned into SPMD by the optimiser.
-    GenericSpmd,
-    /// No OpenMP runtime on the device: the clauses are the grid.
-    #[default]
-    Bare,
-}
-
-impl ExecutionMode {
-    /// As in LLVM's launch info, which calls a bare kernel SPMD.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Generic => "Generic",
-            Self::Spmd | Self::Bare => "SPMD",
-            Self::GenericSpmd => "Generic-SPMD",
-        }
-    }
-}
-
-/// What a `target` construct asks for, as the compiler passes it. 0 leaves a value to the runtime.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Clauses {
-    /// All ones in the first means that there is no `teams` construct. Only bare kernels use
-    /// the other two.
-    pub teams: [u32; 3],
-    pub thread_limit: [u32; 3],
-    pub trip_count: u64,
-    pub dynamic_lds_bytes: u32,
-}
-
-impl Clauses {
-    /// How constructors and destructors are run.
-    pub const ONE_THREAD: Self = Self {
-        teams: [1, 0, 0],
-        thread_limit: [1, 0, 0],
-        trip_count: 0,
-        dynamic_lds_bytes: 0,
-    };
-}
-
 /// All that decides one kernel's geometry, besides the clauses.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct OpenMpRules {
+pub(super) struct GridRules {
     mode: ExecutionMode,
     wavefront_size: u32,
-    pub default_threads: u32,
+    default_threads: u32,
     max_threads: u32,
     min_threads_for_short_loops: u32,
     default_teams: u32,
@@ -66,7 +23,7 @@ pub(crate) struct OpenMpRules {
     dynamic_lds_bytes: u32,
 }
 
-impl OpenMpRules {
+impl GridRules {
     pub fn new(
         device: &Limits,
         settings: &Settings,
@@ -126,6 +83,9 @@ impl OpenMpRules {
         } else {
             clauses.thread_limit[0]
         };
+        if self.mode == ExecutionMode::NoLoop {
+            return self.grid_for_every_iteration(clauses, threads_asked);
+        }
         // A bare kernel has no loop that would take up the work of teams or threads cut off.
         let bare = self.mode == ExecutionMode::Bare;
         let mut threads = match (threads_asked, self.mode) {
@@ -177,6 +137,25 @@ impl OpenMpRules {
             }
         }
         grid
+    }
+
+    /// Each thread runs one iteration, so no cap on teams applies: fewer would skip iterations. A
+    /// loop that is longer than the largest grid fails at the launch.
+    fn grid_for_every_iteration(&self, clauses: &Clauses, threads_asked: u32) -> Grid {
+        let threads = match threads_asked {
+            0 => self.threads_for_loop(clauses.trip_count, self.default_threads),
+            _ => threads_asked.min(self.max_threads),
+        };
+        let teams = clauses
+            .trip_count
+            .div_ceil(threads.into())
+            .clamp(1, u32::MAX.into());
+        Grid {
+            dimensions: 1,
+            groups: [teams as u32, 1, 1],
+            group_size: [threads, 1, 1],
+            dynamic_lds_bytes: clauses.dynamic_lds_bytes.max(self.dynamic_lds_bytes),
+        }
     }
 
     /// A short loop gets smaller teams, so that it still spreads over the compute units.

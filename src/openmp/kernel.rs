@@ -1,77 +1,35 @@
-//! The kernel of a `target` region, with what the compiler recorded beside it.
+//! The kernel of a `target` region, and its launch.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
-use super::{Clauses, ExecutionMode, OpenMpRules};
-use crate::settings::Settings;
-use crate::{Grid, Kernel, Module, Result, error};
+use smallvec::SmallVec;
+
+use super::Program;
+use super::geometry::GridRules;
+use super::services::Channel;
+use super::settings::Settings;
+use crate::events::{self, Event, GpuLaunch, Launch, Topics, volume};
+use crate::image::abi::{Clauses, ExecutionMode, KernelEnvironment, LaunchEnvironment};
+use crate::{Error, Grid, Kernel, MemoryKind, Result, Stream, error, kernel_name};
+
+const REDUCTION_BUFFER_OFFSET: usize = 256;
 
 pub struct TargetKernel {
+    /// Before `channel`: unloading its module waits for the waves that may write to that.
     kernel: Kernel,
-    /// The device's number in launch info.
-    pub(super) device_number: u32,
-    pub(super) environment: KernelEnvironment,
-    rules: OpenMpRules,
-}
-
-/// What the OpenMP compiler recorded beside a kernel.
-#[derive(Default)]
-pub(crate) struct KernelEnvironment {
-    /// From clang 18 on, when kernels also gained a leading launch-environment pointer.
-    pub present: bool,
-    pub mode: ExecutionMode,
-    pub min_threads: Option<u32>,
-    pub max_threads: Option<u32>,
-    pub reduction_buffer_bytes: usize,
-}
-
-impl KernelEnvironment {
-    fn read(module: &Module, kernel: &str) -> Result<Self> {
-        let contents = |suffix| {
-            module
-                .code_object()
-                .symbol(format!("{kernel}{suffix}"))?
-                .bytes
-        };
-        let mode = |code: Option<&u8>| match code {
-            Some(1) => Ok(ExecutionMode::Generic),
-            Some(2) => Ok(ExecutionMode::Spmd),
-            Some(3) => Ok(ExecutionMode::GenericSpmd),
-            _ => Err(error!(
-                InvalidImage,
-                "kernel {kernel} has an unknown execution mode, {code:?}"
-            )),
-        };
-        if let Some(bytes) = contents("_kernel_environment") {
-            // A field is unset when it is 0 or negative.
-            let field = |offset: usize| {
-                let value = i32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?);
-                u32::try_from(value).ok().filter(|&value| value > 0)
-            };
-            return Ok(Self {
-                present: true,
-                mode: mode(bytes.get(2))?,
-                min_threads: field(4),
-                max_threads: field(8),
-                reduction_buffer_bytes: field(20).unwrap_or(0) as usize
-                    * field(24).unwrap_or(0) as usize,
-            });
-        }
-        match contents("_exec_mode") {
-            Some(bytes) => Ok(Self {
-                mode: mode(bytes.first())?,
-                ..Self::default()
-            }),
-            None => Ok(Self::default()),
-        }
-    }
+    channel: Option<Arc<Channel>>,
+    device_number: u32,
+    environment: KernelEnvironment,
+    rules: GridRules,
 }
 
 impl TargetKernel {
-    pub(super) fn new(module: &Module, name: &str, device_number: u32) -> Result<Self> {
+    pub(super) fn new(program: &Program, name: &str) -> Result<Self> {
+        let module = program.module();
         let kernel = module.kernel(name)?;
-        let environment = KernelEnvironment::read(module, name)?;
-        let rules = OpenMpRules::new(
+        let environment = KernelEnvironment::read(module.code_object(), name)?;
+        let rules = GridRules::new(
             module.device().limits(),
             Settings::get(),
             environment.mode,
@@ -83,7 +41,8 @@ impl TargetKernel {
         );
         Ok(Self {
             kernel,
-            device_number,
+            channel: program.channel.get().cloned(),
+            device_number: program.device_number,
             environment,
             rules,
         })
@@ -93,15 +52,149 @@ impl TargetKernel {
         self.environment.mode
     }
 
-    /// Whether the compiler put a pointer to the launch environment before the arguments.
-    pub fn takes_launch_environment(&self) -> bool {
-        self.environment.present
+    /// Which of the kernel's arguments the runtime supplies.
+    pub fn launch_environment(&self) -> LaunchEnvironment {
+        self.environment.launch_environment
     }
 
     /// The teams and threads that these clauses lead to.
     #[inline]
     pub fn grid(&self, clauses: &Clauses) -> Grid {
         self.rules.grid(clauses)
+    }
+
+    /// Launches the kernel. `arguments` may leave out the launch environment, or hold a slot for it
+    /// where the compiler lists one. Call [`flush_requests`](Self::flush_requests) once it has ended.
+    ///
+    /// # Safety
+    /// The kernel is sound to run with these arguments, and what they point at stays valid until
+    /// the stream has been waited for.
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        stream: &mut Stream,
+        arguments: &[u64],
+        clauses: &Clauses,
+    ) -> Result {
+        let grid = self.grid(clauses);
+        let position = self.environment.launch_environment;
+        let is_used = position != LaunchEnvironment::Unused;
+        let expected = self
+            .argument_count()
+            .unwrap_or(arguments.len() + usize::from(is_used));
+        // Only the count tells whether a bare kernel has the launch environment as well.
+        let (own, takes_environment) = match (expected.checked_sub(arguments.len()), arguments) {
+            (Some(1), _) => (arguments, true),
+            (Some(0), _) if !is_used => (arguments, false),
+            (Some(0), [own @ .., _slot]) if position == LaunchEnvironment::Last => (own, true),
+            _ => {
+                return Err(self.wrong_count(
+                    expected - usize::from(is_used && expected > 0),
+                    arguments.len(),
+                ));
+            }
+        };
+        let environment = takes_environment
+            .then(|| self.provide_environment(stream, &grid))
+            .transpose()?;
+        if events::wanted().has(Topics::LAUNCHES) {
+            self.announce(own.len(), clauses, &grid);
+        }
+        // SAFETY: the caller vouches for the kernel and its arguments, and the stream keeps the
+        // launch environment.
+        unsafe {
+            match environment {
+                Some(last) if position == LaunchEnvironment::Last => {
+                    self.launch_with_last(stream, own, last, &grid)
+                }
+                first => stream.launch_words(self, first, own, &grid),
+            }
+        }?;
+        if self.channel.is_some() {
+            Channel::watch();
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    #[inline(never)]
+    unsafe fn launch_with_last(
+        &self,
+        stream: &mut Stream,
+        own: &[u64],
+        last: u64,
+        grid: &Grid,
+    ) -> Result {
+        let mut words = SmallVec::<[u64; 128]>::new();
+        words.extend_from_slice(own);
+        words.push(last);
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { stream.launch_words(self, None, &words, grid) }
+    }
+
+    /// Returns once the host has done all that the image's kernels have asked so far. Their output
+    /// then comes before whatever the host prints next, a report of their fault included.
+    #[inline]
+    pub fn flush_requests(&self) {
+        if let Some(channel) = &self.channel {
+            channel.flush();
+        }
+    }
+
+    #[inline]
+    fn provide_environment(&self, stream: &mut Stream, grid: &Grid) -> Result<u64> {
+        let layout = self.environment.launch_environment;
+        let buffer_bytes = self.environment.reduction_buffer_bytes(grid.groups[0]);
+        let is_read = layout == LaunchEnvironment::Last && grid.dynamic_lds_bytes != 0;
+        if buffer_bytes == 0 && !is_read {
+            return Ok(LaunchEnvironment::NONE);
+        }
+        let kept: &mut KeptEnvironment = stream.local();
+        let contents = layout.contents(kept.buffer(), grid.dynamic_lds_bytes);
+        if kept.buffer_bytes >= buffer_bytes && kept.contents == Some(contents) {
+            return Ok(kept.address);
+        }
+        KeptEnvironment::renew(stream, layout, buffer_bytes, grid.dynamic_lds_bytes)
+            .map_err(|cause| self.cannot_launch(cause))
+    }
+
+    #[cold]
+    fn wrong_count(&self, expected: usize, given: usize) -> Error {
+        self.cannot_launch(error!(
+            InvalidArgument,
+            "it takes {expected} arguments, not {given}"
+        ))
+    }
+
+    #[cold]
+    fn cannot_launch(&self, cause: Error) -> Error {
+        let name = kernel_name::readable(self.name());
+        cause.context(format_args!("cannot launch kernel {name}"))
+    }
+
+    #[cold]
+    fn announce(&self, argument_count: usize, clauses: &Clauses, grid: &Grid) {
+        // The compiler's -1, for no `teams` construct, is a request for one team.
+        let asked = |[x, y, z]: [u32; 3], all_ones| {
+            volume([if x == u32::MAX { all_ones } else { x }, y.max(1), z.max(1)])
+        };
+        events::emit(&Event::Launch(&Launch {
+            device: self.device_number,
+            symbol: self.name(),
+            mode: self.environment.mode.name(),
+            teams: volume(grid.groups),
+            threads: volume(grid.group_size),
+            gpu: Some(GpuLaunch {
+                argument_count,
+                teams_asked: asked(clauses.teams, 1),
+                threads_asked: asked(clauses.thread_limit, 0),
+                max_threads: self.max_group_size(),
+                trip_count: clauses.trip_count,
+                dynamic_lds_bytes: grid.dynamic_lds_bytes,
+                resources: self.info().resources(self.module().device().target_id()),
+            }),
+        }));
     }
 }
 
@@ -111,5 +204,55 @@ impl Deref for TargetKernel {
     #[inline]
     fn deref(&self) -> &Kernel {
         &self.kernel
+    }
+}
+
+/// A stream's launch environment and the reduction buffer that it points at, in one device
+/// allocation. Kernels leave its counters at 0, and a stream runs one at a time, so it serves them all.
+#[derive(Default)]
+struct KeptEnvironment {
+    /// 0 until the first use.
+    address: u64,
+    buffer_bytes: usize,
+    contents: Option<[u64; 4]>,
+}
+
+impl KeptEnvironment {
+    fn buffer(&self) -> u64 {
+        self.address + REDUCTION_BUFFER_OFFSET as u64
+    }
+
+    #[cold]
+    fn renew(
+        stream: &mut Stream,
+        layout: LaunchEnvironment,
+        buffer_bytes: usize,
+        dynamic_lds_bytes: u32,
+    ) -> Result<u64> {
+        let (device, kept) = (stream.device(), stream.local::<Self>());
+        if kept.address == 0 || kept.buffer_bytes < buffer_bytes {
+            let outgrown = std::mem::take(kept);
+            if outgrown.address != 0 {
+                stream.synchronize()?;
+                device.free(outgrown.address)?;
+            }
+            let address =
+                device.allocate(REDUCTION_BUFFER_OFFSET + buffer_bytes, MemoryKind::Device)?;
+            *stream.local() = Self {
+                address,
+                buffer_bytes,
+                contents: None,
+            };
+        }
+        let kept = stream.local::<Self>();
+        let (address, contents) = (
+            kept.address,
+            layout.contents(kept.buffer(), dynamic_lds_bytes),
+        );
+        stream.label_copies(|| Some(events::SET_UP.to_owned()));
+        // SAFETY: the allocation is longer than the environment, and stays with the stream.
+        unsafe { stream.write(address, contents.map(u64::to_le_bytes).as_flattened()) }?;
+        stream.local::<Self>().contents = Some(contents);
+        Ok(address)
     }
 }

@@ -1,13 +1,14 @@
-//! The OpenMP layer: an image's start-up, the geometry of a launch, and the lines that describe it.
+//! The OpenMP layer: an image's start-up, the geometry and environment of a launch, and the
+//! services that kernels ask of the host. It does not know which front end calls.
 
+mod declarations;
 mod geometry;
+mod heap;
 mod kernel;
-mod launch;
-mod launch_info;
-mod start;
+mod program;
+pub mod services;
+mod settings;
 
-pub(crate) use geometry::OpenMpRules;
-pub use geometry::{Clauses, ExecutionMode};
+pub use declarations::{Declarations, Declared};
 pub use kernel::TargetKernel;
-use launch_info::report_launch;
-pub use start::{OpenMpEnvironment, Program};
+pub use program::Program;

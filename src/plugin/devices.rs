@@ -8,8 +8,9 @@ use std::sync::{Mutex, Once, OnceLock};
 use super::abi::InteropDeviceInfo;
 use super::host_version::host_version;
 use super::{SUCCESS, guard, required, status};
+use crate::settings::{self, Policy};
 use crate::sync::lock;
-use crate::{Device, Error, ErrorKind, Result, Runtime, error, log, settings, trace};
+use crate::{Device, Error, ErrorKind, Result, Runtime, error, events, log};
 
 /// The bits of the program's `requires` directives.
 pub static REQUIREMENTS: AtomicI64 = AtomicI64::new(0);
@@ -64,12 +65,10 @@ pub fn count() -> Result<usize> {
 /// On a machine without a GPU, running on the host is what the user expects.
 fn explain_absence(cause: &Error) {
     static SAID: Once = Once::new();
-    let mandatory = settings::text("OMP_TARGET_OFFLOAD")
-        .is_some_and(|policy| policy.eq_ignore_ascii_case("mandatory"));
-    if mandatory
+    if settings::policy() == Policy::Mandatory
         || cause.kind() != ErrorKind::NoDevice
         || Runtime::gpu_is_expected()
-        || settings::info_bits() != 0
+        || events::info_bits() != 0
     {
         SAID.call_once(|| log::warn(format_args!("no AMD GPU can be used: {cause}")));
     }
@@ -80,7 +79,7 @@ extern "C" fn __tgt_rtl_init_plugin() -> i32 {
     status(|| {
         log::set_sink(Some(log::warn_on_stderr));
         // Before the program's constructors, so that the summary comes after its destructors.
-        trace::enabled();
+        events::start();
         Ok(())
     })
 }
@@ -143,7 +142,7 @@ extern "C" fn __tgt_rtl_use_auto_zero_copy(number: i32) -> i32 {
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_set_info_flag(bits: u32) {
     guard((), || {
-        settings::set_info_bits(bits);
+        events::set_info_bits(bits);
         Ok(())
     });
 }

@@ -4,15 +4,12 @@ use std::ffi::{CStr, c_char};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
-use super::abi::{
-    BinaryDescriptor, ENTRY_INDIRECT, ENTRY_REQUIRES, Entry, Image, REQUIRES_UNIFIED_SHARED_MEMORY,
-    Table,
-};
 use super::devices::{self, FIRST_NUMBER, REQUIREMENTS};
 use super::host_version::host_version;
 use super::{SUCCESS, guard, required, selection, status};
+use crate::image::abi::{self, BinaryDescriptor, Bounds, DeviceImage, EntryKind, requires};
 use crate::sync::lock;
-use crate::{ErrorKind, OpenMpEnvironment, Program, Result, TargetKernel, error};
+use crate::{Declarations, ErrorKind, Program, Result, TargetKernel, error};
 
 static LOADED: Mutex<Vec<Arc<Binary>>> = Mutex::new(Vec::new());
 /// Images whose destructors have run, but which libomptarget may still point into.
@@ -20,7 +17,7 @@ static KEPT: Mutex<Vec<Arc<Binary>>> = Mutex::new(Vec::new());
 
 /// An image on one device.
 pub struct Binary {
-    module: Program,
+    program: Arc<Program>,
     /// The address of the host's entries, which tells the program or library.
     owner: usize,
     has_variables: bool,
@@ -31,8 +28,8 @@ pub struct Binary {
 
 /// What libomptarget 16 and 17 get: the host's entries with the device's addresses.
 struct DeviceTable {
-    bounds: Table,
-    _entries: Vec<Entry>,
+    bounds: Bounds,
+    _entries: Vec<[u64; 4]>,
 }
 
 // SAFETY: we never read through the pointers in it; they are there for libomptarget.
@@ -42,7 +39,7 @@ unsafe impl Sync for DeviceTable {}
 
 /// A kernel that is set up at its first launch.
 pub struct KernelHandle {
-    module: Program,
+    program: Arc<Program>,
     name: Box<str>,
     kernel: OnceLock<Box<TargetKernel>>,
 }
@@ -53,7 +50,7 @@ impl KernelHandle {
         if let Some(kernel) = self.kernel.get() {
             return Ok(kernel);
         }
-        let kernel = Box::new(self.module.target_kernel(&self.name)?);
+        let kernel = Box::new(self.program.kernel(&self.name)?);
         Ok(self.kernel.get_or_init(|| kernel))
     }
 }
@@ -73,74 +70,42 @@ unsafe fn text<'a>(name: *const c_char) -> Result<&'a str> {
 impl Binary {
     /// # Safety
     /// `image` is live.
-    unsafe fn load(number: i32, image: &Image, host_version: u32) -> Result<Arc<Self>> {
+    unsafe fn load(number: i32, image: &DeviceImage, host_version: u32) -> Result<Arc<Self>> {
         let device = devices::device(number)?;
         // SAFETY: the caller vouches for the image.
-        let (bytes, entries) =
-            unsafe { (selection::image_for(image, device)?, image.entries.to_vec()) };
+        let (bytes, table) =
+            unsafe { (selection::image_for(image, device)?, image.entries.bytes()) };
         // clang 19 states its requirements in an entry, which these hosts do not understand.
-        let stated = entries
-            .iter()
-            .filter(|entry| entry.flags & ENTRY_REQUIRES != 0);
-        let requirements = stated.fold(REQUIREMENTS.load(Relaxed), |bits, entry| {
-            bits | i64::from(entry.data)
-        });
-        let unified = requirements & REQUIRES_UNIFIED_SHARED_MEMORY != 0;
-        if unified {
+        let is_unified = abi::requirements(table)
+            .chain([REQUIREMENTS.load(Relaxed) as u64])
+            .any(|clauses| clauses & requires::UNIFIED_SHARED_MEMORY != 0);
+        if is_unified {
             device.check_unified_memory()?;
         }
 
         let owner = image.entries.begin.addr();
         // libomptarget 18 says nothing when a library is closed, but a new one in its place tells.
         unload(|old| {
-            owner != 0 && old.owner == owner && std::ptr::eq(old.module.device(), device)
+            owner != 0 && old.owner == owner && std::ptr::eq(old.program.module().device(), device)
         })?;
-        // The image is copied because it vanishes with its library.
-        let module = Program::from(device.load(bytes.to_vec())?);
-        let variables = || {
-            entries
-                .iter()
-                .filter(|entry| entry.size > 0 && entry.flags & ENTRY_INDIRECT == 0)
-        };
-        if unified && host_version < 18 {
-            let mut stream = device.stream()?;
-            for entry in variables() {
-                // SAFETY: each entry names a variable of this size on both sides.
-                unsafe {
-                    stream.copy_to_device(
-                        module.openmp_variable(text(entry.name)?, entry.size)?,
-                        entry.address as *const u8,
-                        entry.size,
-                    )
-                }?;
-            }
-            stream.synchronize()?;
-        }
-        let indirect = entries
-            .iter()
-            .filter(|entry| entry.size > 0 && entry.flags & ENTRY_INDIRECT != 0);
-        // SAFETY: the entries' names are live.
-        let indirect: Vec<_> = indirect
-            .map(|entry| Ok((entry.address, unsafe { text(entry.name) }?)))
-            .collect::<Result<_>>()?;
+        // libomptarget 18 points the device's variables at the host's by itself.
+        // SAFETY: the table is that of the live image.
+        let declarations = unsafe { Declarations::read(table, is_unified && host_version < 18) };
         let first_number = FIRST_NUMBER.load(Relaxed);
-        module.start_openmp(&OpenMpEnvironment {
-            device_number: first_number + number as u32,
-            device_count: first_number + devices::count()? as u32,
-            indirect_functions: &indirect,
-        })?;
+        // The image is copied because it vanishes with its library.
+        let program = Program::load(device, first_number + number as u32, bytes.to_vec())?;
+        program.start(first_number + devices::count()? as u32, &declarations)?;
 
-        let has_variables = variables().next().is_some();
         let binary = Arc::new(Self {
-            module,
+            program: Arc::new(program),
             owner,
-            has_variables,
+            has_variables: !declarations.variables.is_empty(),
             kernels: Mutex::default(),
             table: OnceLock::new(),
         });
         if host_version < 18 {
-            // SAFETY: the entries' names are live.
-            let table = unsafe { binary.translate(entries) }?;
+            // SAFETY: the table is that of the live image.
+            let table = unsafe { binary.translate(table) }?;
             binary.table.get_or_init(|| table);
         } else {
             finish_at_exit();
@@ -150,38 +115,37 @@ impl Binary {
     }
 
     /// # Safety
-    /// The entries' names are live.
-    unsafe fn translate(&self, mut entries: Vec<Entry>) -> Result<DeviceTable> {
-        for entry in &mut entries {
-            // SAFETY: the caller vouches for the name.
-            let name = unsafe { text(entry.name) }?;
-            entry.address = match entry.size {
-                0 => self.find_kernel(name)?.addr() as u64,
-                size => self.module.openmp_variable(name, size)?,
-            };
-        }
-        let std::ops::Range { start: begin, end } = entries.as_ptr_range();
+    /// `table` is the entry table of a library that stays loaded during the call.
+    unsafe fn translate(&self, table: &[u8]) -> Result<DeviceTable> {
+        let entries = abi::with_addresses(table, |entry| {
+            // SAFETY: the caller keeps the library that holds the name.
+            let name = unsafe { text(entry.name_address as *const c_char) }?;
+            match entry.kind {
+                EntryKind::Requires(_) => Ok(0),
+                _ if entry.size == 0 => Ok(self.find_kernel(name)?.addr() as u64),
+                _ => self.program.variable(name, entry.size),
+            }
+        })?;
+        let std::ops::Range { start, end } = entries.as_ptr_range();
         Ok(DeviceTable {
-            bounds: Table { begin, end },
+            bounds: Bounds {
+                begin: start.cast(),
+                end: end.cast(),
+            },
             _entries: entries,
         })
     }
 
     fn find_kernel(&self, name: &str) -> Result<*const KernelHandle> {
-        // The entry of a `requires` directive looks like a kernel without a name.
+        // To libomptarget 18, the entry of a `requires` directive looks like a kernel without a name.
         if name.is_empty() {
             return Ok(std::ptr::null());
         }
-        if self
-            .module
-            .code_object()
-            .symbol([name, ".kd"].concat())
-            .is_none()
-        {
+        if !self.program.has_kernel(name) {
             return Err(error!(NotFound, "the image has no kernel named {name}"));
         }
         let handle = Box::new(KernelHandle {
-            module: self.module.clone(),
+            program: Arc::clone(&self.program),
             name: name.into(),
             kernel: OnceLock::new(),
         });
@@ -196,7 +160,7 @@ fn unload(gone: impl Fn(&Binary) -> bool) -> Result<()> {
         .collect();
     let mut outcome = Ok(());
     for binary in binaries.into_iter().rev() {
-        match binary.module.finish_openmp() {
+        match binary.program.finish() {
             // The destructors are the parent's to run.
             Err(cause) if cause.kind() == ErrorKind::Forked => {}
             result => outcome = outcome.and(result),
@@ -230,7 +194,7 @@ fn finish_at_exit() {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_rtl_load_binary(
     number: i32,
-    image: Option<&Image>,
+    image: Option<&DeviceImage>,
     handle: *mut *const Binary,
 ) -> usize {
     // SAFETY: libomptarget passes a live image.
@@ -263,8 +227,8 @@ unsafe extern "C" fn __tgt_rtl_get_global(
         // SAFETY: libomptarget passes a C string.
         let name = unsafe { text(name) }?;
         *required(address, "the place for the address")? = required(binary, "the binary")?
-            .module
-            .openmp_variable(name, size as usize)?;
+            .program
+            .variable(name, size as usize)?;
         Ok(())
     })
 }

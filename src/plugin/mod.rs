@@ -14,9 +14,7 @@ mod memory;
 mod selection;
 mod streams;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use crate::{Result, error, log};
+use crate::{Result, catch_panic, error, log};
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = -1;
@@ -24,14 +22,10 @@ const FAILURE: i32 = -1;
 /// Runs an entry point. libomptarget learns only that it failed, so the reason goes to stderr.
 #[inline]
 fn guard<T>(on_failure: T, body: impl FnOnce() -> Result<T>) -> T {
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(value)) => value,
-        Ok(Err(cause)) => {
-            log::print_line(format_args!("omprtl error: {cause}"));
-            on_failure
-        }
-        Err(_) => on_failure,
-    }
+    catch_panic(body).unwrap_or_else(|cause| {
+        log::print_line(format_args!("omprtl error: {cause}"));
+        on_failure
+    })
 }
 
 #[inline]

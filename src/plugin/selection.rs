@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Mutex;
 
-use super::abi::Image;
 use super::{devices, guard};
-use crate::image::container::{Container, FileKind, identify};
-use crate::image::{CodeObject, TargetId};
+use crate::image::abi::DeviceImage;
+use crate::image::choose;
+use crate::image::container::Container;
 use crate::sync::lock;
-use crate::{Device, Error, ErrorKind, LoadedObject, Result, Runtime, error, log};
+use crate::{Device, ErrorKind, LoadedObject, Result, Runtime, log};
 
 /// For each program or library, by the address of its entries, where its first image starts.
 static LIBRARIES: Mutex<BTreeMap<usize, Library>> = Mutex::new(BTreeMap::new());
@@ -50,9 +50,9 @@ fn with_followers(first: &'static [u8]) -> Vec<&'static [u8]> {
 ///
 /// # Safety
 /// `image` is live.
-unsafe fn family(image: &Image) -> Vec<&'static [u8]> {
+unsafe fn family(image: &DeviceImage) -> Vec<&'static [u8]> {
     // SAFETY: the caller vouches for the image.
-    let bytes = unsafe { image.bytes() };
+    let bytes = unsafe { image.contents.bytes() };
     let here = bytes.as_ptr().addr()..bytes.as_ptr_range().end.addr();
     let mut libraries = lock(&LIBRARIES);
     let key = image.entries.begin.addr();
@@ -81,89 +81,46 @@ unsafe fn family(image: &Image) -> Vec<&'static [u8]> {
     with_followers(bytes)
 }
 
-fn target_of(image: &[u8]) -> Result<TargetId> {
-    Ok(CodeObject::parse(image)?.target_id())
-}
-
-fn fits(image: &[u8], device: &Device) -> bool {
-    target_of(image).is_ok_and(|target| target.fits(device.isas()).is_ok())
-}
-
-/// Why `device` can run none of `images`, or `None` if none of them is meant for an AMD GPU.
-fn refusal(images: &[&[u8]], device: &Device) -> Option<Error> {
-    let mut reasons: Vec<_> = images
-        .iter()
-        .filter_map(|image| match identify(image) {
-            FileKind::CodeObject => match target_of(image) {
-                Ok(target) => target
-                    .fits(device.isas())
-                    .err()
-                    .map(|mismatch| mismatch.to_string()),
-                Err(cause) => Some(cause.to_string()),
-            },
-            FileKind::Bitcode => Some(
-                "the image is LLVM bitcode, which needs a JIT; rebuild without -fopenmp-target-jit"
-                    .to_owned(),
-            ),
-            _ => None,
-        })
-        .collect();
-    reasons.dedup();
-    (!reasons.is_empty()).then(|| Error::new(ErrorKind::Incompatible, reasons.join(", and ")))
-}
-
 /// The best image for `device` among `image` and its siblings.
 ///
 /// # Safety
 /// `image` is live.
-pub unsafe fn image_for(image: &Image, device: &Device) -> Result<&'static [u8]> {
+pub unsafe fn image_for(image: &DeviceImage, device: &Device) -> Result<&'static [u8]> {
     // SAFETY: the caller vouches for the image.
-    let images = unsafe { family(image) };
-    let specificity = |image: &&[u8]| target_of(image).ok().map(|target| target.specificity());
-    let best = images
-        .iter()
-        .copied()
-        .filter(|image| fits(image, device))
-        .max_by_key(specificity);
-    best.ok_or_else(|| {
-        refusal(&images, device).unwrap_or_else(|| {
-            error!(
-                InvalidImage,
-                "the image is {}, not an AMDGPU code object",
-                identify(images[0])
-            )
-        })
-    })
+    choose(unsafe { family(image) }, device.isas())
 }
 
 /// Not 0 if the image fits a GPU.
 ///
 /// # Safety
 /// `image` is live.
-unsafe fn is_valid(image: Option<&Image>) -> i32 {
+unsafe fn is_valid(image: Option<&DeviceImage>) -> i32 {
     let Some(image) = image else { return 0 };
     guard(0, || {
         // SAFETY: the caller vouches for the image.
-        let (bytes, images) = unsafe { (image.bytes(), family(image)) };
+        let (bytes, images) = unsafe { (image.contents.bytes(), family(image)) };
         let verdict = Runtime::peek(|devices| {
-            let usable = devices
-                .iter()
-                .filter(|device| images.iter().any(|image| fits(image, device)));
+            let choice_for = |device: &Device| choose(images.iter().copied(), device.isas());
+            let usable = devices.iter().filter(|device| choice_for(device).is_ok());
+            // Another plugin may take images that are not for AMD's GPUs.
             if usable.map(devices::note_fit).count() == 0
-                && let Some(reason) = refusal(&images, &devices[0])
+                && let Err(reason) = choice_for(&devices[0])
+                && reason.kind() != ErrorKind::NotFound
                 && let Some(library) = lock(&LIBRARIES).get_mut(&image.entries.begin.addr())
                 && !std::mem::replace(&mut library.warned, true)
             {
                 log::warn(format_args!("the GPU is not used: {reason}"));
             }
-            devices.iter().any(|device| fits(bytes, device))
+            devices
+                .iter()
+                .any(|device| choose([bytes], device.isas()).is_ok())
         });
         Ok(verdict.unwrap_or(false).into())
     })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_is_valid_binary(image: Option<&Image>) -> i32 {
+unsafe extern "C" fn __tgt_rtl_is_valid_binary(image: Option<&DeviceImage>) -> i32 {
     // SAFETY: libomptarget passes a live image.
     unsafe { is_valid(image) }
 }
@@ -171,7 +128,7 @@ unsafe extern "C" fn __tgt_rtl_is_valid_binary(image: Option<&Image>) -> i32 {
 /// The second argument names the image's target, which the image itself does more reliably.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_rtl_is_valid_binary_info(
-    image: Option<&Image>,
+    image: Option<&DeviceImage>,
     _: *const c_void,
 ) -> i32 {
     // SAFETY: libomptarget passes a live image.

@@ -4,12 +4,14 @@ use std::sync::Mutex;
 
 use smallvec::SmallVec;
 
-use super::abi::{AsyncInfo, KernelArguments};
+use super::abi::AsyncInfo;
 use super::devices::device;
 use super::images::KernelHandle;
 use super::{required, status};
+use crate::image::abi::KernelArguments;
+use crate::openmp::services;
 use crate::sync::lock;
-use crate::{Clauses, Event, PooledStream, Result, Stream, error, trace};
+use crate::{Clauses, Event, PooledStream, Result, Stream, error, events, kernel_name};
 
 impl AsyncInfo {
     #[inline]
@@ -24,6 +26,17 @@ impl AsyncInfo {
         self.queue
             .take()
             .map(|stream| unsafe { PooledStream::from_raw(stream) })
+    }
+
+    /// Waits for the work and for the output of its kernels, and gives the stream back.
+    #[inline]
+    fn finish(&mut self) -> Result {
+        let Some(mut stream) = self.take_stream() else {
+            return Ok(());
+        };
+        let outcome = stream.synchronize();
+        services::flush();
+        outcome
     }
 }
 
@@ -42,10 +55,7 @@ pub fn on_stream(
             info.queue = Some(device.stream()?.into_raw());
         }
         let sent = info.stream().map_or(Ok(()), send);
-        sent.and(
-            own.take_stream()
-                .map_or(Ok(()), |mut stream| stream.synchronize()),
-        )
+        sent.and(own.finish())
     })
 }
 
@@ -74,7 +84,7 @@ unsafe extern "C" fn __tgt_rtl_launch_kernel(
                 "the list of {count} arguments is null"
             ));
         }
-        let _span = trace::span(|| format!("launch {}", kernel.name()));
+        let _span = events::span(|| format!("launch {}", kernel_name::readable(kernel.name())));
         // SAFETY: both lists have `count` items.
         let word =
             |index| unsafe { (*pointers.add(index)).wrapping_add_signed(*offsets.add(index)) };
@@ -101,10 +111,8 @@ unsafe extern "C" fn __tgt_rtl_launch_kernel(
 fn synchronize(number: i32, info: Option<&mut AsyncInfo>) -> i32 {
     status(|| {
         device(number)?;
-        let _span = trace::span(|| "wait".to_owned());
-        required(info, "the async info")?
-            .take_stream()
-            .map_or(Ok(()), |mut stream| stream.synchronize())
+        let _span = events::span(|| "wait".to_owned());
+        required(info, "the async info")?.finish()
     })
 }
 
@@ -122,6 +130,7 @@ unsafe extern "C" fn __tgt_rtl_query_async(number: i32, info: Option<&mut AsyncI
         let done = info.stream().map_or(Ok(true), Stream::poll);
         if !matches!(done, Ok(false)) {
             info.take_stream();
+            services::flush();
         }
         done.map(drop)
     })

@@ -73,8 +73,9 @@ fn a_trap_names_the_kernel_and_wakes_every_waiter() {
 /// Uses nearly every HSA function that the core knows.
 fn exercise(image: Vec<u8>) -> Result<()> {
     let devices = Runtime::get()?.devices();
-    let module = omprtl_amdgpu::Program::from(devices[0].load(image)?);
-    module.start_openmp(&Default::default())?;
+    let module = omprtl_amdgpu::Program::load(&devices[0], 0, image)?;
+    module.start(1, &Default::default())?;
+    let module = module.module();
     let (step, table) = (module.kernel("step")?, module.global("table")?);
     let (mut large, mut small) = (vec![1u32; 1 << 18], [0u32; 4]);
     let near = devices[0].allocate(4 << 18, MemoryKind::Device)?;

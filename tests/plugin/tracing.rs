@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
 const AWKWARD_NAME: &str = "a[\"\\\n]";
 
 fn work() {
-    let _span = omprtl_amdgpu::trace::span(|| "region".to_owned());
+    omprtl_amdgpu::events::start();
+    let _span = omprtl_amdgpu::events::span(|| "region".to_owned());
     let (mut stream, step) = (
         device(0).stream().unwrap(),
         kernels(0).kernel("step").unwrap(),
@@ -79,6 +80,14 @@ fn each_rank_writes_a_timeline_in_the_order_of_its_work() {
             &format!("{AWKWARD_NAME} to host"),
             "region"
         ]
+    );
+    assert_eq!(
+        spans[0]["args"],
+        json!({ "bytes": 256, "variable": AWKWARD_NAME })
+    );
+    assert_eq!(
+        spans[1]["args"],
+        json!({ "teams": 1, "threads": 64, "symbol": "step" })
     );
     let starts: Vec<_> = spans
         .iter()

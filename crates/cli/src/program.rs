@@ -9,6 +9,7 @@ use std::process::Command;
 use anyhow::Result;
 use object::elf::{DT_NEEDED, DT_RPATH};
 use object::read::elf::{Dyn, SectionHeader};
+use omprtl_amdgpu::image::abi;
 use omprtl_amdgpu::image::container::{FileKind, identify};
 use omprtl_amdgpu::image::{Feature, TargetId};
 
@@ -131,22 +132,13 @@ fn dynamic_strings(path: &Path, tag: u32) -> Option<Vec<String>> {
 /// Whether an offload entry states `requires unified_shared_memory`. Before clang 19 it is not
 /// stated in data.
 pub fn requires_unified_memory(bytes: &[u8]) -> bool {
-    const REQUIRES_FLAG: u8 = 0x10;
-    const UNIFIED_SHARED_MEMORY: u8 = 0x08;
-    // The section, the size of an entry, and the offsets of its flags and its data.
-    const LAYOUTS: [(&str, usize, usize, usize); 2] = [
-        ("omp_offloading_entries", 32, 24, 28),
-        ("llvm_offload_entries", 56, 12, 40),
-    ];
     let Ok((sections, endian)) = images::sections(bytes) else {
         return false;
     };
-    LAYOUTS.into_iter().any(|(name, size, flags, data)| {
-        let entries = sections
-            .section_by_name(endian, name.as_bytes())
-            .and_then(|(_, section)| section.data(endian, bytes).ok());
-        entries.unwrap_or_default().chunks_exact(size).any(|entry| {
-            entry[flags] & REQUIRES_FLAG != 0 && entry[data] & UNIFIED_SHARED_MEMORY != 0
-        })
-    })
+    abi::ENTRY_SECTIONS
+        .into_iter()
+        .filter_map(|name| sections.section_by_name(endian, name.as_bytes()))
+        .filter_map(|(_, section)| section.data(endian, bytes).ok())
+        .flat_map(abi::requirements)
+        .any(|clauses| clauses & abi::requires::UNIFIED_SHARED_MEMORY != 0)
 }

@@ -3,15 +3,8 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::slice;
 
+pub use crate::source::Ident;
 use crate::source::Name;
-
-/// Where a construct stands in the source.
-#[repr(C)]
-pub struct Ident {
-    pub reserved: [i32; 4],
-    /// `;file;function;line;column;;`
-    pub source: *const c_char,
-}
 
 /// The images and entries of one executable or shared library.
 #[repr(C)]

@@ -5,9 +5,9 @@ use std::ffi::c_void;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use omprtl_amdgpu::events;
 use omprtl_amdgpu::log::print_line;
 use omprtl_amdgpu::sync::lock;
-use omprtl_amdgpu::trace;
 
 use crate::abi::MapList;
 use crate::backend::Queue;
@@ -15,7 +15,6 @@ use crate::device::Device;
 use crate::failure::{Error, Result, fatal};
 use crate::info::{self, Direction, Info};
 use crate::mapping::Plan;
-use crate::printf::Ring;
 use crate::region::{Arguments, KernelCache};
 use crate::source::Location;
 use crate::transfer::{Mover, Strided};
@@ -29,8 +28,6 @@ pub struct Construct {
     pub location: Location,
     pub info: Info,
     pub queue: Queue,
-    /// Where its kernel prints.
-    pub ring: Option<&'static Ring>,
     pub plan: Plan,
     pub mover: Mover,
     pub arguments: Arguments,
@@ -115,7 +112,7 @@ impl DataConstruct {
     /// leaving hold up that task's thread, because other threads may be waiting for their copies.
     #[inline(always)]
     pub fn run(self, location: Location, device: i64, list: &MapList, nowait: bool) {
-        let _span = trace::span(|| location.label(self.directive()));
+        let _span = events::span(|| location.label(self.directive()));
         match self.start(location, device, list, nowait) {
             Some(construct) if nowait && self == Self::Update => construct.finish_later(),
             Some(construct) => construct.finish(),
@@ -132,8 +129,7 @@ impl Construct {
             Ok(Some(own)) if std::ptr::eq(own.device, device) => own,
             other => Self::adapt(other.ok().flatten(), device),
         };
-        (construct.location, construct.info, construct.ring) =
-            (location, Info::new(device.number), None);
+        (construct.location, construct.info) = (location, Info::new(device.number));
         construct
     }
 
@@ -147,7 +143,6 @@ impl Construct {
                 location: Location::NONE,
                 info: Info::new(device.number),
                 queue,
-                ring: None,
                 plan: Plan::default(),
                 mover: Mover::default(),
                 arguments: Arguments::default(),
@@ -264,10 +259,9 @@ impl Construct {
     /// Waits for everything that has been started.
     #[inline(always)]
     pub fn wait(&mut self) -> Result {
-        if let Some(ring) = self.ring {
-            ring.print_until_done(&mut self.queue)?;
-        }
-        self.mover.settle(&mut self.queue)
+        let outcome = self.mover.settle(&mut self.queue);
+        omprtl_amdgpu::openmp::services::flush();
+        outcome
     }
 
     /// Waits for the construct's work, then leaves the mappings that it holds.
@@ -312,9 +306,6 @@ impl Construct {
 
     fn is_done(&mut self) -> bool {
         let outcome = self.queue.poll();
-        if let Some(ring) = self.ring {
-            ring.drain();
-        }
         self.check(outcome)
     }
 

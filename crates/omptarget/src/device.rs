@@ -110,7 +110,10 @@ impl Device {
         if loaded.library.entries().next().is_none() {
             return Ok(loaded);
         }
-        let refusal = match self.backend.load(&loaded.library, registry::is_unified()) {
+        let refusal = match self
+            .backend
+            .load(self.number, &loaded.library, registry::is_unified())
+        {
             Ok(module) => {
                 loaded.module = Some(module);
                 match self.start(&mut loaded, device_count) {
@@ -177,7 +180,7 @@ impl Device {
             entry.size = 1;
             (entry, address)
         }));
-        module.start(library, self.number, device_count)?;
+        module.start(library, device_count)?;
         for (entry, address) in variables {
             // SAFETY: `forget` drops the name before a construct can find the library gone.
             let name = unsafe { Name::new(entry.name().as_ptr()) };
@@ -201,10 +204,9 @@ impl Device {
         let (kernel, mut queue) = (module.kernel(entry.name())?, self.backend.queue());
         // SAFETY: such a kernel takes no arguments.
         unsafe { queue.launch(&kernel, &[], &Clauses::ONE_THREAD, Info::new(self.number)) }?;
-        kernel
-            .ring()
-            .map_or(Ok(()), |ring| ring.print_until_done(&mut queue))?;
-        queue.synchronize()
+        let outcome = queue.synchronize();
+        omprtl_amdgpu::openmp::services::flush();
+        outcome
     }
 
     /// Runs a library's device destructors, if it is loaded here.

@@ -100,6 +100,6 @@ pub fn fatal(location: Location, message: impl Display) -> ! {
     print_line(format_args!(
         "omptarget fatal error 1: failure of target construct{reason}"
     ));
-    omprtl_amdgpu::trace::finish();
+    omprtl_amdgpu::events::finish();
     std::process::abort()
 }

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use omprtl_amdgpu::events::info_bits;
 use omprtl_amdgpu::log::print_line;
-use omprtl_amdgpu::settings::info_bits;
 
 use crate::abi::{Item, MapList, MapType};
 use crate::mapping::{Mapping, Table};

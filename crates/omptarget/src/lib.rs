@@ -17,9 +17,9 @@ mod interleavings;
 mod libomp;
 mod library;
 mod mapping;
-mod printf;
 mod region;
 mod registry;
 mod settings;
-mod source;
 mod transfer;
+
+use omprtl_amdgpu::source;

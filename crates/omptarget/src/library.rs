@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use omprtl_amdgpu::LoadedObject;
 use omprtl_amdgpu::image::container::{self, FileKind};
+use omprtl_amdgpu::openmp::services::FortranStatement;
 use rustc_hash::FxHashMap;
 
 use crate::abi::{self, BinaryDescriptor, Entry, EntryKind};
@@ -23,6 +24,7 @@ pub struct Library {
     pub extent: Range<usize>,
     /// Empty for the executable.
     path: String,
+    pub fortran_statement: Option<FortranStatement>,
     /// Whether it is the executable's own data, and so is never unmapped.
     pub is_permanent: bool,
     kernels: OnceLock<FxHashMap<usize, Entry<'static>>>,
@@ -51,6 +53,8 @@ impl Library {
         let mut library = Self {
             descriptor: descriptor as usize,
             extent,
+            // SAFETY: kernels run only while their library is loaded.
+            fortran_statement: unsafe { FortranStatement::find(&path) },
             path,
             is_permanent: false,
             kernels: OnceLock::new(),
@@ -133,7 +137,7 @@ impl Library {
     }
 
     /// The table lives only as long as the library is registered.
-    fn entry_table(&self) -> &'static [u8] {
+    pub fn entry_table(&self) -> &'static [u8] {
         let descriptor = self.descriptor();
         // SAFETY: the descriptor gives a range of the library's data.
         unsafe { abi::bytes_between(descriptor.entries_begin, descriptor.entries_end) }

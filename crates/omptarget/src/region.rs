@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use omprtl_amdgpu::{Clauses, trace};
+use omprtl_amdgpu::{Clauses, events};
 
 use crate::abi::{Item, MapList, MapType};
 use crate::backend::{Block, Kernel, Queue};
@@ -32,7 +32,7 @@ impl Region {
         let Some(device) = registry::device_for_construct(self.device, self.location) else {
             return false;
         };
-        let _span = trace::span(|| self.location.label("target"));
+        let _span = events::span(|| self.location.label("target"));
         let mut construct = Construct::new(device, self.location);
         let kernel = construct.kernels.find(device, self.id);
         let Some(kernel) = construct.check(kernel) else {
@@ -83,7 +83,6 @@ impl Region {
                 .info
                 .arguments("Entering OpenMP kernel", self.location, &self.list);
         }
-        construct.ring = kernel.ring();
         construct.arguments.clear();
         // The pointers in a private lambda or descriptor are translated too.
         let needs_table = |item: Item| {
@@ -124,10 +123,7 @@ impl Region {
         }
         arguments.translate(&self.list, &mut visit);
         visit.plan_uploads();
-        // Starting a copy may wait for the kernel, which may be waiting for its output to be read.
-        if construct.ring.is_none() {
-            visit.plan_early_downloads();
-        }
+        visit.plan_early_downloads();
         // Whoever meets these copies waits until they are known to have landed. Waiting for the
         // whole kernel is the cheapest way to know, unless others do meet them or nobody waits.
         let lands_early = visit.has_claims() && (self.nowait || visit.is_contended());

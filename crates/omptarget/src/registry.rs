@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 
-use omprtl_amdgpu::settings::info_bits;
+use omprtl_amdgpu::events::info_bits;
 use omprtl_amdgpu::sync::lock;
 use omprtl_amdgpu::{ErrorKind, Runtime, log};
 
@@ -93,7 +93,7 @@ pub unsafe fn register(descriptor: *const BinaryDescriptor) {
         }
         log::set_sink(Some(log::warn_on_stderr));
         // Now, so that the trace is written after the exit handlers that the program registers.
-        omprtl_amdgpu::trace::enabled();
+        omprtl_amdgpu::events::start();
         // SAFETY: the handler does not unwind, and this library is never unloaded.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     });

@@ -230,6 +230,16 @@ impl Device {
         Ok(PooledStream::take(self))
     }
 
+    /// Whether any stream has unfinished work.
+    pub fn is_busy(&self) -> bool {
+        self.streams.any_unfinished()
+    }
+
+    /// Whether a fault has made the device unusable.
+    pub fn has_failed(&self) -> bool {
+        self.broken.load(Ordering::Acquire)
+    }
+
     /// Waits for the device's part of all work sent so far, on every stream.
     pub fn wait_idle(&self) -> Result<()> {
         check_not_forked()?;

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use super::Module;
+use crate::events::{self, Event, Topics};
 use crate::gpu::launch::{ArgumentLayout, GroupLimits};
-use crate::image::{self, KernelInfo};
+use crate::image::KernelInfo;
 use crate::sync::lock;
-use crate::{Device, Result, error, log, trace};
+use crate::{Device, Result, error, log};
 
 /// The most scratch memory that ROCr gives one wave.
 const MAX_SCRATCH_PER_WAVE: u32 = 8_387_584;
@@ -40,13 +41,7 @@ impl Kernel {
     pub(super) fn new(module: &Module, name: &str) -> Result<Self> {
         let device = module.device();
         let settings = &device.platform.settings;
-        let info = module
-            .code_object()
-            .kernel(name)
-            .map_err(|cause| match cause {
-                image::Error::NoSuchKernel(_) => error!(NotFound, "{cause}"),
-                _ => cause.into(),
-            })?;
+        let info = module.code_object().kernel(name)?;
         if info.metadata.is_none() {
             log::warn(format_args!(
                 "kernel {name} has no metadata, so its arguments and work-group size cannot be fully checked"
@@ -78,7 +73,13 @@ impl Kernel {
             .kernel_object(name)
             .map_err(|cause| cause.context(format_args!("cannot find the kernel {name}")))?;
         let name = intern(name);
-        trace::describe_kernel(name, &info, device.target_id());
+        if events::wanted().has(Topics::TIMES) {
+            let resources = info.resources(device.target_id());
+            events::emit(&Event::KernelLoaded {
+                symbol: name,
+                resources,
+            });
+        }
         Ok(Self {
             module: module.clone(),
             device,

@@ -6,9 +6,10 @@
 use std::ptr;
 
 use super::Stream;
+use super::timing::Activity;
+use crate::events::Direction;
 use crate::gpu::hsa::{Agent, Signal};
 use crate::gpu::memory::Pin;
-use crate::trace::{Activity, Direction};
 use crate::{Device, Result, error};
 
 const STAGING_CHUNK: usize = 1 << 20;

@@ -5,9 +5,9 @@ use std::sync::Mutex;
 
 use super::Stream;
 use super::timeline::{self, HeldSlot, Point};
+use super::timing::Activity;
 use crate::gpu::hsa::Signal;
 use crate::sync::lock;
-use crate::trace::Activity;
 use crate::{Device, Result};
 
 /// A point in a stream's work. It owns nothing in HSA, so there can be one for every mapping.

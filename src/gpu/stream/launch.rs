@@ -3,9 +3,9 @@
 use std::ptr;
 
 use super::Stream;
+use super::timing::Activity;
 use crate::gpu::hsa::Dispatch;
 use crate::gpu::launch::ArgumentLayout;
-use crate::trace::Activity;
 use crate::{Error, Grid, Kernel, Result, error};
 
 /// The most bytes for one [`Stream::stash`]. Every wave reads them from host memory, as it does
@@ -200,7 +200,14 @@ impl Stream {
         unsafe { queue.dispatch(&packet, barrier_bit, &slot.signal, &self.device.broken) };
         self.has_stash = false;
         self.timeline.note_kernel(kernel.name);
-        self.sent(slot, Activity::Kernel(kernel.name));
+        self.sent(
+            slot,
+            Activity::Kernel {
+                symbol: kernel.name,
+                groups: grid.groups,
+                group_size: grid.group_size,
+            },
+        );
         Ok(())
     }
 }

@@ -21,11 +21,12 @@ pub use pool::PooledStream;
 pub(crate) use pool::StreamPool;
 
 use crate::gpu::hsa::{Queue, Signal};
-use crate::trace::{self, Activity};
 use crate::{Device, Error, Result};
 use arena::Arena;
 use copy::HostTransfer;
 use timeline::{HeldSlot, Slot, Timeline};
+use timing::Activity;
+pub(super) use timing::start_clock;
 
 /// Past this many operations in flight the stream waits, which bounds its signals and buffers.
 const MAX_IN_FLIGHT: usize = 256;
@@ -71,7 +72,7 @@ impl Stream {
             device,
             timeline,
             queue: None,
-            timed: trace::enabled(),
+            timed: timing::is_wanted(),
             in_flight: Vec::new(),
             latest_is_on_queue: false,
             spare_slots: Vec::new(),
@@ -83,7 +84,7 @@ impl Stream {
             has_stash: false,
             locals: Vec::new(),
             nonblocking: false,
-            trace: trace::enabled().then(Box::default),
+            trace: timing::is_wanted().then(Box::default),
         }
     }
 
@@ -247,7 +248,7 @@ impl Stream {
     #[inline]
     fn sent(&mut self, slot: &'static Slot, activity: Activity) {
         let kernel = match activity {
-            Activity::Kernel(name) => Some(name),
+            Activity::Kernel { symbol, .. } => Some(symbol),
             _ => None,
         };
         self.latest_is_on_queue = !matches!(activity, Activity::Copy(..));

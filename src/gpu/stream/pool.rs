@@ -51,6 +51,12 @@ impl StreamPool {
         })
     }
 
+    pub fn any_unfinished(&self) -> bool {
+        lock(&self.timelines)
+            .iter()
+            .any(|timeline| timeline.end().is_some())
+    }
+
     pub(super) fn timelines(&self) -> Vec<&'static Timeline> {
         lock(&self.timelines).clone()
     }

@@ -31,7 +31,7 @@ fn clauses(teams: u32, thread_limit: u32, trip_count: u64) -> Clauses {
 }
 
 fn geometry(settings: &Settings, mode: ExecutionMode, wave: u32, clauses: Clauses) -> (u32, u32) {
-    let grid = OpenMpRules::new(&DEVICE, settings, mode, wave, None, 1024).grid(&clauses);
+    let grid = GridRules::new(&DEVICE, settings, mode, wave, None, 1024).grid(&clauses);
     (grid.groups[0], grid.group_size[0])
 }
 
@@ -113,7 +113,7 @@ fn any_clauses_give_a_grid_that_the_device_takes() {
             ExecutionMode::Spmd,
             ExecutionMode::GenericSpmd,
         ][random.usize(..3)];
-        let grid = OpenMpRules::new(&DEVICE, &settings, mode, 64, None, kernel_max).grid(&asked);
+        let grid = GridRules::new(&DEVICE, &settings, mode, 64, None, kernel_max).grid(&asked);
         let (teams, threads) = (grid.groups[0], grid.group_size[0]);
         assert!(
             teams >= 1 && (1..=kernel_max).contains(&threads),
@@ -130,4 +130,16 @@ fn any_clauses_give_a_grid_that_the_device_takes() {
                 || threads <= asked.thread_limit[0]
         );
     }
+}
+
+#[test]
+fn a_kernel_without_a_loop_gets_a_thread_for_each_iteration() {
+    let capped = Settings {
+        max_teams: Some(2),
+        ..settings()
+    };
+    let grid = |asked| geometry(&capped, ExecutionMode::NoLoop, 64, asked);
+    assert_eq!(grid(clauses(0, 0, 1_000_001)), (3907, 256));
+    assert_eq!(grid(clauses(3, 100, 1001)), (11, 100));
+    assert_eq!(grid(clauses(0, 0, 0)), (1, 32));
 }

@@ -119,11 +119,7 @@ fn load(device: &'static Device, image: &[u8]) -> Result<(), String> {
             "its image is LLVM bitcode; link it into a program, without -fopenmp-target-jit".into(),
         );
     }
-    let module = device
-        .load(image.to_vec())
-        .map_err(|error| error.to_string())?;
-    module
-        .code_object()
-        .check_needs_no_rpc()
+    omprtl_amdgpu::Program::load(device, 0, image.to_vec())
+        .map(drop)
         .map_err(|error| error.to_string())
 }

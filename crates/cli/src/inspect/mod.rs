@@ -1,6 +1,5 @@
 //! `omprtl inspect`.
 
-mod names;
 mod report;
 mod table;
 

@@ -3,7 +3,7 @@
 use omprtl_amdgpu::image::{KernelInfo, KernelMetadata, Limiter, TargetId};
 use serde::Serialize;
 
-use super::names::{TargetRegion, demangle};
+use omprtl_amdgpu::kernel_name::{self, TargetRegion};
 
 #[derive(Serialize)]
 pub struct ImageReport {
@@ -95,10 +95,7 @@ impl KernelReport {
                     None => metadata.max_flat_workgroup_size.min(workgroup_size),
                 });
         Self {
-            name: match &openmp {
-                Some(region) => format!("{}:{}", region.function, region.line),
-                None => demangle(&kernel.name),
-            },
+            name: kernel_name::readable(&kernel.name),
             openmp,
             wavefront_size: kernel.wavefront_size(),
             lds_bytes: kernel.group_segment_size,

@@ -5,7 +5,6 @@ pub mod host;
 
 use std::ffi::CStr;
 use std::ptr;
-use std::sync::Arc;
 
 use omprtl_amdgpu::{Clauses, MemoryKind, PooledStream, STASH_LIMIT};
 
@@ -15,7 +14,6 @@ pub use host::{DEVICE_COUNT as HOST_DEVICE_COUNT, choose_image as choose_host_im
 use crate::failure::{Result, fail};
 use crate::info::Info;
 use crate::library::Library;
-use crate::printf::Ring;
 use crate::source::Name;
 
 #[derive(Clone, Copy)]
@@ -110,9 +108,9 @@ impl Backend {
     }
 
     /// Loads the library's image for this device. An error means that none of it has run.
-    pub fn load(self, library: &Library, unified: bool) -> Result<Module> {
+    pub fn load(self, number: u32, library: &Library, unified: bool) -> Result<Module> {
         Ok(match self {
-            Self::Gpu(device) => Module::Gpu(gpu::Module::load(device, library, unified)?),
+            Self::Gpu(device) => Module::Gpu(gpu::Module::load(device, number, library, unified)?),
             Self::Host => Module::Host(host::Module::load(library)?),
         })
     }
@@ -126,9 +124,9 @@ pub enum Module {
 
 impl Module {
     /// Sets up the device runtime, and runs the constructors that the image itself lists.
-    pub fn start(&self, library: &Library, device_number: u32, device_count: u32) -> Result {
+    pub fn start(&self, library: &Library, device_count: u32) -> Result {
         match self {
-            Self::Gpu(module) => module.start(library, device_number, device_count),
+            Self::Gpu(module) => module.start(library, device_count),
             Self::Host(_) => Ok(()),
         }
     }
@@ -142,36 +140,24 @@ impl Module {
 
     pub fn global(&self, name: &CStr, size: usize) -> Result<u64> {
         match self {
-            Self::Gpu(module) => Ok(module.code.openmp_variable(&name.to_string_lossy(), size)?),
+            Self::Gpu(module) => Ok(module.code.variable(&name.to_string_lossy(), size)?),
             Self::Host(module) => module.symbol(name),
         }
     }
 
     pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
         Ok(match self {
-            Self::Gpu(module) => Kernel::Gpu(
-                Box::new(module.code.target_kernel(&name.to_string_lossy())?),
-                module.ring.clone(),
-            ),
+            Self::Gpu(module) => {
+                Kernel::Gpu(Box::new(module.code.kernel(&name.to_string_lossy())?))
+            }
             Self::Host(module) => Kernel::Host(module.kernel(name)?),
         })
     }
 }
 
 pub enum Kernel {
-    Gpu(Box<omprtl_amdgpu::TargetKernel>, Option<Arc<Ring>>),
+    Gpu(Box<omprtl_amdgpu::TargetKernel>),
     Host(host::Kernel),
-}
-
-impl Kernel {
-    /// Where the kernel's `printf` writes, if its image has one.
-    #[inline]
-    pub fn ring(&self) -> Option<&Ring> {
-        match self {
-            Self::Gpu(_, ring) => ring.as_deref(),
-            Self::Host(_) => None,
-        }
-    }
 }
 
 /// Runs copies and launches in order. On the host they are done when they return.
@@ -344,9 +330,7 @@ impl Queue {
         // SAFETY: the caller's promise.
         unsafe {
             match (kernel, self.stream()?) {
-                (Kernel::Gpu(kernel, _), Some(stream)) => {
-                    kernel.launch(stream, arguments, clauses)?
-                }
+                (Kernel::Gpu(kernel), Some(stream)) => kernel.launch(stream, arguments, clauses)?,
                 (Kernel::Host(kernel), None) => kernel.call(arguments, info),
                 _ => fail!("the kernel belongs to another kind of device"),
             }

@@ -66,7 +66,7 @@ pub extern "C" fn __tgt_init_all_rtls() {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __tgt_set_info_flag(bits: u32) {
-    omprtl_amdgpu::settings::set_info_bits(bits);
+    omprtl_amdgpu::events::set_info_bits(bits);
 }
 
 /// Returns 1 if it printed something.

@@ -2,21 +2,28 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Mutex;
 
-use super::{Activity, Direction};
-use crate::image::{KernelInfo, TargetId};
+use super::{Direction, Event, Observer, Resources, Topics, Work};
+use crate::sync::lock;
+use crate::{kernel_name, log};
 
-pub(super) struct Summary {
+/// `None` once it has been printed.
+pub(super) struct Summary(Mutex<Option<Tables>>);
+
+#[derive(Default)]
+struct Tables {
     time_label: Option<String>,
-    kernels: BTreeMap<&'static str, KernelRow>,
+    /// By symbol.
+    kernels: BTreeMap<String, KernelRow>,
+    /// By direction.
     variables: BTreeMap<String, [Total; 3]>,
 }
 
 #[derive(Default)]
 struct KernelRow {
     total: Total,
-    /// SGPRs, VGPRs, spills, LDS and occupancy.
-    resources: [String; 5],
+    resources: Resources,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -28,47 +35,80 @@ struct Total {
 
 impl Summary {
     pub fn new(time_label: Option<String>) -> Self {
-        Self {
+        Self(Mutex::new(Some(Tables {
             time_label,
-            kernels: BTreeMap::new(),
-            variables: BTreeMap::new(),
+            ..Tables::default()
+        })))
+    }
+}
+
+impl Observer for Summary {
+    fn topics(&self) -> Topics {
+        Topics::TIMES
+    }
+
+    fn observe(&self, event: &Event<'_>) {
+        let Some(tables) = &mut *lock(&self.0) else {
+            return;
+        };
+        match event {
+            Event::KernelLoaded { symbol, resources } => {
+                tables.kernel(symbol).resources = *resources
+            }
+            Event::GpuWork { work, time, .. } => tables.add(*work, time.end - time.start),
+            _ => {}
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.kernels.is_empty() && self.variables.is_empty()
+    fn finish(&self) {
+        let tables = lock(&self.0).take();
+        if let Some(tables) =
+            tables.filter(|all| !all.kernels.is_empty() || !all.variables.is_empty())
+        {
+            log::print_line(tables);
+        }
+    }
+}
+
+impl Tables {
+    fn kernel(&mut self, symbol: &str) -> &mut KernelRow {
+        self.kernels.entry(symbol.to_owned()).or_default()
     }
 
-    pub fn describe_kernel(&mut self, name: &'static str, info: &KernelInfo, target: &TargetId) {
-        let metadata = info.metadata.as_ref();
-        let occupancy = info.occupancy(target, None, 0);
-        self.kernels.entry(name).or_default().resources = [
-            metadata.map(|m| m.sgpr_count.to_string()),
-            metadata.map(|m| m.vgpr_count.to_string()),
-            metadata.map(|m| {
-                m.sgpr_spill_count
-                    .saturating_add(m.vgpr_spill_count)
-                    .to_string()
-            }),
-            Some(info.group_segment_size.to_string()),
-            occupancy.map(|o| format!("{}/{}", o.waves_per_simd, o.max_waves_per_simd)),
-        ]
-        .map(|cell| cell.unwrap_or_else(|| "?".to_owned()));
-    }
-
-    pub fn add(&mut self, activity: Activity, name: &str, nanoseconds: f64) {
-        let (total, bytes) = match activity {
-            Activity::Kernel(name) => (&mut self.kernels.entry(name).or_default().total, 0),
-            Activity::Copy(direction, bytes) => (
-                &mut self.variables.entry(name.to_owned()).or_default()[direction as usize],
+    fn add(&mut self, work: Work<'_>, nanoseconds: f64) {
+        let (total, bytes) = match work {
+            Work::Kernel { symbol, .. } => (&mut self.kernel(symbol).total, 0),
+            Work::Copy {
+                direction,
                 bytes,
-            ),
-            Activity::Barrier => return,
+                variable,
+            } => {
+                let name = variable.unwrap_or(super::UNNAMED).to_owned();
+                (
+                    &mut self.variables.entry(name).or_default()[direction as usize],
+                    bytes,
+                )
+            }
         };
         total.calls += 1;
         total.bytes += bytes as u64;
         total.nanoseconds += nanoseconds;
     }
+}
+
+/// SGPRs, VGPRs, spills, LDS and occupancy.
+fn resource_cells(resources: &Resources) -> [String; 5] {
+    let registers = resources.registers;
+    [
+        registers.map(|r| r.sgprs.to_string()),
+        registers.map(|r| r.vgprs.to_string()),
+        registers.map(|r| r.sgpr_spills.saturating_add(r.vgpr_spills).to_string()),
+        Some(resources.lds_bytes.to_string()),
+        resources
+            .occupancy
+            .map(|(waves, most)| format!("{waves}/{most}")),
+    ]
+    .map(|cell| cell.unwrap_or_else(|| "?".to_owned()))
 }
 
 /// Rows by falling time. Numbers align right, and the name comes last since it may be long.
@@ -105,7 +145,7 @@ fn write_table(
     Ok(())
 }
 
-impl fmt::Display for Summary {
+impl fmt::Display for Tables {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "omprtl summary of process {}", std::process::id())?;
         if let Some(label) = &self.time_label {
@@ -114,7 +154,7 @@ impl fmt::Display for Summary {
         let milliseconds = |nanoseconds: f64| format!("{:.3}", nanoseconds / 1e6);
 
         let launched = self.kernels.iter().filter(|(_, row)| row.total.calls > 0);
-        let kernels = launched.map(|(&name, KernelRow { total, resources })| {
+        let kernels = launched.map(|(symbol, KernelRow { total, resources })| {
             let mean = format!("{:.1}", total.nanoseconds / total.calls as f64 / 1e3);
             let times = [
                 total.calls.to_string(),
@@ -123,7 +163,12 @@ impl fmt::Display for Summary {
             ];
             (
                 total.nanoseconds,
-                [&times[..], resources, &[name.to_owned()]].concat(),
+                [
+                    &times[..],
+                    &resource_cells(resources),
+                    &[kernel_name::readable(symbol)],
+                ]
+                .concat(),
             )
         });
         let heading = [

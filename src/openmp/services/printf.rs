@@ -1,138 +1,14 @@
-//! The host side of the device library's `printf`.
+//! Formats the record of a device `printf`.
 //!
-//! Device threads append records to a ring in shared memory, and wait if it is full. A record is a
-//! row of 64-bit words: its size in bytes, which is stored last, then the format, then a word for
-//! each argument. A string is its length, or all ones for null, followed by its padded bytes.
+//! It holds the format, then a word for each argument. A string is its length, or all ones for
+//! null, followed by its bytes, padded to whole words.
 
 use std::ffi::{CString, c_int};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
-use std::{ptr, slice, thread};
-
-use omprtl_amdgpu::sync::lock;
-use omprtl_amdgpu::{Device, MemoryKind, Module};
-
-use crate::backend::Queue;
-use crate::failure::Result;
-
-/// The device variable that points at the ring.
-pub const RING_SYMBOL: &str = "__omprtl_printf_ring";
-
-/// Positions in the ring's header, in words. Word 0 counts the bytes that the device has reserved.
-const CONSUMED: usize = 8;
-const CAPACITY: usize = 9;
-const HEADER_WORDS: usize = 16;
-const RING_WORDS: usize = (2 << 20) / 8;
-const LARGEST_RECORD: u64 = 16384;
-
-unsafe extern "C" {
-    static stdout: *mut libc::FILE;
-}
-
-pub struct Ring {
-    device: &'static Device,
-    address: u64,
-    /// Held by the one thread that reads.
-    record: Mutex<Vec<u8>>,
-}
-
-impl Ring {
-    /// Makes a ring, and points the module's variable at it.
-    pub fn attach(module: &Module) -> Result<Self> {
-        let (device, size) = (module.device(), (HEADER_WORDS + RING_WORDS) * 8);
-        let ring = Self {
-            device,
-            address: device.allocate(size, MemoryKind::Shared)?,
-            record: Mutex::default(),
-        };
-        // SAFETY: the memory is new, and the host can write it.
-        unsafe { ptr::write_bytes(ring.address as *mut u8, 0, size) };
-        ring.words()[CAPACITY].store(RING_WORDS as u64 * 8, Ordering::Release);
-        let (variable, mut stream) = (module.global(RING_SYMBOL)?, device.stream()?);
-        // SAFETY: the write stays inside the variable.
-        unsafe {
-            stream.write(
-                variable.address,
-                &ring.address.to_le_bytes()[..variable.size.min(8)],
-            )
-        }?;
-        stream.synchronize()?;
-        Ok(ring)
-    }
-
-    fn words(&self) -> &[AtomicU64] {
-        // SAFETY: the ring owns these words, which the device also accesses atomically or in turn.
-        unsafe {
-            slice::from_raw_parts(self.address as *const AtomicU64, HEADER_WORDS + RING_WORDS)
-        }
-    }
-
-    /// Prints the complete records, and says whether there were any.
-    pub fn drain(&self) -> bool {
-        let (header, ring) = self.words().split_at(HEADER_WORDS);
-        let word = |position: u64| &ring[(position / 8) as usize % RING_WORDS];
-        let mut record = lock(&self.record);
-        let first = header[CONSUMED].load(Ordering::Relaxed);
-        let (mut position, mut text) = (first, Vec::new());
-        while position - first < RING_WORDS as u64 * 8 {
-            let size = word(position)
-                .load(Ordering::Acquire)
-                .min(LARGEST_RECORD)
-                .next_multiple_of(8);
-            if size == 0 {
-                break;
-            }
-            record.clear();
-            for at in (position..position + size).step_by(8) {
-                record.extend(word(at).load(Ordering::Relaxed).to_le_bytes());
-                word(at).store(0, Ordering::Relaxed);
-            }
-            position += size;
-            header[CONSUMED].store(position, Ordering::Release);
-            format(&mut Record(&record[8..]), &mut text);
-        }
-        if !text.is_empty() {
-            // SAFETY: the text is that long. C's stream keeps it in order with the host's output.
-            unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout) };
-        }
-        position != first
-    }
-
-    /// Waits for the queue, printing meanwhile, since a kernel stops when the ring is full.
-    pub fn print_until_done(&self, queue: &mut Queue) -> Result {
-        let mut quiet_since = Instant::now();
-        loop {
-            let done = queue.poll();
-            // Another kernel's unfinished record may stand in front of this one's.
-            let reserved = self.words()[0].load(Ordering::Acquire);
-            let printed = self.drain();
-            let is_behind = self.words()[CONSUMED].load(Ordering::Relaxed) < reserved;
-            if done? && !is_behind {
-                return Ok(());
-            }
-            if printed {
-                quiet_since = Instant::now();
-            }
-            match quiet_since.elapsed() {
-                quiet if quiet < Duration::from_millis(1) => thread::yield_now(),
-                quiet => thread::sleep((quiet / 32).min(Duration::from_millis(1))),
-            }
-        }
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        // This fails only after a fork, when the memory is the parent's.
-        let _ = self.device.free(self.address);
-    }
-}
 
 /// The unread part of a record.
-struct Record<'a>(&'a [u8]);
+struct Unread<'a>(&'a [u8]);
 
-impl<'a> Record<'a> {
+impl<'a> Unread<'a> {
     fn word(&mut self) -> Option<u64> {
         let (word, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
@@ -151,7 +27,9 @@ impl<'a> Record<'a> {
 }
 
 /// Appends what `printf` would print. A conversion that is unknown or has no argument stays as text.
-fn format(record: &mut Record<'_>, text: &mut Vec<u8>) {
+pub(super) fn format(words: &[u64], text: &mut Vec<u8>) {
+    let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+    let record = &mut Unread(&bytes);
     let mut rest = record.string().unwrap_or_default();
     while let Some(percent) = rest.iter().position(|&byte| byte == b'%') {
         text.extend(&rest[..percent]);
@@ -170,7 +48,7 @@ fn format(record: &mut Record<'_>, text: &mut Vec<u8>) {
 }
 
 /// Formats one conversion with the C library. Its lengths are rewritten to suit the word passed.
-fn convert(specification: &[u8], record: &mut Record<'_>, text: &mut Vec<u8>) -> Option<()> {
+fn convert(specification: &[u8], record: &mut Unread<'_>, text: &mut Vec<u8>) -> Option<()> {
     let (&conversion, modifiers) = specification[1..].split_last()?;
     let (mut rewritten, mut halves, mut is_long) = (vec![b'%'], 0, false);
     for &modifier in modifiers {
@@ -257,10 +135,15 @@ mod tests {
 
     fn printed(pattern: &str, arguments: &[Vec<u8>]) -> String {
         let mut text = Vec::new();
-        format(
-            &mut Record(&[string(pattern), arguments.concat()].concat()),
-            &mut text,
-        );
+        let bytes = [string(pattern), arguments.concat()].concat();
+        let words: Vec<_> = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(u64::from_le_bytes)
+            .collect();
+        format(&words, &mut text);
         String::from_utf8(text).unwrap()
     }
 

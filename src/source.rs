@@ -4,7 +4,13 @@ use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 use std::fmt;
 
-use crate::abi::Ident;
+/// How a compiler says where a construct stands.
+#[repr(C)]
+pub struct Ident {
+    pub reserved: [i32; 4],
+    /// `;file;function;line;column;;`
+    pub source: *const c_char,
+}
 
 /// The address of `;expression;file;line;column;;`, of a bare name, or null.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,7 +34,7 @@ impl Name {
         if self.0 == 0 {
             return "".into();
         }
-        // SAFETY: promised to `new`, or by the compiler that wrote the map list.
+        // SAFETY: it is a live C string, as promised to `new` or by the compiler's map list.
         unsafe { CStr::from_ptr(self.0 as *const c_char) }.to_string_lossy()
     }
 
@@ -38,6 +44,17 @@ impl Name {
         // SAFETY: both are C strings.
         self.0 != 0
             && !unsafe { libc::strstr(self.0 as *const c_char, c";unknown;".as_ptr()) }.is_null()
+    }
+
+    /// The expression as clang writes it, without allocating. Empty if there is none.
+    #[inline]
+    pub fn expression(&self) -> &[u8] {
+        if self.0 == 0 {
+            return &[];
+        }
+        // SAFETY: it is a live C string, as promised to `new` or by the compiler's map list.
+        let text = unsafe { CStr::from_ptr(self.0 as *const c_char) }.to_bytes();
+        text.split(|&byte| byte == b';').nth(1).unwrap_or_default()
     }
 
     /// The expression and where it is declared.
@@ -123,6 +140,10 @@ impl Position {
         Self { file, ..self }
     }
 
+    pub fn is_in_fortran(&self) -> bool {
+        is_fortran_file(&self.file)
+    }
+
     pub fn is_known(&self) -> bool {
         self.line != 0
     }
@@ -144,7 +165,7 @@ impl Location {
     /// # Safety
     /// `ident` is null or a compiler's, and its text outlives the location.
     pub unsafe fn new(ident: *const Ident) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes null or a compiler's structure, whose text is a C string.
         unsafe {
             ident
                 .as_ref()

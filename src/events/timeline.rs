@@ -6,11 +6,13 @@ use std::fs::{File, TryLockError};
 use std::io::{self, BufWriter, Seek, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
-use super::{Activity, Direction};
-use crate::{log, settings};
+use super::{Direction, Event, Observer, Topics, Work, volume};
+use crate::sync::lock;
+use crate::{kernel_name, log, settings};
 
 const RANK_VARIABLES: [&str; 4] = [
     "OMPI_COMM_WORLD_RANK",
@@ -22,7 +24,7 @@ const FLUSH_NANOSECONDS: f64 = 10e6;
 const ENDING: &[u8] = b"\n]\n";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Track {
+enum Track {
     Thread(i32),
     /// `stream` is any number that tells streams apart.
     Stream {
@@ -32,13 +34,15 @@ pub(super) enum Track {
 }
 
 impl Track {
-    pub fn this_thread() -> Self {
+    fn this_thread() -> Self {
         // SAFETY: has no preconditions.
         Self::Thread(unsafe { libc::gettid() })
     }
 }
 
-pub(super) struct TimelineFile {
+pub(super) struct Timeline(Mutex<TimelineFile>);
+
+struct TimelineFile {
     path: PathBuf,
     time_label: Option<String>,
     /// Opened at the first event, so that processes that never offload leave no file.
@@ -47,11 +51,13 @@ pub(super) struct TimelineFile {
     finished: bool,
     next_flush: f64,
     tracks: HashMap<Track, usize>,
+    /// By symbol.
+    kernel_names: HashMap<String, String>,
 }
 
-impl TimelineFile {
+impl Timeline {
     pub fn new(path: PathBuf, time_label: Option<String>) -> Self {
-        Self {
+        Self(Mutex::new(TimelineFile {
             path,
             time_label,
             writer: None,
@@ -59,27 +65,94 @@ impl TimelineFile {
             finished: false,
             next_flush: 0.0,
             tracks: HashMap::new(),
+            kernel_names: HashMap::new(),
+        }))
+    }
+}
+
+impl Observer for Timeline {
+    fn topics(&self) -> Topics {
+        Topics::TIMES
+    }
+
+    fn observe(&self, event: &Event<'_>) {
+        let mut file = lock(&self.0);
+        match *event {
+            Event::HostWork { name, ref time } => {
+                file.add(Track::this_thread(), ("host", name, json!({})), time);
+            }
+            Event::GpuWork {
+                gpu,
+                stream,
+                work,
+                ref time,
+            } => {
+                let (category, name, details) = file.describe(work);
+                file.add(
+                    Track::Stream {
+                        device: gpu,
+                        stream,
+                    },
+                    (category, &name, details),
+                    time,
+                );
+            }
+            _ => {}
         }
     }
 
-    /// `time` is in nanoseconds. `activity` is `None` on a host thread.
-    pub fn add(&mut self, track: Track, name: &str, time: Range<f64>, activity: Option<Activity>) {
-        let (category, name, details) = match activity {
-            Some(Activity::Copy(direction, bytes)) => {
+    fn finish(&self) {
+        lock(&self.0).finish();
+    }
+}
+
+impl TimelineFile {
+    /// The category, name and details of an event.
+    fn describe(&mut self, work: Work<'_>) -> (&'static str, String, Value) {
+        match work {
+            Work::Kernel {
+                symbol,
+                groups,
+                group_size,
+            } => {
+                let name = self.kernel_names.entry(symbol.to_owned());
+                let name = name
+                    .or_insert_with(|| kernel_name::readable(symbol))
+                    .clone();
+                let (teams, threads) = (volume(groups) as u64, volume(group_size) as u64);
+                (
+                    "kernel",
+                    name,
+                    json!({ "teams": teams, "threads": threads, "symbol": symbol }),
+                )
+            }
+            Work::Copy {
+                direction,
+                bytes,
+                variable,
+            } => {
                 let direction = match direction {
                     Direction::ToDevice => "to device",
                     Direction::ToHost => "to host",
                     Direction::BetweenDevices => "between devices",
                 };
+                let name = format!("{} {direction}", variable.unwrap_or(super::UNNAMED));
                 (
                     "copy",
-                    format!("{name} {direction}"),
-                    json!({ "bytes": bytes }),
+                    name,
+                    json!({ "bytes": bytes, "variable": variable }),
                 )
             }
-            Some(_) => ("kernel", name.to_owned(), json!({})),
-            None => ("host", name.to_owned(), json!({})),
-        };
+        }
+    }
+
+    /// `time` is in nanoseconds.
+    fn add(
+        &mut self,
+        track: Track,
+        (category, name, details): (&str, &str, Value),
+        time: &Range<f64>,
+    ) {
         self.attempt(|file| {
             let thread = file.track_number(track)?;
             file.write(&json!({
@@ -90,7 +163,7 @@ impl TimelineFile {
         });
     }
 
-    pub fn finish(&mut self) {
+    fn finish(&mut self) {
         self.finished = true;
         self.attempt(Self::write_ending);
     }

@@ -1,0 +1,240 @@
+//! What can happen, as plain data.
+
+use std::ops::Range;
+
+use crate::source::{Location, Name};
+
+/// A set of kinds of event. The low bits are those of `LIBOMPTARGET_INFO`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Topics(pub(super) u32);
+
+impl Topics {
+    pub const CONSTRUCTS: Self = Self(0x1);
+    pub const MAPPINGS_USED: Self = Self(0x2);
+    pub const TABLES: Self = Self(0x4);
+    pub const MAPPINGS_CHANGED: Self = Self(0x8);
+    pub const LAUNCHES: Self = Self(0x10);
+    pub const COPIES: Self = Self(0x20);
+    pub const UNMAPPED_POINTERS: Self = Self(0x40);
+    /// When things ran. HSA then has to time each kernel and copy.
+    pub const TIMES: Self = Self(0x80);
+
+    #[inline]
+    pub fn has(self, topic: Self) -> bool {
+        self.0 & topic.0 != 0
+    }
+}
+
+/// `device` is an OpenMP device number, and `gpu` a position among HSA's GPUs.
+pub enum Event<'a> {
+    /// A construct has been given a device, and is about to map its items.
+    Construct {
+        device: u32,
+        directive: Directive,
+        nowait: bool,
+        location: Location,
+        items: &'a [ListItem],
+    },
+    Data {
+        device: u32,
+        event: &'a DataEvent,
+    },
+    /// All that is mapped on a device, once the construct at `location` has ended.
+    Table {
+        device: u32,
+        location: Location,
+        mappings: &'a [MappingState],
+    },
+    Launch(&'a Launch<'a>),
+    /// A kernel has been made ready for its first launch.
+    KernelLoaded {
+        symbol: &'a str,
+        resources: Resources,
+    },
+    /// The calling thread has spent this time in the runtime.
+    HostWork {
+        name: &'a str,
+        time: Range<f64>,
+    },
+    /// A GPU has finished a kernel or a copy. `stream` is any number that tells streams apart.
+    GpuWork {
+        gpu: usize,
+        stream: usize,
+        work: Work<'a>,
+        time: Range<f64>,
+    },
+}
+
+impl Event<'_> {
+    pub fn topic(&self) -> Topics {
+        match self {
+            Self::Construct { .. } => Topics::CONSTRUCTS,
+            Self::Data { event, .. } => event.topic(),
+            Self::Table { .. } => Topics::TABLES,
+            Self::Launch(_) => Topics::LAUNCHES,
+            Self::KernelLoaded { .. } | Self::HostWork { .. } | Self::GpuWork { .. } => {
+                Topics::TIMES
+            }
+        }
+    }
+}
+
+/// Compilers turn `target data` into an entry and an exit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Directive {
+    Target,
+    EnterData,
+    ExitData,
+    Update,
+}
+
+impl Directive {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Target => "target",
+            Self::EnterData => "target enter data",
+            Self::ExitData => "target exit data",
+            Self::Update => "target update",
+        }
+    }
+}
+
+/// An item of a construct's clauses.
+pub struct ListItem {
+    pub name: Name,
+    pub size: usize,
+    /// Such as `tofrom` or `firstprivate`.
+    pub treatment: &'static str,
+    pub is_implicit: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    ToDevice,
+    ToHost,
+    BetweenDevices,
+}
+
+/// What a construct does to one item.
+pub enum DataEvent {
+    Created(MappingState),
+    Removed(MappingState),
+    /// The item at `host` lies in a mapping that exists already.
+    Used {
+        mapping: MappingState,
+        host: Range<usize>,
+        change: CountChange,
+        /// Whether `change` is to the count of `ompx_hold`.
+        is_hold: bool,
+        /// On entry to a construct: the item's name, and whether it is implicit.
+        entering: Option<(Name, bool)>,
+    },
+    /// The device uses the item where it lies.
+    InPlace {
+        host: Range<usize>,
+    },
+    /// A pointer has no counterpart on the device.
+    Unmapped(Name),
+    /// A copy as the program asked for it. Neighbouring ones may reach the GPU as one.
+    Copy {
+        direction: Direction,
+        host: Range<usize>,
+        device: u64,
+        name: Name,
+    },
+}
+
+impl DataEvent {
+    pub fn topic(&self) -> Topics {
+        match self {
+            Self::Created(_) | Self::Removed(_) | Self::InPlace { .. } => Topics::MAPPINGS_CHANGED,
+            Self::Used { .. } => Topics::MAPPINGS_USED,
+            Self::Unmapped(_) => Topics::UNMAPPED_POINTERS,
+            Self::Copy { .. } => Topics::COPIES,
+        }
+    }
+}
+
+/// A mapping at one moment.
+pub struct MappingState {
+    pub name: Name,
+    /// The start of the array or structure that `host` is a part of.
+    pub base: usize,
+    pub host: Range<usize>,
+    pub device: u64,
+    /// The unused device bytes just before `device`.
+    pub padding: u32,
+    /// `None` is infinite.
+    pub dynamic_count: Option<u64>,
+    pub hold_count: u64,
+}
+
+#[derive(Clone, Copy)]
+pub enum CountChange {
+    Incremented,
+    Decremented,
+    DecrementedToZero,
+    /// By `delete`.
+    Reset,
+    Unchanged,
+}
+
+/// The launch of a `target` region's kernel.
+pub struct Launch<'a> {
+    pub device: u32,
+    pub symbol: &'a str,
+    /// As LLVM names execution modes.
+    pub mode: &'static str,
+    pub teams: u128,
+    pub threads: u128,
+    /// `None` on the host device.
+    pub gpu: Option<GpuLaunch>,
+}
+
+pub struct GpuLaunch {
+    /// Leaves out the launch environment, which the program does not pass.
+    pub argument_count: usize,
+    pub teams_asked: u128,
+    pub threads_asked: u128,
+    pub max_threads: u32,
+    pub trip_count: u64,
+    pub dynamic_lds_bytes: u32,
+    pub resources: Resources,
+}
+
+/// What a kernel takes of a compute unit.
+#[derive(Clone, Copy, Default)]
+pub struct Resources {
+    /// `None` for a kernel without metadata.
+    pub registers: Option<Registers>,
+    pub lds_bytes: u32,
+    /// The waves that fit on a SIMD, and the most that it holds.
+    pub occupancy: Option<(u32, u32)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub sgprs: u32,
+    pub vgprs: u32,
+    pub sgpr_spills: u32,
+    pub vgpr_spills: u32,
+}
+
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
+    Kernel {
+        symbol: &'a str,
+        groups: [u32; 3],
+        group_size: [u32; 3],
+    },
+    Copy {
+        direction: Direction,
+        bytes: usize,
+        variable: Option<&'a str>,
+    },
+}
+
+/// The number of groups or threads in three dimensions.
+pub fn volume(sizes: [u32; 3]) -> u128 {
+    sizes.into_iter().map(u128::from).product()
+}
