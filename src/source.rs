@@ -119,6 +119,53 @@ fn split(text: &str) -> Option<(&str, &str, Position)> {
     ))
 }
 
+/// One pair of brackets in an expression. Each part is the source's text, and may be empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subscript<'a> {
+    pub start: &'a [u8],
+    /// `None` unless it is an array section.
+    pub length: Option<&'a [u8]>,
+    pub step: Option<&'a [u8]>,
+}
+
+/// The subscripts and array sections that an expression ends with, the last one first.
+pub fn subscripts(mut expression: &[u8]) -> impl Iterator<Item = Subscript<'_>> {
+    std::iter::from_fn(move || {
+        let inside = expression.strip_suffix(b"]")?;
+        let mut depth = 0i32;
+        let open = inside.iter().rposition(|&byte| {
+            depth += i32::from(byte == b']') - i32::from(byte == b'[');
+            depth < 0
+        })?;
+        expression = &inside[..open];
+        let (start, rest) = split_at_colon(&inside[open + 1..]);
+        let (length, step) = rest.map(split_at_colon).unzip();
+        Some(Subscript {
+            start,
+            length,
+            step: step.flatten(),
+        })
+    })
+}
+
+/// Splits at the first colon that is not in brackets, nor part of `?:` or of C++'s `::`.
+fn split_at_colon(text: &[u8]) -> (&[u8], Option<&[u8]>) {
+    let (mut depth, mut conditions, mut index) = (0i32, 0, 0);
+    while index < text.len() {
+        match text[index..] {
+            [b'(' | b'[' | b'{', ..] => depth += 1,
+            [b')' | b']' | b'}', ..] => depth -= 1,
+            [b':', b':', next, ..] if next.is_ascii_alphabetic() || next == b'_' => index += 1,
+            [b'?', ..] if depth == 0 => conditions += 1,
+            [b':', ..] if depth == 0 && conditions > 0 => conditions -= 1,
+            [b':', ..] if depth == 0 => return (&text[..index], Some(&text[index + 1..])),
+            _ => {}
+        }
+        index += 1;
+    }
+    (text, None)
+}
+
 /// Prints as `file:line:column`, without the directory.
 pub struct Position {
     file: String,
@@ -201,6 +248,27 @@ mod tests {
     fn parse(text: &'static CStr) -> String {
         let (name, position) = Name(text.as_ptr() as usize).parse();
         format!("{name} at {position}")
+    }
+
+    #[test]
+    fn finds_the_parts_of_sections() {
+        let parts = |text: &str| -> Vec<String> {
+            let show = |part: Option<&[u8]>| {
+                part.map_or("-".into(), |part| {
+                    String::from_utf8_lossy(part).into_owned()
+                })
+            };
+            subscripts(text.as_bytes())
+                .map(|one| [Some(one.start), one.length, one.step].map(show).join("|"))
+                .collect()
+        };
+        assert_eq!(parts("s[i].m[1:2:2][k]"), ["k|-|-", "1|2|2"]);
+        assert_eq!(
+            parts("ns::v[at[0:1]:big ? n : ns::m]"),
+            ["at[0:1]|big ? n : ns::m|-"]
+        );
+        assert_eq!(parts("v[::3]"), ["||3"]);
+        assert!(parts("v").is_empty() && parts("v]").is_empty());
     }
 
     #[test]

@@ -189,6 +189,10 @@ fn decode_kernel(reader: &mut Reader) -> Result<KernelMetadata, Error> {
     kernel.kernarg_segment_align = required(kernarg_align, ".kernarg_segment_align")?;
     kernel.max_flat_workgroup_size = required(max_group, ".max_flat_workgroup_size")?;
     kernel.wavefront_size = required(wavefront, ".wavefront_size")?;
+    // GCC's constructor kernels have no arguments, and state no alignment for them.
+    if (kernel.kernarg_segment_size, kernel.kernarg_segment_align) == (0, 0) {
+        kernel.kernarg_segment_align = 1;
+    }
     check(&kernel).map_err(|problem| reader.error(problem))?;
     Ok(kernel)
 }
