@@ -304,9 +304,9 @@ omprtl_status omprtl_code_object_fits_target(const struct omprtl_code_object *co
                                              const char *target_ids);
 
 // Copies from any host memory. In this and the next three functions, device addresses lie in
-// memory from omprtl_allocate() or omprtl_module_find_global(). An unknown address, one on
-// another GPU than the stream's, or an overrun fails with OMPRTL_ERROR_INVALID_ARGUMENT. A size
-// of 0 does nothing.
+// memory from omprtl_allocate() or omprtl_module_find_global(), or in what OpenMP or HIP has
+// allocated. An unknown address, one on another GPU than the stream's, or an overrun fails with
+// OMPRTL_ERROR_INVALID_ARGUMENT. A size of 0 does nothing.
 omprtl_status omprtl_copy_to_device(const struct omprtl_stream *stream,
                                     void *destination,
                                     const void *source,
@@ -357,8 +357,7 @@ omprtl_status omprtl_event_create(bool timed, struct omprtl_event **event);
 // Streams that already wait for the event are not affected.
 void omprtl_event_destroy(struct omprtl_event *event);
 
-// Makes the event stand for all work sent to the stream so far. If that includes a copy to host
-// memory that is not pinned, this waits for it.
+// Makes the event stand for all work sent to the stream so far.
 omprtl_status omprtl_event_record(const struct omprtl_event *event,
                                   const struct omprtl_stream *stream);
 
@@ -446,8 +445,8 @@ omprtl_status omprtl_allocate(uint32_t device,
                               size_t size,
                               void **address);
 
-// Waits for the work that has been sent to the GPUs, then frees the memory. Any address but NULL
-// and those of live allocations fails with OMPRTL_ERROR_INVALID_ARGUMENT.
+// Waits for the work and host functions that have been sent to any stream, then frees the memory.
+// Any address but NULL and those from omprtl_allocate() fails with OMPRTL_ERROR_INVALID_ARGUMENT.
 omprtl_status omprtl_free(void *address);
 
 // Pins the program's own memory, so that copies need no staging. It must stay mapped until it is
@@ -455,11 +454,12 @@ omprtl_status omprtl_free(void *address);
 // may be NULL.
 omprtl_status omprtl_pin(void *address, size_t size, void **device_address);
 
-// Waits for the work that has been sent to the GPUs, then undoes omprtl_pin() of this address.
+// Waits for the work and host functions that have been sent to any stream, then undoes
+// omprtl_pin() of this address.
 omprtl_status omprtl_unpin(void *address);
 
 // Fills `info`, whose sizeof is `size`, for the allocation, pinned range or found variable that
-// contains `address`. Fails with OMPRTL_ERROR_NOT_FOUND.
+// contains `address`, be it OpenMP's or HIP's. Fails with OMPRTL_ERROR_NOT_FOUND.
 omprtl_status omprtl_memory_get_info(const void *address,
                                      struct omprtl_memory_info *info,
                                      size_t size);

@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Forked,
     /// Any other failure of an HSA call.
     Hsa,
+    /// A file could not be read.
+    File,
     /// A bug of ours.
     Internal,
 }

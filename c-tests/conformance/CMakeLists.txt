@@ -29,8 +29,8 @@ target_compile_options(conformance_suites PRIVATE -std=c99 -g -Wall -Wextra -ped
 target_compile_definitions(conformance_suites PRIVATE _POSIX_C_SOURCE=200809L)
 add_executable(conformance_shared)
 add_executable(conformance_static)
-target_link_libraries(conformance_shared conformance_suites omprtl::amdgpu Threads::Threads)
-target_link_libraries(conformance_static conformance_suites omprtl::amdgpu_static Threads::Threads)
+target_link_libraries(conformance_shared conformance_suites omprtl::amdgpu Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(conformance_static conformance_suites omprtl::amdgpu_static Threads::Threads ${CMAKE_DL_LIBS})
 
 set(memcheck "${VALGRIND}" --quiet --error-exitcode=9 --fair-sched=yes --child-silent-after-fork=yes
   --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite)

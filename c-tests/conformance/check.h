@@ -15,6 +15,8 @@
     SUITE(launches_v6) \
     SUITE(languages) \
     SUITE(streams) \
+    SUITE(unified_order) \
+    SUITE(pin_lifetime) \
     SUITE(faults) \
     SUITE(forks) \
     SUITE(plugin_without_host) \
@@ -53,3 +55,8 @@ void *allocate(uint32_t device, omprtl_memory_kind kind, size_t size);
 const omprtl_kernel *find_kernel(const omprtl_module *module, const char *name);
 omprtl_dim3 dim3(uint32_t x, uint32_t y, uint32_t z);
 #define ONE dim3(1, 1, 1)
+
+/* One of the simulator's counts, from whichever of its front ends is in use. */
+uint64_t counter(const char *name);
+/* Whether HSA is AMD's ROCr, on the simulated driver. */
+bool is_on_rocr(void);

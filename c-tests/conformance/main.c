@@ -1,4 +1,5 @@
 #include "check.h"
+#include <dlfcn.h>
 
 void check(bool passed, const char *outcome, const char *text, const char *file, int line) {
     if (!passed) {
@@ -36,6 +37,20 @@ const omprtl_kernel *find_kernel(const omprtl_module *module, const char *name) 
 }
 
 omprtl_dim3 dim3(uint32_t x, uint32_t y, uint32_t z) { return (omprtl_dim3){x, y, z}; }
+
+static void *find_counter(const char *library) {
+    void *handle = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
+    return handle ? dlsym(handle, "omprtl_sim_counter") : NULL;
+}
+
+bool is_on_rocr(void) { return find_counter(NULL) != NULL; }
+
+uint64_t counter(const char *name) {
+    uint64_t (*read)(const char *);
+    *(void **)&read = find_counter(is_on_rocr() ? NULL : "libhsa-runtime64.so.1");
+    CHECK(read && read(name) != UINT64_MAX);
+    return read(name);
+}
 
 int main(int argc, char **argv) {
     setvbuf(stdout, NULL, _IOLBF, 0);

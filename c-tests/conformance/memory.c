@@ -105,3 +105,38 @@ void test_memory(void) {
     check_wrong_addresses(streams);
     for (uint32_t device = 0; device < 2; device++) OK(omprtl_stream_destroy(streams[device]));
 }
+
+/* A pin ends with omprtl_unpin(), and a copy's own pin with any wait for that copy. */
+void test_pin_lifetime(void) {
+    enum { SIZE = 1 << 20 };
+    simulate("gfx90a");
+    setenv("OMPRTL_SIM_SVM", "0", 1);
+    /* The driver takes each lock for an allocation. */
+    const char *locks = is_on_rocr() ? "live_allocations" : "live_locks";
+    omprtl_stream *stream;
+    omprtl_event *event;
+    OK(omprtl_stream_create(0, &stream));
+    OK(omprtl_event_create(false, &event));
+    char *on_device = allocate(0, OMPRTL_MEMORY_DEVICE, SIZE), *host = calloc(2, SIZE);
+    OK(omprtl_copy_to_device(stream, on_device, host, SIZE));
+    OK(omprtl_stream_synchronize(stream));
+    uint64_t before = counter(locks);
+
+    OK(omprtl_pin(host, SIZE, NULL));
+    CHECK(counter(locks) == before + 1);
+    OK(omprtl_copy_to_device(stream, on_device, host, SIZE));
+    OK(omprtl_unpin(host));
+    CHECK(counter(locks) == before);
+    OK(omprtl_pin(host, 2 * SIZE, NULL));
+    OK(omprtl_unpin(host));
+
+    OK(omprtl_copy_to_device(stream, on_device, host, SIZE));
+    OK(omprtl_event_record(event, stream));
+    OK(omprtl_event_synchronize(event));
+    CHECK(counter(locks) == before);
+    free(host);
+
+    omprtl_event_destroy(event);
+    OK(omprtl_stream_destroy(stream));
+    OK(omprtl_free(on_device));
+}

@@ -1,7 +1,9 @@
 /* The order of work: streams, events, host functions and threads. */
 #include "check.h"
 #include <pthread.h>
+#include <signal.h>
 #include <time.h>
+#include <unistd.h>
 
 static const omprtl_kernel *wait_for, *multiply_add;
 static int *gate;
@@ -128,6 +130,74 @@ static void check_free_waits(omprtl_stream *stream, int *value) {
     OK(omprtl_stream_synchronize(stream));
 }
 
+static void write_late(omprtl_status status, void *value) {
+    nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+    *(int *)value = status == OMPRTL_SUCCESS ? 5 : -1;
+}
+
+static void free_on_host(omprtl_status status, void *memory) { CHECK(status == OMPRTL_SUCCESS && omprtl_free(memory) == OMPRTL_SUCCESS); }
+
+static void check_free_waits_for_host_functions(omprtl_stream *first, omprtl_stream *second, int *value) {
+    *value = 0;
+    OK(omprtl_stream_call_host(first, write_late, value));
+    /* Each of these waits too, but not for itself or for the other's wait. */
+    OK(omprtl_stream_call_host(first, free_on_host, allocate(0, OMPRTL_MEMORY_DEVICE, 4)));
+    OK(omprtl_stream_call_host(second, free_on_host, allocate(0, OMPRTL_MEMORY_DEVICE, 4)));
+    OK(omprtl_free(allocate(0, OMPRTL_MEMORY_SHARED, 4)));
+    CHECK(*value == 5);
+    OK(omprtl_stream_synchronize(first));
+    OK(omprtl_stream_synchronize(second));
+}
+
+/* A copy behind a kernel holds up no other stream's, and ends although nobody waits for it. */
+static void check_copies_pass_kernels(omprtl_stream *held, omprtl_stream *other, int *value) {
+    int *on_device = allocate(0, OMPRTL_MEMORY_DEVICE, 2 * sizeof(int)), four = 4, six = 6, back = 0;
+    *value = 0;
+    close_gate(held);
+    OK(omprtl_copy_to_device(held, on_device, &four, sizeof four));
+    OK(omprtl_copy_to_host(held, value, on_device, sizeof(int)));
+    OK(omprtl_copy_to_device(other, on_device + 1, &six, sizeof six));
+    OK(omprtl_copy_to_host(other, &back, on_device + 1, sizeof back));
+    OK(omprtl_stream_synchronize(other));
+    CHECK(back == 6 && *value == 0);
+    open_gate();
+    while (__atomic_load_n(value, __ATOMIC_ACQUIRE) != 4) nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    OK(omprtl_stream_synchronize(held));
+    OK(omprtl_free(on_device));
+}
+
+/* Any thread of omprtl's or of HSA's that took the signal would end the process. */
+static void check_signals_are_left_to_the_program(omprtl_stream *stream, int *value) {
+    sigset_t set;
+    int taken;
+    close_gate(stream);
+    OK(omprtl_stream_call_host(stream, append_on_host, value));
+    CHECK(sigemptyset(&set) == 0 && sigaddset(&set, SIGTERM) == 0 && pthread_sigmask(SIG_BLOCK, &set, NULL) == 0);
+    CHECK(kill(getpid(), SIGTERM) == 0);
+    open_gate_soon(NULL);
+    CHECK(sigwait(&set, &taken) == 0 && taken == SIGTERM);
+    OK(omprtl_stream_synchronize(stream));
+}
+
+/* Streams without unfinished work hold nothing in HSA. */
+static void check_many_streams(int *total) {
+    enum { STREAMS = 600 };
+    static omprtl_stream *streams[STREAMS];
+    int one = 1;
+    omprtl_argument arguments[] = {OMPRTL_POINTER(total), OMPRTL_VALUE(one), OMPRTL_VALUE(one)};
+    omprtl_event *event;
+    OK(omprtl_event_create(false, &event));
+    uint64_t allocations = counter("live_allocations");
+    *total = 0;
+    for (int i = 0; i < STREAMS; i++) {
+        CHECK(!omprtl_stream_create(0, &streams[i]) && !omprtl_launch(streams[i], multiply_add, ONE, ONE, 0, arguments, 3));
+        CHECK(!omprtl_event_record(event, streams[i]) && !omprtl_event_synchronize(event));
+    }
+    CHECK(*total == STREAMS && counter("live_allocations") < allocations + 50);
+    for (int i = 0; i < STREAMS; i++) CHECK(!omprtl_stream_destroy(streams[i]));
+    omprtl_event_destroy(event);
+}
+
 enum { THREADS = 4, LAUNCHES = 150 };
 static omprtl_stream *shared_stream;
 
@@ -149,22 +219,54 @@ static void check_threads(omprtl_stream *stream, int *total) {
     CHECK(*total == THREADS * LAUNCHES);
 }
 
-void test_streams(void) {
-    simulate("gfx90a");
+static omprtl_module *load_kernels(const char *device) {
+    simulate(device);
     omprtl_module *module;
-    omprtl_stream *first, *second;
     OK(omprtl_module_load_file(0, "v5.co", &module));
     wait_for = find_kernel(module, "wait_for"), multiply_add = find_kernel(module, "multiply_add");
+    gate = allocate(0, OMPRTL_MEMORY_SHARED, 2 * sizeof(int));
+    return module;
+}
+
+/* With xnack, kernels reach pageable memory, which copies pass through a staging buffer. */
+void test_unified_order(void) {
+    omprtl_module *module = load_kernels("gfx90a:xnack+");
+    omprtl_stream *stream;
+    OK(omprtl_stream_create(0, &stream));
+    static int pageable = 1, result;
+    int *on_device = allocate(0, OMPRTL_MEMORY_DEVICE, sizeof(int));
+
+    close_gate(stream);
+    append(stream, &pageable, 2);
+    OK(omprtl_copy_to_device(stream, on_device, &pageable, sizeof(int)));
+    append(stream, on_device, 3);
+    OK(omprtl_copy_to_host(stream, &pageable, on_device, sizeof(int)));
+    append(stream, &pageable, 4);
+    OK(omprtl_copy_to_device(stream, on_device, &pageable, sizeof(int)));
+    OK(omprtl_copy_to_host(stream, &result, on_device, sizeof(int)));
+    CHECK(pageable == 1);
+    open_gate();
+    OK(omprtl_stream_destroy(stream));
+    CHECK(pageable == 1234 && result == 1234);
+    OK(omprtl_module_unload(module));
+}
+
+void test_streams(void) {
+    omprtl_module *module = load_kernels("gfx90a");
+    omprtl_stream *first, *second;
     OK(omprtl_stream_create(0, &first));
     OK(omprtl_stream_create(0, &second));
     INVALID(omprtl_stream_create(0, NULL), "stream is NULL");
     INVALID(omprtl_stream_synchronize(NULL), "stream is NULL");
-    gate = allocate(0, OMPRTL_MEMORY_SHARED, 2 * sizeof(int));
 
     check_events(first, second, gate + 1);
     check_elapsed_time(first);
     check_host_functions(first, gate + 1);
     check_free_waits(first, gate + 1);
+    check_free_waits_for_host_functions(first, second, gate + 1);
+    check_copies_pass_kernels(first, second, gate + 1);
+    check_signals_are_left_to_the_program(first, gate + 1);
+    check_many_streams(gate + 1);
     check_threads(first, gate + 1);
 
     OK(omprtl_free(gate));

@@ -1,13 +1,10 @@
 //! Statuses, the panic guard, and the checks on what C passes in.
 
-use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};
-use std::fmt::Display;
 use std::mem::MaybeUninit;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
-use crate::{ErrorKind, image};
+use crate::{Error, ErrorKind, Result, ThreadSlot, catch_panic, error};
 use omprtl_status::*;
 
 #[repr(u32)]
@@ -39,38 +36,12 @@ pub enum omprtl_status {
     OMPRTL_ERROR_INTERNAL = 12,
 }
 
-#[derive(Clone)]
-pub(super) struct Failure(Box<(omprtl_status, String)>);
-
-pub(super) type Result<T = ()> = std::result::Result<T, Failure>;
-
 /// An output parameter.
 pub(super) struct Output<'a, T>(&'a mut MaybeUninit<T>);
 
-impl Failure {
-    #[cold]
-    pub fn new(status: omprtl_status, message: impl Display) -> Self {
-        Self(Box::new((status, message.to_string())))
-    }
-
-    #[cold]
-    pub fn context(self, action: impl Display) -> Self {
-        Self::new(self.0.0, format_args!("{action}: {}", self.0.1))
-    }
-}
-
-/// `failure!(STATUS, "format", ...)` makes a [`Failure`].
-macro_rules! failure {
-    ($status:ident, $($message:tt)*) => {
-        $crate::capi::boundary::Failure::new($crate::capi::boundary::omprtl_status::$status, format_args!($($message)*))
-    };
-}
-pub(super) use failure;
-
-impl From<crate::Error> for Failure {
-    #[cold]
-    fn from(error: crate::Error) -> Self {
-        let status = match error.kind() {
+impl From<ErrorKind> for omprtl_status {
+    fn from(kind: ErrorKind) -> Self {
+        match kind {
             ErrorKind::NoDevice => OMPRTL_ERROR_NO_DEVICE,
             ErrorKind::InvalidArgument => OMPRTL_ERROR_INVALID_ARGUMENT,
             ErrorKind::InvalidImage => OMPRTL_ERROR_INVALID_IMAGE,
@@ -82,49 +53,33 @@ impl From<crate::Error> for Failure {
             ErrorKind::Forked => OMPRTL_ERROR_FORKED,
             ErrorKind::Hsa => OMPRTL_ERROR_HSA,
             ErrorKind::Internal => OMPRTL_ERROR_INTERNAL,
-        };
-        Self::new(status, error)
-    }
-}
-
-impl From<image::Error> for Failure {
-    fn from(error: image::Error) -> Self {
-        match error {
-            image::Error::NoSuchKernel(_) => Self::new(OMPRTL_ERROR_NOT_FOUND, error),
-            _ => Self::new(OMPRTL_ERROR_INVALID_IMAGE, error),
+            ErrorKind::File => OMPRTL_ERROR_FILE,
         }
     }
 }
 
-thread_local! {
-    static LAST_ERROR: RefCell<Option<CString>> = const { RefCell::new(None) };
-}
+thread_local!(static LAST_ERROR: ThreadSlot<CString> = const { ThreadSlot::new() });
 
 pub(super) fn last_error() -> *const c_char {
-    // The thread's storage is gone by the time that `atexit` handlers run.
-    LAST_ERROR
-        .try_with(|last| last.borrow().as_deref().unwrap_or_default().as_ptr())
-        .unwrap_or(c"no message is kept while the thread exits".as_ptr())
+    let Some(message) = ThreadSlot::take(&LAST_ERROR) else {
+        return c"".as_ptr();
+    };
+    // The text is on the heap, so moving the string leaves it in place.
+    let text = message.as_ptr();
+    ThreadSlot::replace(&LAST_ERROR, message);
+    text
 }
 
 /// The body of every export that can fail.
 #[inline]
 pub(super) fn guard(body: impl FnOnce() -> Result) -> omprtl_status {
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => OMPRTL_SUCCESS,
-        Ok(Err(failure)) => remember(failure),
-        Err(_) => remember(failure!(
-            OMPRTL_ERROR_INTERNAL,
-            "omprtl panicked, which is a bug; please report it"
-        )),
-    }
+    catch_panic(body).map_or_else(remember, |()| OMPRTL_SUCCESS)
 }
 
 #[cold]
-fn remember(failure: Failure) -> omprtl_status {
-    let (status, message) = *failure.0;
-    let _ = LAST_ERROR.try_with(|last| last.replace(Some(c_string(&message))));
-    status
+fn remember(error: Error) -> omprtl_status {
+    ThreadSlot::replace(&LAST_ERROR, c_string(&error.to_string()));
+    error.kind().into()
 }
 
 pub(super) fn c_string(text: &str) -> CString {
@@ -133,7 +88,7 @@ pub(super) fn c_string(text: &str) -> CString {
 
 #[inline]
 pub(super) fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
-    pointer.ok_or_else(|| failure!(OMPRTL_ERROR_INVALID_ARGUMENT, "{name} is NULL"))
+    pointer.ok_or_else(|| error!(InvalidArgument, "{name} is NULL"))
 }
 
 impl<'a, T> Output<'a, T> {
@@ -157,8 +112,8 @@ impl<'a, T> Output<'a, T> {
 pub(super) unsafe fn fill_struct<T>(place: *mut T, size: usize, value: T) -> Result {
     let place = required(ptr::NonNull::new(place), "the struct to fill")?;
     let Some(unknown) = size.checked_sub(size_of::<T>()) else {
-        return Err(failure!(
-            OMPRTL_ERROR_INVALID_ARGUMENT,
+        return Err(error!(
+            InvalidArgument,
             "the size is {size}, but the struct has {} bytes; pass its sizeof",
             size_of::<T>()
         ));
@@ -174,7 +129,7 @@ pub(super) unsafe fn fill_struct<T>(place: *mut T, size: usize, value: T) -> Res
 /// # Safety
 /// `pointer` is null or a C string that outlives the result.
 pub(super) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr> {
-    // SAFETY: passed on to the caller.
+    // SAFETY: the caller says that a pointer that is not null is to a C string.
     required(
         (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }),
         name,
@@ -189,12 +144,9 @@ pub(super) unsafe fn array<'a, T>(pointer: *const T, count: usize, name: &str) -
         return Ok(&[]);
     }
     if count > isize::MAX as usize / size_of::<T>() {
-        return Err(failure!(
-            OMPRTL_ERROR_INVALID_ARGUMENT,
-            "{name} cannot be {count} long"
-        ));
+        return Err(error!(InvalidArgument, "{name} cannot be {count} long"));
     }
-    // SAFETY: passed on to the caller.
+    // SAFETY: the caller says that a pointer that is not null is to `count` elements.
     required(
         (!pointer.is_null()).then(|| unsafe { slice::from_raw_parts(pointer, count) }),
         name,

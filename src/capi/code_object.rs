@@ -8,14 +8,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use super::boundary::{
-    Failure, Output, Result, array, c_string, failure, fill_struct, guard, omprtl_status, required,
-    text,
-};
+use super::boundary::{Output, array, c_string, fill_struct, guard, omprtl_status, required, text};
 use super::device;
 use super::kernel::omprtl_kernel;
 use crate::image::container::{self, FileKind};
 use crate::image::{CodeObject, Error, MAX_IMAGE_SIZE, TargetId};
+use crate::{Result, error};
 
 /// An image that has been read but not loaded. It needs neither a GPU nor HSA.
 pub struct omprtl_code_object {
@@ -41,8 +39,8 @@ fn check_kind(bytes: &[u8]) -> Result {
         | FileKind::CompressedBundle
         | FileKind::Archive
         | FileKind::X86_64Elf
-        | FileKind::Aarch64Elf) => Err(failure!(
-            OMPRTL_ERROR_INVALID_IMAGE,
+        | FileKind::Aarch64Elf) => Err(error!(
+            InvalidImage,
             "{}; `omprtl inspect --extract DIR` takes out any code objects in it",
             Error::WrongKind(kind)
         )),
@@ -72,7 +70,7 @@ impl omprtl_code_object {
         // SAFETY: passed on to the caller.
         let path = Path::new(OsStr::from_bytes(unsafe { text(path, "path") }?.to_bytes()));
         let read = || {
-            let unreadable = |error| Failure::new(omprtl_status::OMPRTL_ERROR_FILE, error);
+            let unreadable = |error| crate::Error::new(crate::ErrorKind::File, error);
             let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
             let size = file.metadata().map_err(unreadable)?.len();
             if size > MAX_IMAGE_SIZE {
@@ -112,7 +110,7 @@ impl omprtl_code_object {
         self.image
             .target_id()
             .fits(isas)
-            .map_err(|mismatch| failure!(OMPRTL_ERROR_INCOMPATIBLE, "{mismatch}"))
+            .map_err(|mismatch| error!(Incompatible, "{mismatch}"))
     }
 }
 
@@ -180,8 +178,8 @@ pub extern "C" fn omprtl_code_object_get_kernel(
     guard(|| {
         let kernels = required(code_object, "code_object")?.kernels()?;
         let missing = || {
-            failure!(
-                OMPRTL_ERROR_NOT_FOUND,
+            error!(
+                NotFound,
                 "there is no kernel {index}; the code object has {}",
                 kernels.len()
             )
@@ -230,7 +228,7 @@ pub unsafe extern "C" fn omprtl_code_object_fits_target(
         let list = unsafe { text(target_ids, "target_ids") }?.to_string_lossy();
         let parse = |id: &str| {
             id.parse()
-                .map_err(|error| failure!(OMPRTL_ERROR_INVALID_ARGUMENT, "{error}"))
+                .map_err(|error| error!(InvalidArgument, "{error}"))
         };
         required(code_object, "code_object")?
             .fits(&list.split(',').map(parse).collect::<Result<Vec<_>>>()?)

@@ -3,71 +3,98 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use super::boundary::{Result, array, failure, guard, omprtl_status};
-use super::regions::{self, Origin, Region, Regions};
-use super::stream::{omprtl_stream, ready};
-use crate::Device;
+use super::boundary::{array, guard, omprtl_status};
+use super::ranges::{self, KnownRange, Origin};
+use super::stream::{omprtl_stream, with_stream};
+use crate::{Device, Result, Stream, error};
 
-/// The region of the device's side of a transfer. With `user`, that GPU must reach it.
+/// Checks the device's side of a transfer, which lies in `found`. With `user`, that GPU must reach it.
 #[inline]
-fn device_side(
-    regions: &Regions,
-    address: *const c_void,
+fn check_device_side(
+    found: Option<KnownRange>,
+    (address, role): (*const c_void, &str),
     size: usize,
-    role: &str,
     user: Option<&Device>,
-) -> Result<Region> {
-    let region = regions
-        .containing(address as u64)
-        .filter(|region| region.origin != Origin::Pin)
+) -> Result<KnownRange> {
+    let range = found
+        .filter(|range| range.origin != Origin::Pin)
         .ok_or_else(|| {
-            failure!(
-                OMPRTL_ERROR_INVALID_ARGUMENT,
+            error!(
+                InvalidArgument,
                 "the {role}, {address:p}, is not in a live allocation or a module's variable"
             )
         })?;
-    region.check_holds(address as u64, size, role)?;
+    range.check_holds(address as u64, size, role)?;
     match user {
-        Some(user) if region.is_on_device() && !ptr::eq(user, region.device) => Err(failure!(
-            OMPRTL_ERROR_INVALID_ARGUMENT,
+        Some(user) if range.is_on_device() && !ptr::eq(user, range.device) => Err(error!(
+            InvalidArgument,
             "the {role} is on GPU {}, and the stream is on GPU {}",
-            region.device.index(),
+            range.device.index(),
             user.index()
         )),
-        _ => Ok(*region),
+        _ => Ok(range),
     }
 }
 
-/// Checks both sides of a copy between host and device, and tells whether the host's is pinned.
+fn device_side(
+    side: (*const c_void, &str),
+    size: usize,
+    user: Option<&Device>,
+) -> Result<KnownRange> {
+    check_device_side(ranges::find(side.0 as u64)?, side, size, user)
+}
+
+/// Checks both sides of a copy between host and device.
 #[inline]
 fn check_transfer(
     user: &Device,
     device: (*const c_void, &str),
     (host, role): (*const c_void, &str),
     size: usize,
-) -> Result<bool> {
-    let regions = regions::read()?;
-    device_side(&regions, device.0, size, device.1, Some(user))?;
-    match regions.containing(host as u64) {
-        None if host.is_null() => Err(failure!(
-            OMPRTL_ERROR_INVALID_ARGUMENT,
-            "the {role} is NULL"
-        )),
-        None => Ok(false),
-        Some(region) if region.is_on_device() => Err(failure!(
-            OMPRTL_ERROR_INVALID_ARGUMENT,
+) -> Result {
+    let addresses = [device.0 as u64, host as u64];
+    let [mut on_device, mut on_host] = {
+        let ranges = ranges::read()?;
+        addresses.map(|address| ranges.containing(address).copied())
+    };
+    if on_device.is_none() {
+        [on_device, on_host] = [
+            ranges::find_foreign(addresses[0])?,
+            ranges::find(addresses[1])?,
+        ];
+    }
+    check_device_side(on_device, device, size, Some(user))?;
+    match on_host {
+        None if host.is_null() => Err(error!(InvalidArgument, "the {role} is NULL")),
+        Some(range) if range.is_on_device() => Err(error!(
+            InvalidArgument,
             "the {role} is device memory; use omprtl_copy_between_devices"
         )),
         // The user's buffer may be pinned only in part.
-        Some(region) if region.origin == Origin::Pin => Ok(region.holds(host as u64, size)),
-        Some(region) => region.check_holds(host as u64, size, role).map(|()| true),
+        Some(range) if range.origin != Origin::Pin => range.check_holds(host as u64, size, role),
+        _ => Ok(()),
     }
 }
 
+/// The body of a transfer, which does nothing for a size of 0.
+#[inline]
+fn transfer(
+    stream: Option<&omprtl_stream>,
+    size: usize,
+    send: impl FnOnce(&mut Stream) -> Result,
+) -> omprtl_status {
+    guard(|| {
+        with_stream(
+            stream,
+            |stream| if size == 0 { Ok(()) } else { send(stream) },
+        )
+    })
+}
+
 /// Copies from any host memory. In this and the next three functions, device addresses lie in
-/// memory from omprtl_allocate() or omprtl_module_find_global(). An unknown address, one on
-/// another GPU than the stream's, or an overrun fails with OMPRTL_ERROR_INVALID_ARGUMENT. A size
-/// of 0 does nothing.
+/// memory from omprtl_allocate() or omprtl_module_find_global(), or in what OpenMP or HIP has
+/// allocated. An unknown address, one on another GPU than the stream's, or an overrun fails with
+/// OMPRTL_ERROR_INVALID_ARGUMENT. A size of 0 does nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn omprtl_copy_to_device(
     stream: Option<&omprtl_stream>,
@@ -75,11 +102,7 @@ pub unsafe extern "C" fn omprtl_copy_to_device(
     source: *const c_void,
     size: usize,
 ) -> omprtl_status {
-    guard(|| {
-        let stream = &mut ready(stream)?.stream;
-        if size == 0 {
-            return Ok(());
-        }
+    transfer(stream, size, |stream| {
         check_transfer(
             stream.device(),
             (destination, "destination"),
@@ -87,7 +110,7 @@ pub unsafe extern "C" fn omprtl_copy_to_device(
             size,
         )?;
         // SAFETY: the destination is checked and cannot be freed while in use; the caller keeps the source.
-        Ok(unsafe { stream.copy_to_device(destination as u64, source.cast(), size) }?)
+        unsafe { stream.copy_to_device(destination as u64, source.cast(), size) }
     })
 }
 
@@ -99,24 +122,15 @@ pub unsafe extern "C" fn omprtl_copy_to_host(
     source: *const c_void,
     size: usize,
 ) -> omprtl_status {
-    guard(|| {
-        let mut state = ready(stream)?;
-        if size == 0 {
-            return Ok(());
-        }
-        let is_pinned = check_transfer(
-            state.stream.device(),
+    transfer(stream, size, |stream| {
+        check_transfer(
+            stream.device(),
             (source, "source"),
             (destination, "destination"),
             size,
         )?;
-        state.has_pageable_copy_back |= !is_pinned;
         // SAFETY: the source is checked and cannot be freed while in use; the caller keeps the destination.
-        Ok(unsafe {
-            state
-                .stream
-                .copy_to_host(destination.cast(), source as u64, size)
-        }?)
+        unsafe { stream.copy_to_host(destination.cast(), source as u64, size) }
     })
 }
 
@@ -128,18 +142,12 @@ pub unsafe extern "C" fn omprtl_copy_between_devices(
     source: *const c_void,
     size: usize,
 ) -> omprtl_status {
-    guard(|| {
-        let stream = &mut ready(stream)?.stream;
-        if size == 0 {
-            return Ok(());
-        }
-        let regions = regions::read()?;
-        device_side(&regions, source, size, "source", Some(stream.device()))?;
-        let target = device_side(&regions, destination, size, "destination", None)?;
-        drop(regions);
+    transfer(stream, size, |stream| {
+        device_side((source, "source"), size, Some(stream.device()))?;
+        let target = device_side((destination, "destination"), size, None)?;
         if destination.addr().abs_diff(source.addr()) < size {
-            return Err(failure!(
-                OMPRTL_ERROR_INVALID_ARGUMENT,
+            return Err(error!(
+                InvalidArgument,
                 "the source and the destination overlap"
             ));
         }
@@ -149,7 +157,7 @@ pub unsafe extern "C" fn omprtl_copy_between_devices(
             stream.device()
         };
         // SAFETY: both ranges are checked, and cannot be freed while in use.
-        Ok(unsafe { stream.copy_between(destination as u64, device, source as u64, size) }?)
+        unsafe { stream.copy_between(destination as u64, device, source as u64, size) }
     })
 }
 
@@ -163,25 +171,15 @@ pub unsafe extern "C" fn omprtl_fill(
     pattern_size: usize,
     size: usize,
 ) -> omprtl_status {
-    guard(|| {
-        let stream = &mut ready(stream)?.stream;
-        if size == 0 {
-            return Ok(());
-        }
-        device_side(
-            &*regions::read()?,
-            destination,
-            size,
-            "destination",
-            Some(stream.device()),
-        )?;
+    transfer(stream, size, |stream| {
+        device_side((destination, "destination"), size, Some(stream.device()))?;
         // SAFETY: the destination is checked, and the caller gives the pattern's size.
-        Ok(unsafe {
+        unsafe {
             stream.fill(
                 destination as u64,
                 array(pattern.cast(), pattern_size, "pattern")?,
                 size,
             )
-        }?)
+        }
     })
 }

@@ -4,9 +4,9 @@ use std::ffi::{CString, c_char};
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
-use super::boundary::{Output, Result, c_string, failure, fill_struct, guard, omprtl_status};
+use super::boundary::{Output, c_string, fill_struct, guard, omprtl_status};
 use crate::grid_values::GridValues;
-use crate::{Device, DeviceInfo, Runtime};
+use crate::{Device, DeviceInfo, Result, Runtime, error};
 
 /// The main facts of a device. What it would not tell is 0 or "". Strings last as long as the process.
 #[repr(C)]
@@ -45,8 +45,8 @@ struct Description {
 pub(super) fn find(number: u32) -> Result<&'static Device> {
     let devices = Runtime::get()?.devices();
     devices.get(number as usize).ok_or_else(|| {
-        failure!(
-            OMPRTL_ERROR_NO_DEVICE,
+        error!(
+            NoDevice,
             "there is no device {number}; the numbers go from 0 to {}",
             devices.len() - 1
         )

@@ -1,22 +1,22 @@
 //! Events.
 
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use super::boundary::{Output, Result, failure, guard, omprtl_status, required};
-use super::stream::{omprtl_stream, ready};
+use super::boundary::{Output, guard, omprtl_status, required};
+use super::stream::{flushing_output, omprtl_stream, with_stream};
 use crate::sync::lock;
-use crate::{Event, Timestamp};
+use crate::{Event, Result, Timestamp, error};
 
 /// A point in a stream's work. One that was never recorded is complete.
 pub struct omprtl_event {
     event: Event,
     /// `None` if the event is not timed.
-    moment: Option<Mutex<Option<Arc<Timestamp>>>>,
+    moment: Option<Mutex<Option<Timestamp>>>,
 }
 
 fn nanoseconds(event: Option<&omprtl_event>, name: &str) -> Result<u64> {
-    let invalid = |problem| failure!(OMPRTL_ERROR_INVALID_ARGUMENT, "the {name} event {problem}");
+    let invalid = |problem| error!(InvalidArgument, "the {name} event {problem}");
     let moment = required(event, name)?
         .moment
         .as_ref()
@@ -24,7 +24,7 @@ fn nanoseconds(event: Option<&omprtl_event>, name: &str) -> Result<u64> {
     let moment = lock(moment)
         .clone()
         .ok_or_else(|| invalid("has not been recorded"))?;
-    Ok(moment.nanoseconds()?)
+    moment.nanoseconds()
 }
 
 /// Makes an event for any device. Only a `timed` one has an elapsed time, and costs a packet.
@@ -47,23 +47,22 @@ pub extern "C" fn omprtl_event_destroy(event: Option<Box<omprtl_event>>) {
     drop(event);
 }
 
-/// Makes the event stand for all work sent to the stream so far. If that includes a copy to host
-/// memory that is not pinned, this waits for it.
+/// Makes the event stand for all work sent to the stream so far.
 #[unsafe(no_mangle)]
 pub extern "C" fn omprtl_event_record(
     event: Option<&omprtl_event>,
     stream: Option<&omprtl_stream>,
 ) -> omprtl_status {
     guard(|| {
-        let (event, mut state) = (required(event, "event")?, ready(stream)?);
-        if let Some(moment) = &event.moment {
-            *lock(moment) = Some(Arc::new(state.stream.timestamp()?));
-        }
-        if state.has_pageable_copy_back {
-            state.synchronize()?;
-        }
-        state.stream.record(&event.event);
-        Ok(())
+        let event = required(event, "event")?;
+        with_stream(stream, |stream| {
+            stream.deliver_downloads()?;
+            if let Some(moment) = &event.moment {
+                *lock(moment) = Some(stream.timestamp()?);
+            }
+            stream.record(&event.event);
+            Ok(())
+        })
     })
 }
 
@@ -74,16 +73,16 @@ pub extern "C" fn omprtl_stream_wait_event(
     event: Option<&omprtl_event>,
 ) -> omprtl_status {
     guard(|| {
-        Ok(ready(stream)?
-            .stream
-            .wait(&required(event, "event")?.event)?)
+        with_stream(stream, |stream| {
+            stream.wait(&required(event, "event")?.event)
+        })
     })
 }
 
 /// Waits for the event's work. Fails with OMPRTL_ERROR_FAULT if a kernel faulted.
 #[unsafe(no_mangle)]
 pub extern "C" fn omprtl_event_synchronize(event: Option<&omprtl_event>) -> omprtl_status {
-    guard(|| Ok(required(event, "event")?.event.synchronize()?))
+    guard(|| flushing_output(required(event, "event")?.event.synchronize()))
 }
 
 /// Tells whether the event's work is done, which counts as having waited for it.
@@ -92,7 +91,11 @@ pub extern "C" fn omprtl_event_query(
     event: Option<&omprtl_event>,
     done: Option<&mut MaybeUninit<bool>>,
 ) -> omprtl_status {
-    guard(|| Output::new(done, "done")?.set(required(event, "event")?.event.is_complete()?))
+    guard(|| {
+        Output::new(done, "done")?.set(flushing_output(
+            required(event, "event")?.event.is_complete(),
+        )?)
+    })
 }
 
 /// Waits for two timed events, and gives the time from one to the other on the GPUs' clock.

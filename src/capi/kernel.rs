@@ -4,11 +4,9 @@ use std::ffi::{CString, c_char};
 use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
-use super::boundary::{
-    Output, Result, c_string, failure, fill_struct, guard, omprtl_status, required,
-};
-use crate::TargetKernel;
+use super::boundary::{Output, c_string, fill_struct, guard, omprtl_status, required};
 use crate::image::{Argument, KernelInfo, Limiter, Occupancy, TargetId, ValueKind};
+use crate::{Result, TargetKernel, error};
 
 /// A kernel, borrowed from a code object or a module.
 pub struct omprtl_kernel {
@@ -137,8 +135,8 @@ impl omprtl_kernel {
     fn occupancy(&self, workgroup_size: Option<u32>, dynamic_lds_bytes: u32) -> Result<Occupancy> {
         let name = &self.info.name;
         let Some(metadata) = &self.info.metadata else {
-            return Err(failure!(
-                OMPRTL_ERROR_NOT_FOUND,
+            return Err(error!(
+                NotFound,
                 "kernel {name} has no metadata to work out its occupancy from"
             ));
         };
@@ -146,8 +144,8 @@ impl omprtl_kernel {
         if let Some(size) = workgroup_size
             && size > limit
         {
-            return Err(failure!(
-                OMPRTL_ERROR_LIMIT,
+            return Err(error!(
+                Limit,
                 "{size} threads exceed the limit of {limit} for a work-group of kernel {name}"
             ));
         }
@@ -155,8 +153,8 @@ impl omprtl_kernel {
             .info
             .occupancy(&self.target, workgroup_size, dynamic_lds_bytes);
         occupancy.ok_or_else(|| {
-            failure!(
-                OMPRTL_ERROR_NOT_FOUND,
+            error!(
+                NotFound,
                 "the resources of a {} are not known",
                 self.target.processor()
             )
@@ -211,8 +209,8 @@ pub unsafe extern "C" fn omprtl_kernel_get_argument(
         let kernel = required(kernel, "kernel")?;
         let arguments = kernel.arguments();
         let argument = arguments.get(index as usize).ok_or_else(|| {
-            failure!(
-                OMPRTL_ERROR_NOT_FOUND,
+            error!(
+                NotFound,
                 "there is no argument {index}; kernel {} has {}",
                 kernel.info.name,
                 arguments.len()
@@ -315,8 +313,8 @@ pub extern "C" fn omprtl_kernel_suggest_workgroup_size(
             ));
         }
         match best {
-            (0, _) => Err(failure!(
-                OMPRTL_ERROR_LIMIT,
+            (0, _) => Err(error!(
+                Limit,
                 "with {dynamic_lds_bytes} bytes of dynamic LDS, no work-group of kernel {} fits",
                 kernel.info.name
             )),

@@ -4,14 +4,12 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
-use super::boundary::{
-    Failure, Result, array, enum_number, failure, guard, omprtl_status, required,
-};
+use super::boundary::{array, enum_number, guard, omprtl_status, required};
 use super::kernel::omprtl_argument_kind::{self, *};
 use super::kernel::omprtl_kernel;
-use super::stream::{omprtl_stream, ready};
+use super::stream::{omprtl_stream, with_stream};
 use crate::image::abi::LaunchEnvironment;
-use crate::{Clauses, ExecutionMode, Grid, TargetKernel};
+use crate::{Clauses, ExecutionMode, Grid, Result, TargetKernel, error};
 
 const VALUE: u32 = OMPRTL_ARGUMENT_VALUE as u32;
 const POINTER: u32 = OMPRTL_ARGUMENT_POINTER as u32;
@@ -62,7 +60,7 @@ impl omprtl_argument {
             // The low half of the size, on a little-endian host.
             _ => (ptr::from_ref(&self.size).cast(), size_of::<u32>()),
         };
-        // SAFETY: the caller vouches for a value, and the others lie in `self`.
+        // SAFETY: the caller says that a value has its size, and the others lie in `self`.
         unsafe { slice::from_raw_parts(start, len) }
     }
 }
@@ -80,11 +78,10 @@ fn launchable(kernel: Option<&omprtl_kernel>) -> Result<(&omprtl_kernel, &Target
 }
 
 #[cold]
-fn refuse(kernel: &omprtl_kernel, problem: impl std::fmt::Display) -> Failure {
-    failure!(
-        OMPRTL_ERROR_INVALID_ARGUMENT,
-        "cannot launch kernel {}: {problem}",
-        kernel.info.name
+fn refuse(kernel: &omprtl_kernel, problem: impl std::fmt::Display) -> crate::Error {
+    error!(
+        InvalidArgument,
+        "cannot launch kernel {}: {problem}", kernel.info.name
     )
 }
 
@@ -157,7 +154,7 @@ pub unsafe extern "C" fn omprtl_launch(
 ) -> omprtl_status {
     guard(|| {
         let (kernel, loaded) = launchable(kernel)?;
-        // SAFETY: the caller gives the count.
+        // SAFETY: `arguments` has `argument_count` entries, as the header requires.
         let arguments = unsafe { array(arguments, argument_count, "arguments") }?;
         check_kinds(kernel, 0, arguments)?;
         let [groups, group_size] = [groups, group_size].map(|omprtl_dim3 { x, y, z }| [x, y, z]);
@@ -173,14 +170,14 @@ pub unsafe extern "C" fn omprtl_launch(
             group_size,
             dynamic_lds_bytes,
         };
-        // SAFETY: the caller vouches for the values, and for what the kernel does with them.
-        Ok(unsafe {
-            ready(stream)?.stream.launch(
-                loaded,
-                arguments.iter().map(|argument| argument.bytes()),
-                &grid,
-            )
-        }?)
+        // SAFETY: the arguments are well formed, and the caller says that each value has its size.
+        let arguments = arguments.iter().map(|argument| unsafe { argument.bytes() });
+        with_stream(stream, |stream| {
+            // SAFETY: the caller says that the kernel is sound to run with these arguments.
+            unsafe { stream.launch(loaded, arguments, &grid) }?;
+            loaded.expect_requests();
+            Ok(())
+        })
     })
 }
 
@@ -200,7 +197,7 @@ pub unsafe extern "C" fn omprtl_launch_teams(
 ) -> omprtl_status {
     guard(|| {
         let (kernel, loaded) = launchable(kernel)?;
-        // SAFETY: the caller gives the count.
+        // SAFETY: `arguments` has `argument_count` entries, as the header requires.
         let arguments = unsafe { array(arguments, argument_count, "arguments") }?;
         let position = loaded.launch_environment();
         let first = usize::from(position == LaunchEnvironment::First);
@@ -227,7 +224,7 @@ pub unsafe extern "C" fn omprtl_launch_teams(
         // Clang widens an OpenMP kernel's scalars to 8 bytes.
         let is_widened = loaded.execution_mode() != ExecutionMode::Bare;
         for (index, (word, argument)) in words.iter_mut().zip(arguments).enumerate() {
-            // SAFETY: the caller vouches for the values.
+            // SAFETY: the argument is well formed, and the caller says that a value has its size.
             let bytes = unsafe { argument.bytes() };
             let size = expected.get(index).map_or(8, |&(_, size)| size);
             if bytes.len() > size || (bytes.len() < size && !is_widened) {
@@ -251,7 +248,9 @@ pub unsafe extern "C" fn omprtl_launch_teams(
             trip_count,
             dynamic_lds_bytes,
         };
-        // SAFETY: the caller vouches for what the kernel does with its arguments.
-        Ok(unsafe { loaded.launch(&mut ready(stream)?.stream, words, &clauses) }?)
+        with_stream(stream, |stream| {
+            // SAFETY: the caller says that the kernel is sound to run with these arguments.
+            unsafe { loaded.launch(stream, words, &clauses) }
+        })
     })
 }

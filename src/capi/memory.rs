@@ -3,10 +3,10 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use super::boundary::{Output, Result, enum_number, failure, fill_struct, guard, omprtl_status};
-use super::device;
-use super::regions::{self, Origin, Region};
-use crate::{MemoryKind, Runtime};
+use super::boundary::{Output, enum_number, fill_struct, guard, omprtl_status};
+use super::ranges::{self, KnownRange, Origin};
+use super::{device, host_functions};
+use crate::{MemoryKind, Result, Runtime, error};
 use omprtl_memory_kind::*;
 
 #[repr(u32)]
@@ -45,14 +45,14 @@ pub extern "C" fn omprtl_allocate(
             2 => (OMPRTL_MEMORY_PINNED, MemoryKind::Pinned),
             3 => (OMPRTL_MEMORY_SHARED, MemoryKind::Shared),
             other => {
-                return Err(failure!(
-                    OMPRTL_ERROR_INVALID_ARGUMENT,
+                return Err(error!(
+                    InvalidArgument,
                     "{other} is not an omprtl_memory_kind"
                 ));
             }
         };
         let start = device.allocate(size, core_kind)?;
-        regions::write()?.insert(Region {
+        ranges::write()?.insert(KnownRange {
             start,
             size,
             kind,
@@ -63,37 +63,39 @@ pub extern "C" fn omprtl_allocate(
     })
 }
 
-/// Forgets a region, and waits until no GPU can be using it.
-fn withdraw(start: u64, origin: Origin, maker: &str) -> Result<Region> {
-    let region = regions::write()?.remove(start, origin).ok_or_else(|| {
-        failure!(
-            OMPRTL_ERROR_INVALID_ARGUMENT,
+/// Forgets a range, and waits until no queued work can be using it.
+fn withdraw(start: u64, origin: Origin, maker: &str) -> Result<KnownRange> {
+    // First, since they may still copy from or to it.
+    host_functions::wait_for_all()?;
+    let range = ranges::write()?.remove(start, origin).ok_or_else(|| {
+        error!(
+            InvalidArgument,
             "{start:#x} is not the start of live memory from {maker}"
         )
     })?;
     let devices = Runtime::get()?.devices();
     for device in devices {
         match device.wait_idle() {
-            Err(cause) if std::ptr::eq(device, region.device) || !region.is_on_device() => {
-                return Err(cause.into());
+            Err(cause) if std::ptr::eq(device, range.device) || !range.is_on_device() => {
+                return Err(cause);
             }
             // A fault on another GPU does not keep this one's memory from reuse.
             _ => {}
         }
     }
-    Ok(region)
+    Ok(range)
 }
 
-/// Waits for the work that has been sent to the GPUs, then frees the memory. Any address but NULL
-/// and those of live allocations fails with OMPRTL_ERROR_INVALID_ARGUMENT.
+/// Waits for the work and host functions that have been sent to any stream, then frees the memory.
+/// Any address but NULL and those from omprtl_allocate() fails with OMPRTL_ERROR_INVALID_ARGUMENT.
 #[unsafe(no_mangle)]
 pub extern "C" fn omprtl_free(address: *mut c_void) -> omprtl_status {
     guard(|| {
         if address.is_null() {
             return Ok(());
         }
-        let region = withdraw(address as u64, Origin::Allocation, "omprtl_allocate")?;
-        Ok(region.device.free(region.start)?)
+        let range = withdraw(address as u64, Origin::Allocation, "omprtl_allocate")?;
+        range.device.free(range.start)
     })
 }
 
@@ -108,16 +110,16 @@ pub unsafe extern "C" fn omprtl_pin(
 ) -> omprtl_status {
     guard(|| {
         let (start, device) = (address as u64, device::find(0)?);
-        let mut regions = regions::write()?;
-        if regions.overlaps(start, size) {
-            return Err(failure!(
-                OMPRTL_ERROR_INVALID_ARGUMENT,
+        let mut ranges = ranges::write()?;
+        if ranges.overlaps(start, size) {
+            return Err(error!(
+                InvalidArgument,
                 "cannot pin {size} bytes at {start:#x}: some are pinned already, or are device memory"
             ));
         }
         // SAFETY: the caller keeps the range mapped.
         let reached_at = unsafe { device.pin(start, size) }?;
-        regions.insert(Region {
+        ranges.insert(KnownRange {
             start,
             size,
             kind: OMPRTL_MEMORY_PINNED,
@@ -129,17 +131,18 @@ pub unsafe extern "C" fn omprtl_pin(
     })
 }
 
-/// Waits for the work that has been sent to the GPUs, then undoes omprtl_pin() of this address.
+/// Waits for the work and host functions that have been sent to any stream, then undoes
+/// omprtl_pin() of this address.
 #[unsafe(no_mangle)]
 pub extern "C" fn omprtl_unpin(address: *mut c_void) -> omprtl_status {
     guard(|| {
-        let region = withdraw(address as u64, Origin::Pin, "omprtl_pin")?;
-        Ok(region.device.unpin(region.start)?)
+        let range = withdraw(address as u64, Origin::Pin, "omprtl_pin")?;
+        range.device.unpin(range.start)
     })
 }
 
 /// Fills `info`, whose sizeof is `size`, for the allocation, pinned range or found variable that
-/// contains `address`. Fails with OMPRTL_ERROR_NOT_FOUND.
+/// contains `address`, be it OpenMP's or HIP's. Fails with OMPRTL_ERROR_NOT_FOUND.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn omprtl_memory_get_info(
     address: *const c_void,
@@ -147,21 +150,16 @@ pub unsafe extern "C" fn omprtl_memory_get_info(
     size: usize,
 ) -> omprtl_status {
     guard(|| {
-        let region = regions::read()?.containing(address as u64).copied();
-        let region = region.ok_or_else(|| {
-            failure!(
-                OMPRTL_ERROR_NOT_FOUND,
-                "{address:p} is not in memory that omprtl knows"
-            )
-        })?;
-        let device = region.device.index() as u32;
+        let range = ranges::find(address as u64)?
+            .ok_or_else(|| error!(NotFound, "{address:p} is not in memory that omprtl knows"))?;
+        let device = range.device.index() as u32;
         let value = omprtl_memory_info {
-            base: region.start as *mut c_void,
-            size: region.size,
-            kind: region.kind,
+            base: range.start as *mut c_void,
+            size: range.size,
+            kind: range.kind,
             device,
         };
-        // SAFETY: the caller gives the struct's size.
+        // SAFETY: `info` has room for `size` bytes, as the header requires.
         unsafe { fill_struct(info, size, value) }
     })
 }

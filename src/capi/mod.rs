@@ -7,12 +7,13 @@ mod code_object;
 mod copy;
 mod device;
 mod event;
+mod host_functions;
 mod kernel;
 mod launch;
 mod library;
 mod memory;
 mod module;
-mod regions;
+mod ranges;
 mod stream;
 
 #[cfg(test)]

@@ -5,14 +5,14 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
-use super::boundary::{Output, Result, failure, guard, omprtl_status, required, text};
+use super::boundary::{Output, guard, omprtl_status, required, text};
 use super::code_object::omprtl_code_object;
 use super::device;
 use super::kernel::omprtl_kernel;
 use super::memory::omprtl_memory_kind;
-use super::regions::{self, Origin, Region};
+use super::ranges::{self, KnownRange, Origin};
 use crate::sync::lock;
-use crate::{Declarations, Program, Runtime};
+use crate::{Declarations, Program, Result, Runtime, error};
 
 /// A code object that is loaded on one device.
 pub struct omprtl_module {
@@ -79,9 +79,10 @@ pub unsafe extern "C" fn omprtl_module_load_file(
 pub extern "C" fn omprtl_module_unload(module: Option<Box<omprtl_module>>) -> omprtl_status {
     guard(|| {
         let Some(module) = module else { return Ok(()) };
-        regions::write()?.remove_all(module.origin());
+        super::host_functions::wait_for_all()?;
+        ranges::write()?.remove_all(module.origin());
         module.program.module().device().wait_idle()?;
-        Ok(module.program.finish()?)
+        module.program.finish()
     })
 }
 
@@ -134,14 +135,14 @@ pub unsafe extern "C" fn omprtl_module_find_global(
             .symbol(&*name)
             .is_none()
         {
-            return Err(failure!(
-                OMPRTL_ERROR_NOT_FOUND,
+            return Err(error!(
+                NotFound,
                 "the image exports no variable named {name}; clang hides one that lacks \
                  __attribute__((visibility(\"protected\")))"
             ));
         }
         let global = module.program.module().global(&name)?;
-        regions::write()?.insert(Region {
+        ranges::write()?.insert(KnownRange {
             start: global.address,
             size: global.size,
             kind: omprtl_memory_kind::OMPRTL_MEMORY_DEVICE,

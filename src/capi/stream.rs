@@ -1,89 +1,161 @@
 //! Streams, and host functions in their order.
+//!
+//! A C stream borrows one of the GPU layer's streams, with its signals and pinned buffers, only
+//! while it has work. So a program may keep any number of them.
 
-use std::cell::Cell;
+use std::collections::VecDeque;
 use std::ffi::c_void;
-use std::mem::{self, MaybeUninit};
-use std::ptr;
-use std::sync::{Mutex, MutexGuard};
-use std::thread::{self, JoinHandle};
+use std::mem::MaybeUninit;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use super::boundary::{Output, Result, failure, guard, omprtl_status, required};
+use super::boundary::{Output, guard, omprtl_status, required};
 use super::device;
-use crate::PooledStream;
+use super::host_functions::{self, Call, Worker};
 use crate::gpu::runtime::check_not_forked;
 use crate::sync::lock;
+use crate::{Device, PooledStream, Result, Stream, error};
+
+/// Past this many borrowers, those whose work has ended give their streams back unasked.
+const MAX_UNCHECKED_BORROWERS: usize = 32;
+
+/// The C streams that may have borrowed, oldest first.
+static BORROWERS: Mutex<VecDeque<Weak<Mutex<State>>>> = Mutex::new(VecDeque::new());
 
 /// Work on one device that runs in order. Different streams may overlap.
-pub struct omprtl_stream(Mutex<State>);
+pub struct omprtl_stream(Arc<Mutex<State>>);
 
 /// Receives the status of the work before it. Calls on its own stream fail.
 pub type omprtl_host_function =
     Option<unsafe extern "C" fn(status: omprtl_status, context: *mut c_void)>;
 
 pub(super) struct State {
-    pub stream: PooledStream,
-    /// Such a copy is finished only by waiting for the stream, not for an event.
-    pub has_pageable_copy_back: bool,
-    /// Has the real stream, and gives it back after the host function. `stream` is idle meanwhile.
-    host_call: Option<JoinHandle<PooledStream>>,
+    device: &'static Device,
+    /// `None` while there is no work, and while `worker` has it.
+    work: Option<PooledStream>,
+    worker: Option<Worker>,
+    /// Whether this stream is in `BORROWERS`.
+    is_listed: bool,
 }
 
-impl State {
-    fn new(stream: PooledStream) -> Self {
-        Self {
-            stream,
-            has_pageable_copy_back: false,
-            host_call: None,
-        }
-    }
-
-    #[inline]
-    pub fn synchronize(&mut self) -> Result {
-        self.has_pageable_copy_back = false;
-        Ok(self.stream.synchronize()?)
-    }
-
-    #[cold]
-    fn finish_host_call(&mut self) {
-        if let Some(Ok(stream)) = self.host_call.take().map(JoinHandle::join) {
-            self.stream = stream;
-        }
-    }
-}
-
-thread_local! {
-    /// The address of the stream whose host function runs on this thread.
-    static CALLING_STREAM: Cell<usize> = const { Cell::new(0) };
-}
-
-/// The stream waits for its host function, so the function must not wait for the stream.
+/// Follows each wait, so that what the kernels printed comes before what the program prints next.
 #[inline]
-fn check_not_in_host_function(stream: &omprtl_stream) -> Result {
-    if CALLING_STREAM.get() == ptr::from_ref(stream).addr() {
-        return Err(failure!(
-            OMPRTL_ERROR_INVALID_ARGUMENT,
-            "a host function cannot use its own stream; use another"
-        ));
+pub(super) fn flushing_output<T>(outcome: T) -> T {
+    crate::openmp::services::flush();
+    outcome
+}
+
+/// Waits for the work, and gives its stream back. Work that failed stays, to fail again.
+#[inline]
+pub(super) fn finish(work: &mut Option<PooledStream>) -> Result {
+    if let Some(stream) = work {
+        flushing_output(stream.synchronize())?;
     }
+    *work = None;
     Ok(())
 }
 
-#[inline]
-fn locked(stream: Option<&omprtl_stream>) -> Result<MutexGuard<'_, State>> {
-    let stream = required(stream, "stream")?;
-    check_not_forked()?;
-    check_not_in_host_function(stream)?;
-    Ok(lock(&stream.0))
+impl State {
+    #[inline]
+    fn join_worker(&mut self) {
+        if let Some(worker) = self.worker.take() {
+            self.work = worker.join();
+        }
+    }
+
+    /// Tells whether all is done, and if so gives the borrowed stream back.
+    fn poll(&mut self) -> Result<bool> {
+        if self
+            .worker
+            .as_ref()
+            .is_some_and(|worker| !worker.is_finished())
+        {
+            return Ok(false);
+        }
+        self.join_worker();
+        if self
+            .work
+            .as_mut()
+            .map_or(Ok(true), |stream| flushing_output(stream.poll()))?
+        {
+            self.work = None;
+        }
+        Ok(self.work.is_none())
+    }
 }
 
-/// The stream, once it can take more work.
-#[inline]
-pub(super) fn ready(stream: Option<&omprtl_stream>) -> Result<MutexGuard<'_, State>> {
-    let mut state = locked(stream)?;
-    if state.host_call.is_some() {
-        state.finish_host_call();
+impl omprtl_stream {
+    #[inline]
+    fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
     }
-    Ok(state)
+
+    /// The stream waits for its host function, so the function must not wait for the stream.
+    #[inline]
+    fn check_not_in_host_function(&self) -> Result {
+        if host_functions::is_inside(self.id()) {
+            return Err(error!(
+                InvalidArgument,
+                "a host function cannot use its own stream; use another"
+            ));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn lock(&self) -> Result<MutexGuard<'_, State>> {
+        check_not_forked()?;
+        self.check_not_in_host_function()?;
+        Ok(lock(&self.0))
+    }
+
+    #[inline]
+    fn synchronize(&self) -> Result {
+        let mut state = self.lock()?;
+        state.join_worker();
+        finish(&mut state.work)
+    }
+
+    /// Enters the list of borrowers, and looks at the two oldest if it is long.
+    #[cold]
+    fn list_as_borrower(&self) {
+        let mut borrowers = lock(&BORROWERS);
+        borrowers.push_back(Arc::downgrade(&self.0));
+        let excess = borrowers.len().saturating_sub(MAX_UNCHECKED_BORROWERS);
+        let oldest: Vec<_> = borrowers.drain(..excess.min(2)).collect();
+        drop(borrowers);
+        for other in oldest.iter().filter_map(Weak::upgrade) {
+            let is_done = other.try_lock().is_ok_and(|mut state| {
+                state.is_listed = !matches!(state.poll(), Ok(true));
+                !state.is_listed
+            });
+            if !is_done {
+                lock(&BORROWERS).push_back(Arc::downgrade(&other));
+            }
+        }
+    }
+}
+
+/// Runs `send` on the stream, after its host functions have returned.
+#[inline]
+pub(super) fn with_stream<T>(
+    stream: Option<&omprtl_stream>,
+    send: impl FnOnce(&mut Stream) -> Result<T>,
+) -> Result<T> {
+    let stream = required(stream, "stream")?;
+    let state = &mut *stream.lock()?;
+    state.join_worker();
+    let work = match &mut state.work {
+        Some(work) => work,
+        none => {
+            if !std::mem::replace(&mut state.is_listed, true) {
+                stream.list_as_borrower();
+            }
+            let work = none.insert(state.device.stream()?);
+            work.set_unattended();
+            work
+        }
+    };
+    send(work)
 }
 
 #[unsafe(no_mangle)]
@@ -93,8 +165,14 @@ pub extern "C" fn omprtl_stream_create(
 ) -> omprtl_status {
     guard(|| {
         let output = Output::new(stream, "stream")?;
-        let state = State::new(device::find(device)?.stream()?);
-        output.set(Box::new(omprtl_stream(Mutex::new(state))))
+        check_not_forked()?;
+        let state = State {
+            device: device::find(device)?,
+            work: None,
+            worker: None,
+            is_listed: false,
+        };
+        output.set(Box::new(omprtl_stream(Arc::new(Mutex::new(state)))))
     })
 }
 
@@ -103,19 +181,19 @@ pub extern "C" fn omprtl_stream_create(
 pub extern "C" fn omprtl_stream_destroy(stream: Option<Box<omprtl_stream>>) -> omprtl_status {
     guard(|| {
         let Some(stream) = stream else { return Ok(()) };
-        if let Err(refusal) = check_not_in_host_function(&stream) {
+        if let Err(refusal) = stream.check_not_in_host_function() {
             // Its owner may be waiting on it.
             Box::leak(stream);
             return Err(refusal);
         }
-        ready(Some(&stream))?.synchronize()
+        stream.synchronize()
     })
 }
 
 /// Waits for the stream's work. Fails with OMPRTL_ERROR_FAULT, naming the kernel, if one faulted.
 #[unsafe(no_mangle)]
 pub extern "C" fn omprtl_stream_synchronize(stream: Option<&omprtl_stream>) -> omprtl_status {
-    guard(|| ready(stream)?.synchronize())
+    guard(|| required(stream, "stream")?.synchronize())
 }
 
 /// Tells whether the stream's work is done, which counts as having waited for it.
@@ -124,19 +202,7 @@ pub extern "C" fn omprtl_stream_query(
     stream: Option<&omprtl_stream>,
     done: Option<&mut MaybeUninit<bool>>,
 ) -> omprtl_status {
-    guard(|| {
-        let (done, mut state) = (Output::new(done, "done")?, locked(stream)?);
-        if state
-            .host_call
-            .as_ref()
-            .is_some_and(JoinHandle::is_finished)
-        {
-            state.finish_host_call();
-        }
-        let is_done = state.host_call.is_none() && state.stream.poll()?;
-        state.has_pageable_copy_back &= !is_done;
-        done.set(is_done)
-    })
+    guard(|| Output::new(done, "done")?.set(required(stream, "stream")?.lock()?.poll()?))
 }
 
 /// Calls `function` on another thread once the work sent so far is done, and returns at once.
@@ -148,25 +214,18 @@ pub unsafe extern "C" fn omprtl_stream_call_host(
     context: *mut c_void,
 ) -> omprtl_status {
     guard(|| {
-        let (function, mut state) = (required(function, "function")?, locked(stream)?);
-        let stand_in = State::new(state.stream.device().stream()?);
-        let mut earlier = mem::replace(&mut *state, stand_in);
-        let context = context.expose_provenance();
-        let address = stream.map_or(0, |stream| ptr::from_ref(stream).addr());
-        let call = move || {
-            CALLING_STREAM.set(address);
-            earlier.finish_host_call();
-            let status = guard(|| earlier.synchronize());
-            // SAFETY: the user gave this function and its context.
-            unsafe { function(status, ptr::with_exposed_provenance_mut(context)) };
-            earlier.stream
+        let (function, stream) = (required(function, "function")?, required(stream, "stream")?);
+        let mut state = stream.lock()?;
+        // SAFETY: the caller gives a function that takes this context, on any thread.
+        let call = unsafe { Call::new(function, context) };
+        let unqueued = match &state.worker {
+            Some(worker) => worker.add(call),
+            None => Some(call),
         };
-        let thread = thread::Builder::new()
-            .name("omprtl-host-call".into())
-            .spawn(call);
-        state.host_call = Some(thread.map_err(|cause| {
-            failure!(OMPRTL_ERROR_OUT_OF_MEMORY, "cannot start a thread: {cause}")
-        })?);
+        if let Some(call) = unqueued {
+            state.join_worker();
+            state.worker = Some(Worker::start(stream.id(), state.work.take(), call)?);
+        }
         Ok(())
     })
 }

@@ -1,10 +1,16 @@
-//! The GPU layer: HSA, devices, memory, streams and modules.
+//! The GPU layer: HSA, devices, memory, streams and modules. It knows nothing of OpenMP.
+//!
+//! Its locks are leaves: none is held while another is taken or a GPU is waited for, except that
+//! the lock on starting HSA comes before all others, and a stream's held-back copies before the
+//! device's list of sleeping threads.
 
 pub mod device;
 pub(crate) mod hsa;
 pub(crate) mod launch;
+pub mod machine;
 pub(crate) mod memory;
 pub(crate) mod module;
+mod platform;
 pub(crate) mod runtime;
 mod settings;
 pub(crate) mod stream;
@@ -14,6 +20,6 @@ pub use device::{Device, DeviceInfo};
 pub use launch::Grid;
 pub use memory::MemoryKind;
 pub use module::{Global, Kernel, Module};
-pub use runtime::Runtime;
+pub use runtime::{Allocation, Runtime};
 pub use stream::{Event, PooledStream, STASH_LIMIT, Stream, Timestamp};
 pub use thread::spawn;

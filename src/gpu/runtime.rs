@@ -1,15 +1,16 @@
 //! Starting HSA, finding the GPUs, and what becomes of both across a `fork`.
 
-use std::cell::RefCell;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock};
 
-use crate::gpu::hsa::{Agent, Fault, FaultSink, Hsa, Pool, PoolFlags, Segment};
-use crate::gpu::memory::HostMemory;
-use crate::gpu::settings::Settings;
+use super::hsa::{Fault, FaultSink, Hsa};
+use super::machine::Machine;
+use super::platform::Platform;
+use super::settings::Settings;
 use crate::sync::lock;
-use crate::{Device, Error, Result, error, events};
+use crate::{Device, Error, Result, ThreadSlot, error, events};
 
 /// The GPUs of this process. HSA is never shut down once they are in use, so that programs can
 /// offload from destructors and `atexit` handlers.
@@ -19,15 +20,11 @@ pub struct Runtime {
     devices: Vec<Device>,
 }
 
-/// What all devices share.
-pub(crate) struct Platform {
-    pub hsa: Hsa,
-    pub settings: Settings,
-    pub cpu: Agent,
-    pub gpus: Vec<Agent>,
-    pub kernarg_pool: Pool,
-    pub staging_pool: Pool,
-    pub host_memory: HostMemory,
+/// Memory that GPUs can reach.
+pub struct Allocation {
+    pub range: Range<u64>,
+    /// `None` on the host.
+    pub device: Option<&'static Device>,
 }
 
 type Started = Result<&'static Runtime>;
@@ -35,20 +32,30 @@ type Started = Result<&'static Runtime>;
 /// The outcome of starting HSA, while it has only been peeked at and can still be undone.
 static TENTATIVE: Mutex<Option<Started>> = Mutex::new(None);
 static IN_USE: OnceLock<Started> = OnceLock::new();
+static STARTED: AtomicBool = AtomicBool::new(false);
 static FORKED: AtomicBool = AtomicBool::new(false);
 
 impl Runtime {
     /// Starts HSA on the first call. There is at least one device, or the error says why not.
     #[inline]
     pub fn get() -> Result<&'static Self> {
-        IN_USE.get().unwrap_or_else(Self::take_into_use).clone()
+        IN_USE.get().cloned().unwrap_or_else(Self::take_into_use)
     }
 
     #[cold]
-    fn take_into_use() -> &'static Started {
-        watch_forks();
-        let mut tentative = lock(&TENTATIVE);
-        IN_USE.get_or_init(|| tentative.take().unwrap_or_else(Self::start))
+    fn take_into_use() -> Started {
+        let mut tentative = lock_tentative()?;
+        let start = || {
+            let runtime = tentative.take().unwrap_or_else(Self::start)?;
+            runtime.platform.hsa.start_handler_thread()?;
+            Ok(runtime)
+        };
+        IN_USE.get_or_init(start).clone()
+    }
+
+    /// Whether HSA is running, for a peek or for good. Never waits.
+    pub fn is_started() -> bool {
+        STARTED.load(Ordering::Relaxed)
     }
 
     /// Opens the HSA library without starting it. Its destructors then run after the exit
@@ -60,8 +67,10 @@ impl Runtime {
 
     /// Looks at the devices without using them, so that a later `fork` gives two working processes.
     pub fn peek<T>(look: impl FnOnce(&[Device]) -> T) -> Result<T> {
-        watch_forks();
-        let mut tentative = lock(&TENTATIVE);
+        if let Some(started) = IN_USE.get() {
+            return started.clone().map(|runtime| look(&runtime.devices));
+        }
+        let mut tentative = lock_tentative()?;
         let started = IN_USE
             .get()
             .unwrap_or_else(|| tentative.get_or_insert_with(Self::start));
@@ -80,12 +89,38 @@ impl Runtime {
 
     /// Whether having no devices deserves a warning: there is a GPU, or the user chose an HSA library.
     pub fn gpu_is_expected() -> bool {
-        Self::machine_has_gpu() || crate::settings::text("OMPRTL_HSA_LIBRARY").is_some()
+        Machine::this().has_gpu() || crate::settings::text("OMPRTL_HSA_LIBRARY").is_some()
     }
 
-    /// Whether AMD's kernel driver is loaded.
-    pub fn machine_has_gpu() -> bool {
-        Path::new("/dev/kfd").exists()
+    /// The allocation that contains `address`, whoever made it: this library, another copy of it
+    /// in the same process, or HIP.
+    pub fn find_allocation(&'static self, address: u64) -> Result<Option<Allocation>> {
+        check_not_forked()?;
+        let device_heaps = self
+            .devices
+            .iter()
+            .map(|device| (&device.heap, Some(device)));
+        let host_heaps = self.platform.host_memory.heaps().map(|heap| (heap, None));
+        // HSA cannot tell our free blocks from live ones.
+        if let Some((heap, device)) = device_heaps
+            .chain(host_heaps)
+            .find(|(heap, _)| heap.holds(address, 1))
+        {
+            return Ok(heap
+                .live_block(address)
+                .map(|range| Allocation { range, device }));
+        }
+        let registration = self.platform.hsa.registration(address)?;
+        let found = registration.and_then(|registration| registration.allocation);
+        Ok(found
+            .filter(|(range, _)| range.contains(&address))
+            .map(|(range, owner)| Allocation {
+                range,
+                device: self
+                    .devices
+                    .iter()
+                    .find(|device| device.agent.id() == owner),
+            }))
     }
 
     fn start() -> Started {
@@ -93,13 +128,14 @@ impl Runtime {
         let settings = Settings::from_environment();
         let (hsa, library_path) = Hsa::open()?;
         hsa.init().map_err(|cause| {
-            let remedy = if Self::machine_has_gpu() {
+            let remedy = if Machine::this().has_gpu() {
                 "Check that you may read and write /dev/kfd (groups render and video)"
             } else {
                 "There is no /dev/kfd: no AMD GPU, no amdgpu driver, or a container without it"
             };
             error!(NoDevice, "{}: {cause}. {remedy}", library_path.display())
         })?;
+        shut_down_before_forks();
         let platform = Box::leak(Box::new(Platform::discover(hsa, settings)?));
         let devices = (0..platform.gpus.len())
             .map(|index| Device::new(platform, index))
@@ -109,91 +145,48 @@ impl Runtime {
             platform,
             devices,
         }));
+        // A fork may undo this start. Leak checkers must still find what it allocated.
+        static EVER_STARTED: Mutex<Vec<&Runtime>> = Mutex::new(Vec::new());
+        let runtime = *lock(&EVER_STARTED).push_mut(runtime);
         hsa.send_memory_faults_to(runtime)?;
         super::stream::start_clock(hsa)?;
+        STARTED.store(true, Ordering::Relaxed);
         Ok(runtime)
     }
 }
 
 impl FaultSink for Runtime {
     fn claim(&self, agent: u64, fault: Fault) -> bool {
-        // With nothing of ours in flight, the fault belongs to another user of HSA, such as HIP.
-        let device = self
+        let faulted = self
             .devices
             .iter()
             .find(|device| device.agent.id() == agent);
-        let Some(device) = device.filter(|device| device.streams.any_busy()) else {
-            return false;
-        };
-        device.claim(agent, fault);
-        // ROCr reports only the first memory fault of a process, so a second would be a hang.
-        for other in &self.devices {
-            let cause = format!(
-                "GPU {} had a memory fault, which ends all offloading",
-                device.index()
-            );
-            other.claim(
-                agent,
-                Fault {
-                    cause,
-                    address: None,
-                },
-            );
-        }
-        true
-    }
-}
-
-impl Platform {
-    fn discover(hsa: Hsa, settings: Settings) -> Result<Self> {
-        let (mut gpus, mut host) = (Vec::new(), None);
-        for agent in hsa.agents()? {
-            match agent.device_type()? {
-                "GPU" => gpus.push(agent),
-                // A NUMA node without memory has no pools.
-                "CPU" if host.is_none() => {
-                    host = find_pool(agent, |flags| flags.kernarg)?.map(|pool| (agent, pool));
-                }
-                _ => {}
+        // With nothing of ours in flight, the fault belongs to another user of HSA: HIP, or the
+        // other of libomptarget and the C API. That one reports it.
+        let ours = faulted.filter(|device| device.is_busy());
+        let echo = match ours {
+            Some(device) => {
+                device.claim(agent, fault);
+                format!(
+                    "GPU {} had a memory fault, which ends all offloading",
+                    device.index()
+                )
             }
+            None => {
+                "another library's work had a memory fault, which ends all offloading".to_owned()
+            }
+        };
+        // ROCr reports only the first memory fault of a process, so a second would be a hang.
+        for device in &self.devices {
+            device.claim(agent, Fault::without_address(&echo));
         }
-        if gpus.is_empty() {
-            return Err(match std::env::var("ROCR_VISIBLE_DEVICES") {
-                Ok(list) => error!(
-                    NoDevice,
-                    "HSA lists no GPU. Check ROCR_VISIBLE_DEVICES={list:?}"
-                ),
-                Err(_) => error!(
-                    NoDevice,
-                    "HSA lists no GPU. Check that this ROCm supports the card"
-                ),
-            });
-        }
-        let (cpu, kernarg_pool) =
-            host.ok_or_else(|| error!(Hsa, "HSA lists no host memory for kernel arguments"))?;
-        let staging_pool =
-            find_pool(cpu, |flags| flags.fine_grained && !flags.kernarg)?.unwrap_or(kernarg_pool);
-        let host_memory = HostMemory::new(hsa, staging_pool, &gpus, &settings);
-        Ok(Self {
-            hsa,
-            settings,
-            cpu,
-            gpus,
-            kernarg_pool,
-            staging_pool,
-            host_memory,
-        })
+        ours.is_some()
     }
 }
 
-/// The agent's first global pool that can be allocated from and has the `wanted` flags.
-pub(crate) fn find_pool(agent: Agent, wanted: impl Fn(PoolFlags) -> bool) -> Result<Option<Pool>> {
-    for pool in agent.pools()? {
-        if pool.segment()? == Segment::Global && wanted(pool.flags()?) && pool.allocatable()? {
-            return Ok(Some(pool));
-        }
-    }
-    Ok(None)
+thread_local! {
+    /// Keeps other threads from starting HSA in the middle of a fork.
+    static HELD_ACROSS_FORK: ThreadSlot<MutexGuard<'static, Option<Started>>> = const { ThreadSlot::new() };
 }
 
 /// Fails in a forked child, where HSA's threads are gone and its queues are the parent's.
@@ -214,30 +207,42 @@ pub(crate) fn check_not_forked() -> Result<()> {
     }
 }
 
-thread_local! {
-    /// Keeps other threads from starting HSA in the middle of a fork.
-    static HELD_ACROSS_FORK: RefCell<Option<MutexGuard<'static, Option<Started>>>> = const { RefCell::new(None) };
-}
-
-fn watch_forks() {
-    extern "C" fn before() {
-        let mut tentative = lock(&TENTATIVE);
-        if let Some(Ok(runtime)) = tentative.take() {
-            // SAFETY: `peek` let no handle escape. Each process starts HSA anew on first use.
-            let _ = unsafe { runtime.platform.hsa.shut_down() };
-        }
-        let _ = HELD_ACROSS_FORK.try_with(|held| held.replace(Some(tentative)));
-    }
+fn lock_tentative() -> Result<MutexGuard<'static, Option<Started>>> {
     extern "C" fn in_parent() {
-        let _ = HELD_ACROSS_FORK.try_with(RefCell::take);
+        ThreadSlot::take(&HELD_ACROSS_FORK);
     }
     extern "C" fn in_child() {
-        FORKED.store(matches!(IN_USE.get(), Some(Ok(_))), Ordering::Relaxed);
         in_parent();
+        // Either only if the fork overtook the very first start, on another thread.
+        let is_starting = TENTATIVE.try_lock().is_err();
+        FORKED.store(is_starting || Runtime::is_started(), Ordering::Relaxed);
     }
     static REGISTERED: Once = Once::new();
     // SAFETY: the handlers do not unwind, and this library is never unloaded.
     REGISTERED.call_once(|| unsafe {
-        libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child));
+        libc::pthread_atfork(None, Some(in_parent), Some(in_child));
+    });
+    check_not_forked()?;
+    Ok(lock(&TENTATIVE))
+}
+
+/// Has a tentative start undone before each fork, so that both processes can start HSA anew.
+///
+/// This must follow `hsa_init`, which registers a handler that takes the lock of ROCr's driver
+/// library. Later handlers run earlier, and ours needs that lock.
+fn shut_down_before_forks() {
+    extern "C" fn before() {
+        let mut tentative = lock(&TENTATIVE);
+        if let Some(Ok(runtime)) = tentative.take() {
+            STARTED.store(false, Ordering::Relaxed);
+            // SAFETY: `peek` let no handle escape.
+            let _ = unsafe { runtime.platform.hsa.shut_down() };
+        }
+        ThreadSlot::replace(&HELD_ACROSS_FORK, tentative);
+    }
+    static REGISTERED: Once = Once::new();
+    // SAFETY: the handler does not unwind, and this library is never unloaded.
+    REGISTERED.call_once(|| unsafe {
+        libc::pthread_atfork(Some(before), None, None);
     });
 }

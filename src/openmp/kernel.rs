@@ -110,10 +110,17 @@ impl TargetKernel {
                 first => stream.launch_words(self, first, own, &grid),
             }
         }?;
+        self.expect_requests();
+        Ok(())
+    }
+
+    /// Has the host serve this kernel. Whoever launches it without [`launch`](Self::launch) calls
+    /// this afterwards.
+    #[inline]
+    pub fn expect_requests(&self) {
         if self.channel.is_some() {
             Channel::watch();
         }
-        Ok(())
     }
 
     /// # Safety

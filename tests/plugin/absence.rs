@@ -34,7 +34,7 @@ fn the_real_library_without_a_gpu_gives_no_device() {
     isolated(
         &[("OMPRTL_HSA_LIBRARY", ""), ("ROCR_VISIBLE_DEVICES", "-1")],
         || {
-            let expected = if Runtime::machine_has_gpu() {
+            let expected = if omprtl_amdgpu::gpu::machine::Machine::this().has_gpu() {
                 "ROCR_VISIBLE_DEVICES"
             } else {
                 "There is no /dev/kfd"

@@ -31,6 +31,8 @@ KERNEL wait_for_flag(unsigned *flag) {
     __builtin_amdgcn_s_sleep(1);
 }
 
+KERNEL own_arguments(unsigned *out) { *out = (unsigned long)__builtin_amdgcn_kernarg_segment_ptr(); }
+
 KERNEL trap(void) { __builtin_trap(); }
 
 // What clang 18 and later put beside an OpenMP kernel with a reduction: SPMD mode, 1,024 slots of 8 bytes.

@@ -205,3 +205,23 @@ fn a_stash_survives_a_wait_before_its_launch() {
         assert_eq!(download(&mut stream, out, 1), [77]);
     });
 }
+
+#[test]
+fn arguments_are_aligned_to_128_bytes() {
+    isolated(&[], || {
+        let (mut stream, kernel) = (
+            device(0).stream().unwrap(),
+            kernels(0).kernel("own_arguments").unwrap(),
+        );
+        let out = upload(&mut stream, &[1; 3]);
+        for index in 0..3 {
+            stream.stash(&[0; 8]).unwrap();
+            launch(&mut stream, &kernel, &[out + 4 * index], line(1, 1)).unwrap();
+        }
+        assert!(
+            download(&mut stream, out, 3)
+                .iter()
+                .all(|address| address % 128 == 0)
+        );
+    });
+}

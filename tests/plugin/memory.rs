@@ -243,3 +243,34 @@ fn the_cache_is_emptied_to_load_code() {
         assert_eq!(counter("live_allocations"), 1);
     });
 }
+
+#[test]
+fn the_cache_makes_way_for_stacks() {
+    // The kernel's stacks could take 3.25 GiB of a gfx90a.
+    for (memory, cached) in [("2G", 0), ("64G", 1)] {
+        isolated(
+            &[
+                ("OMPRTL_SIM_MEMORY", memory),
+                ("CACHED", &cached.to_string()),
+            ],
+            || {
+                let (mut stream, kernel) = (
+                    device(0).stream().unwrap(),
+                    kernels(0).kernel("recursive").unwrap(),
+                );
+                let value = upload(&mut stream, &[1]);
+                // Both the first launch and a warm one.
+                for expected in [5, 13] {
+                    let block = device(0).allocate(8 * MIB, MemoryKind::Device).unwrap();
+                    device(0).free(block).unwrap();
+                    launch(&mut stream, &kernel, &[value], line(1, 1)).unwrap();
+                    assert_eq!(download(&mut stream, value, 1), [expected]);
+                    assert_eq!(
+                        u8::from(device(0).owns(block)).to_string(),
+                        std::env::var("CACHED").unwrap()
+                    );
+                }
+            },
+        );
+    }
+}

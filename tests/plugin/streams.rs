@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use omprtl_amdgpu::{Event, MemoryKind};
+use omprtl_amdgpu::{Event, MemoryKind, Stream};
 
 use crate::support::*;
 
@@ -67,17 +67,12 @@ fn events_pass_work_between_streams_whose_signals_are_being_reused() {
 #[test]
 fn nothing_blocks_the_host_until_it_waits() {
     isolated(&[], || {
-        let module = kernels(0);
-        let [gate, step] = ["wait_for_flag", "step"].map(|name| module.kernel(name).unwrap());
-        let flag_address = device(0).allocate(4, MemoryKind::Shared).unwrap();
-        // SAFETY: shared memory is the host's too.
-        let flag = unsafe { AtomicU32::from_ptr(flag_address as *mut u32) };
-        flag.store(0, Ordering::Release);
+        let (gate, step) = (Gate::new(), kernels(0).kernel("step").unwrap());
         let [mut first, mut second, mut bystander] = [(); 3].map(|()| device(0).stream().unwrap());
         let (value, event, mut result) = (upload(&mut first, &[5]), Event::default(), 0u32);
 
         let before = first.timestamp().unwrap();
-        launch(&mut first, &gate, &[flag_address], line(1, 1)).unwrap();
+        gate.close(&mut first);
         let after = first.timestamp().unwrap();
         first.record(&event);
         second.wait(&event).unwrap();
@@ -89,7 +84,7 @@ fn nothing_blocks_the_host_until_it_waits() {
         unsafe { second.copy_to_host((&raw mut result).cast(), value, 4) }.unwrap();
         assert!(!event.is_complete().unwrap() && !second.poll().unwrap());
 
-        flag.store(1, Ordering::Release);
+        gate.set(1);
         while !second.poll().unwrap() {
             std::thread::yield_now();
         }
@@ -139,5 +134,108 @@ fn a_module_is_unloaded_only_after_its_kernels_have_run() {
         }
         assert_eq!(download(&mut stream, value, 1), [after_steps(1, 20)]);
         assert_eq!((counter("live_executables"), counter("errors")), (0, 0));
+    });
+}
+
+/// A kernel that runs until it is opened.
+struct Gate {
+    kernel: omprtl_amdgpu::Kernel,
+    flag: u64,
+}
+
+impl Gate {
+    fn new() -> Self {
+        let kernel = kernels(0).kernel("wait_for_flag").unwrap();
+        Self {
+            kernel,
+            flag: device(0).allocate(4, MemoryKind::Shared).unwrap(),
+        }
+    }
+
+    fn set(&self, value: u32) {
+        // SAFETY: shared memory is the host's too.
+        unsafe { AtomicU32::from_ptr(self.flag as *mut u32) }.store(value, Ordering::Release);
+    }
+
+    fn close(&self, stream: &mut Stream) {
+        self.set(0);
+        launch(stream, &self.kernel, &[self.flag], line(1, 1)).unwrap();
+    }
+}
+
+#[test]
+fn a_copy_stays_out_of_the_engine_until_its_kernel_has_ended() {
+    isolated(&[], || {
+        let (gate, mut stream) = (Gate::new(), device(0).stream().unwrap());
+        let (value, mut result) = (upload(&mut stream, &[5]), 0u32);
+        let sent = counter("hsa_amd_memory_async_copy");
+        gate.close(&mut stream);
+        // SAFETY: `result` lives until the stream has been waited for.
+        unsafe { stream.copy_to_host((&raw mut result).cast(), value, 4) }.unwrap();
+        assert!(!stream.poll().unwrap());
+        assert_eq!(counter("hsa_amd_memory_async_copy"), sent);
+        gate.set(1);
+        stream.synchronize().unwrap();
+        assert_eq!((result, counter("hsa_amd_signal_async_handler")), (5, 0));
+    });
+}
+
+#[test]
+fn a_held_back_copy_goes_on_for_whoever_depends_on_it() {
+    isolated(&[REORDERING], || {
+        let (gate, event) = (Gate::new(), Event::default());
+        let [mut idle_owner, mut other] = [(); 2].map(|()| device(0).stream().unwrap());
+        gate.close(&mut idle_owner);
+        let value = upload(&mut idle_owner, &[7]);
+        idle_owner.record(&event);
+        other.wait(&event).unwrap();
+        gate.set(1);
+        assert_eq!(download(&mut other, value, 1), [7]);
+
+        gate.close(&mut idle_owner);
+        let value = upload(&mut idle_owner, &[8]);
+        gate.set(1);
+        device(0).wait_idle().unwrap();
+        assert_eq!(download(&mut other, value, 1), [8]);
+    });
+}
+
+#[test]
+fn a_long_wait_sleeps_once() {
+    isolated(&[], || {
+        let (gate, mut stream) = (Gate::new(), device(0).stream().unwrap());
+        gate.close(&mut stream);
+        let waits = counter("hsa_signal_wait_scacquire");
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                std::thread::sleep(std::time::Duration::from_millis(200));
+                gate.set(1);
+            });
+            stream.synchronize().unwrap();
+        });
+        // One call spins, and one sleeps.
+        assert!(counter("hsa_signal_wait_scacquire") <= waits + 2);
+    });
+}
+
+#[test]
+fn signals_are_bounded_however_many_streams_and_timestamps_there_are() {
+    isolated(&[("OMPRTL_SIM_MODE", "instant")], || {
+        let step = kernels(0).kernel("step").unwrap();
+        let mut streams = [(); 24].map(|()| device(0).stream().unwrap());
+        let value = upload(&mut streams[0], &[0]);
+        for stream in &mut streams {
+            for _ in 0..250 {
+                launch(stream, &step, &[value, 0], line(1, 1)).unwrap();
+            }
+        }
+        let timestamps: Vec<_> = (0..5000).map(|_| streams[0].timestamp().unwrap()).collect();
+        assert!(
+            counter("live_signals") < 1500,
+            "{}",
+            counter("live_signals")
+        );
+        assert!(timestamps[0].nanoseconds().unwrap() < timestamps[4999].nanoseconds().unwrap());
+        assert_eq!((counter("dispatches"), counter("errors")), (6000, 0));
     });
 }

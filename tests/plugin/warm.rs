@@ -171,7 +171,10 @@ fn a_region_waits_once_whatever_its_size() {
             assert_eq!(counter("hsa_signal_wait_scacquire"), waits + 1);
         }
         assert_eq!(
-            (counter("hsa_amd_memory_lock"), counter("live_locks")),
+            (
+                counter("hsa_amd_memory_lock_to_pool"),
+                counter("live_locks")
+            ),
             (1, 0)
         );
     });

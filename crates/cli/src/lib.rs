@@ -10,6 +10,5 @@ mod output;
 mod program;
 pub mod run;
 mod simulator;
-mod system;
 
 pub use output::complain;

@@ -14,8 +14,8 @@ use omprtl_amdgpu::image::TargetId;
 use crate::output::{complain, joined};
 use crate::program::Dependency;
 use crate::simulator::{SimOption, Simulator, parse_devices};
-use crate::system::System;
 use crate::{install, program};
+use omprtl_amdgpu::gpu::machine::Machine;
 
 /// Run an unmodified program on omprtl's libraries
 ///
@@ -69,7 +69,7 @@ impl Options {
             return Ok(ExitCode::from(127));
         }
         self.choose_runtime()?;
-        if self.devices.requested().is_some() || !System::this().has_amd_gpu() {
+        if self.devices.requested().is_some() || !Machine::this().has_gpu() {
             self.simulate()?;
         } else {
             ensure!(

@@ -106,6 +106,7 @@ impl PoolInfo {
                     (flags.kernarg, "KERNARG"),
                     (flags.fine_grained, "FINE GRAINED"),
                     (flags.coarse_grained, "COARSE GRAINED"),
+                    (flags.extended_fine_grained, "EXTENDED FINE GRAINED"),
                 ]
                 .into_iter()
                 .filter_map(|(set, name)| set.then_some(name))

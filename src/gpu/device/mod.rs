@@ -1,22 +1,27 @@
-//! One GPU: what it is, and the door to its memory, code and streams.
+//! One GPU: what it is, and its memory, code and streams.
 
+mod health;
 mod info;
 mod info_text;
 mod queues;
+mod scratch;
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use info::{DeviceInfo, PoolInfo};
+pub(crate) use queues::{QueueKind, SharedQueue};
+pub(crate) use scratch::ScratchNeed;
 
 use crate::gpu::hsa::{Agent, Fault, FaultSink, Segment};
 use crate::gpu::memory::Heap;
-use crate::gpu::runtime::{Platform, check_not_forked, find_pool};
+use crate::gpu::platform::{NumaNode, Platform, find_pool};
+use crate::gpu::runtime::check_not_forked;
 use crate::gpu::stream::StreamPool;
 use crate::grid_values::{self, GridValues};
 use crate::image::{Feature, TargetId};
 use crate::{MemoryKind, Module, PooledStream, Result, error};
+use health::Health;
 use queues::Queues;
 
 /// Safe to use from any number of threads.
@@ -29,9 +34,10 @@ pub struct Device {
     pub(crate) heap: Heap,
     pub(crate) queues: Queues,
     pub(crate) streams: StreamPool,
-    /// Set once `fault` is.
-    pub(crate) broken: AtomicBool,
-    pub(crate) fault: OnceLock<Fault>,
+    pub(crate) health: Health,
+    /// Where its pinned memory, staging buffers and kernel arguments lie.
+    pub(crate) node: NumaNode,
+    clock_ticks_per_second: OnceLock<u64>,
 }
 
 /// What launches and allocations are checked against.
@@ -41,7 +47,7 @@ pub struct Limits {
     pub compute_units: u32,
     pub max_group_size: u32,
     pub max_group_dimensions: [u32; 3],
-    /// In work-items.
+    /// As HSA states it. Up to ROCm 6 that is in work-items, and from 7 in work-groups.
     pub max_grid_dimensions: [u32; 3],
     pub lds_bytes: u32,
     pub memory_bytes: u64,
@@ -103,8 +109,9 @@ impl Device {
             ),
             queues: Queues::default(),
             streams: StreamPool::default(),
-            broken: AtomicBool::new(false),
-            fault: OnceLock::new(),
+            health: Health::default(),
+            node: platform.nearest_node(agent)?,
+            clock_ticks_per_second: OnceLock::new(),
         })
     }
 
@@ -137,11 +144,15 @@ impl Device {
     }
 
     /// The rate of the clock that kernels read with `s_memrealtime`.
+    /// 0 if that cannot be found out.
     pub fn clock_ticks_per_second(&self) -> u64 {
-        self.agent
-            .attributes()
-            .clock_ticks_per_second()
-            .unwrap_or(0)
+        *self.clock_ticks_per_second.get_or_init(|| {
+            let stated = self.agent.attributes().clock_ticks_per_second().ok();
+            // Every card's rate is whole megahertz, so rounding removes the measuring error.
+            let measured =
+                || Some((self.agent.measure_clock_rate()? / 1e6).round() as u64 * 1_000_000);
+            stated.or_else(measured).unwrap_or(0)
+        })
     }
 
     /// The most waves that the whole device holds at once.
@@ -183,7 +194,7 @@ impl Device {
                     self.heap.reserved_bytes()
                 ))
             }),
-            MemoryKind::Pinned | MemoryKind::Shared => self.platform.host_memory.allocate(size),
+            MemoryKind::Pinned | MemoryKind::Shared => self.platform.host_memory.allocate(self.node.index, size),
         }
     }
 
@@ -208,7 +219,7 @@ impl Device {
     /// The range must stay mapped until it is unpinned.
     pub unsafe fn pin(&self, address: u64, size: usize) -> Result<u64> {
         check_not_forked()?;
-        // SAFETY: the caller keeps the range mapped.
+        // SAFETY: the caller keeps the range mapped until it is unpinned.
         unsafe { self.platform.host_memory.pin_for_user(address, size) }
     }
 
@@ -230,28 +241,35 @@ impl Device {
         Ok(PooledStream::take(self))
     }
 
-    /// Whether any stream has unfinished work.
-    pub fn is_busy(&self) -> bool {
-        self.streams.any_unfinished()
-    }
-
-    /// Whether a fault has made the device unusable.
-    pub fn has_failed(&self) -> bool {
-        self.broken.load(Ordering::Acquire)
-    }
-
     /// Waits for the device's part of all work sent so far, on every stream.
     pub fn wait_idle(&self) -> Result<()> {
         check_not_forked()?;
-        self.streams.wait_for_all(self)
+        self.streams.wait_for_all()?;
+        self.platform.host_memory.unpin_finished_copies();
+        Ok(())
+    }
+
+    /// Whether some stream has unfinished work. Never waits for the GPU.
+    pub fn is_busy(&self) -> bool {
+        self.streams.any_busy()
+    }
+
+    /// Whether a fault has made the device unusable.
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        self.health.is_broken()
+    }
+
+    /// Whether `address` lies in this GPU's memory, in a part that this library took from HSA.
+    #[inline]
+    pub fn owns(&self, address: u64) -> bool {
+        self.heap.holds(address, 1)
     }
 }
 
 impl FaultSink for Device {
     fn claim(&self, _: u64, fault: Fault) -> bool {
-        // Later faults are usually echoes of the first.
-        let _ = self.fault.set(fault);
-        self.broken.store(true, Ordering::Release);
+        self.health.record(fault);
         true
     }
 }

@@ -1,41 +1,66 @@
 //! A device's few hardware queues, made on first need and shared out among its streams.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
 
 use super::Device;
 use crate::Result;
 use crate::gpu::hsa::Queue;
 use crate::sync::lock;
 
-/// Timing is chosen when a queue is made, since older ROCm may not notice a later change.
-#[derive(Default)]
-pub(crate) struct Queues {
-    plain: Mutex<Rota>,
-    timed: Mutex<Rota>,
+/// Kinds of work that do not share a queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct QueueKind {
+    /// Timing is chosen when a queue is made, since older ROCm may not notice a later change.
+    pub timed: bool,
+    /// Such a kernel costs its queue the scratch memory that other kernels would use again.
+    pub large_scratch: bool,
+}
+
+impl QueueKind {
+    pub const COUNT: usize = 4;
+
+    #[inline]
+    pub fn index(self) -> usize {
+        usize::from(self.timed) << 1 | usize::from(self.large_scratch)
+    }
+}
+
+pub(crate) struct SharedQueue {
+    pub hardware: Queue,
+    /// The most scratch memory that a kernel on it has needed.
+    pub largest_scratch: AtomicU64,
 }
 
 #[derive(Default)]
-struct Rota {
-    queues: Vec<&'static Queue>,
+pub(crate) struct Queues([Mutex<RoundRobin>; QueueKind::COUNT]);
+
+#[derive(Default)]
+struct RoundRobin {
+    queues: Vec<&'static SharedQueue>,
     turns: usize,
 }
 
 impl Queues {
     #[cold]
-    pub fn assign(&self, device: &'static Device, timed: bool) -> Result<&'static Queue> {
-        let mut rota = lock(if timed { &self.timed } else { &self.plain });
+    pub fn assign(&self, device: &'static Device, kind: QueueKind) -> Result<&'static SharedQueue> {
+        let mut of_kind = lock(&self.0[kind.index()]);
         let (settings, attributes) = (&device.platform.settings, device.agent.attributes());
-        let turn = rota.turns % settings.max_queues.min(attributes.max_queues()?).max(1) as usize;
-        if turn == rota.queues.len() {
+        let turn =
+            of_kind.turns % settings.max_queues.min(attributes.max_queues()?).max(1) as usize;
+        if turn == of_kind.queues.len() {
             let size = settings
                 .queue_size
                 .max(attributes.queue_min_size()?)
                 .min(attributes.queue_max_size()?)
                 .next_power_of_two();
-            let queue = Queue::new(device.agent, size, timed, device)?;
-            rota.queues.push(Box::leak(Box::new(queue)));
+            let queue = SharedQueue {
+                hardware: Queue::new(device.agent, size, kind.timed, device)?,
+                largest_scratch: AtomicU64::new(0),
+            };
+            of_kind.queues.push(Box::leak(Box::new(queue)));
         }
-        rota.turns += 1;
-        Ok(rota.queues[turn])
+        of_kind.turns += 1;
+        Ok(of_kind.queues[turn])
     }
 }

@@ -14,7 +14,7 @@ impl Hsa {
     pub fn agents(self) -> Result<Vec<Agent>> {
         // SAFETY: `collect` pairs the callback with its data.
         let handles =
-            collect(|visit, data| unsafe { call!(self, hsa_iterate_agents(visit, data)) })?;
+            collect(|callback, data| unsafe { call!(self, hsa_iterate_agents(callback, data)) })?;
         Ok(handles
             .into_iter()
             .map(|handle| Agent { hsa: self, handle })
@@ -35,6 +35,11 @@ macro_rules! attributes {
 
 /// `HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY`, which ROCm has from 5.3.
 const TIMESTAMP_FREQUENCY: hsa_amd_agent_info_t = hsa_amd_agent_info_t(0xA016);
+/// `HSA_AMD_AGENT_INFO_MEMORY_AVAIL`, which ROCm has from 5.3.
+const MEMORY_AVAILABLE: hsa_amd_agent_info_t = hsa_amd_agent_info_t(0xA015);
+/// `HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_EXTENDED_SCOPE_FINE_GRAINED`, which ROCm has from 6.0.
+const EXTENDED_FINE_GRAINED: hsa_amd_memory_pool_global_flag_t =
+    hsa_amd_memory_pool_global_flag_t(8);
 
 attributes! {
     max_queues: u32 = hsa_agent_info_t::HSA_AGENT_INFO_QUEUES_MAX;
@@ -55,6 +60,7 @@ attributes! {
     simds_per_cu: u32 = hsa_amd_agent_info_t::HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU;
     max_waves_per_cu: u32 = hsa_amd_agent_info_t::HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU;
     clock_ticks_per_second: u64 = TIMESTAMP_FREQUENCY;
+    available_bytes: u64 = MEMORY_AVAILABLE;
 }
 
 impl Agent {
@@ -105,8 +111,8 @@ impl Agent {
     pub fn isa_names(self) -> Result<Vec<String>> {
         let hsa = self.hsa;
         // SAFETY: `collect` pairs the callback with its data.
-        let isas = collect(|visit, data| unsafe {
-            call!(hsa, hsa_agent_iterate_isas(self.handle, visit, data))
+        let isas = collect(|callback, data| unsafe {
+            call!(hsa, hsa_agent_iterate_isas(self.handle, callback, data))
         })?;
         let name = |isa| -> Result<String> {
             let attribute = hsa_isa_info_t::HSA_ISA_INFO_NAME_LENGTH;
@@ -138,16 +144,58 @@ impl Agent {
     pub fn pools(self) -> Result<Vec<Pool>> {
         let hsa = self.hsa;
         // SAFETY: `collect` pairs the callback with its data.
-        let handles = collect(|visit, data| unsafe {
+        let handles = collect(|callback, data| unsafe {
             call!(
                 hsa,
-                hsa_amd_agent_iterate_memory_pools(self.handle, visit, data)
+                hsa_amd_agent_iterate_memory_pools(self.handle, callback, data)
             )
         })?;
         Ok(handles
             .into_iter()
             .map(|handle| Pool { hsa, handle })
             .collect())
+    }
+
+    /// The rate of this GPU's clock, from the system times that HSA gives for two of its ticks.
+    pub fn measure_clock_rate(self) -> Option<f64> {
+        const TICKS: u64 = 1 << 20;
+        let convert = self.hsa.0.convert_tick?;
+        let system_time = |tick| {
+            let mut time = 0;
+            // SAFETY: the agent is live, and `time` is a valid place for the result.
+            let status = unsafe { convert(self.handle, tick, &mut time) };
+            (status == hsa_status_t::HSA_STATUS_SUCCESS).then_some(time)
+        };
+        // A tick in the future makes ROCr compare the two clocks anew. It converts ticks in the
+        // past by the ratio that it then found.
+        system_time(1 << 62)?;
+        let elapsed = system_time(1 + TICKS)?.wrapping_sub(system_time(1)?);
+        Some(TICKS as f64 * self.hsa.ticks_per_second().ok()? as f64 / elapsed as f64)
+    }
+
+    /// The NUMA distance from this agent to `pool`, or `None` if no link leads there.
+    pub fn distance_to(self, pool: Pool) -> Result<Option<u32>> {
+        use hsa_amd_agent_memory_pool_info_t as Info;
+        let get = |attribute, value| {
+            // SAFETY: both uses below offer room for their attribute.
+            unsafe {
+                call!(
+                    self.hsa,
+                    hsa_amd_agent_memory_pool_get_info(self.handle, pool.handle, attribute, value)
+                )
+            }
+        };
+        let hops: u32 =
+            query(|value| get(Info::HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, value))?;
+        if hops == 0 {
+            return Ok(None);
+        }
+        let mut links = vec![hsa_amd_memory_pool_link_info_t::default(); hops as usize];
+        get(
+            Info::HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO,
+            links.as_mut_ptr().cast(),
+        )?;
+        Ok(Some(links.iter().map(|link| link.numa_distance).sum()))
     }
 
     /// Whether this agent has, or can be given, access to `pool`.
@@ -184,6 +232,7 @@ pub(crate) struct PoolFlags {
     pub kernarg: bool,
     pub fine_grained: bool,
     pub coarse_grained: bool,
+    pub extended_fine_grained: bool,
 }
 
 impl Pool {
@@ -218,6 +267,7 @@ impl Pool {
             kernarg: has(Flag::HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT),
             fine_grained: has(Flag::HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED),
             coarse_grained: has(Flag::HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED),
+            extended_fine_grained: has(EXTENDED_FINE_GRAINED),
         })
     }
 

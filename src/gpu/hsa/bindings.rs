@@ -729,6 +729,12 @@ const _: () = {
     ][::std::mem::offset_of!(hsa_amd_profiling_async_copy_time_s, end) - 8usize];
 };
 pub type hsa_amd_profiling_async_copy_time_t = hsa_amd_profiling_async_copy_time_s;
+pub type hsa_amd_signal_handler = ::std::option::Option<
+    unsafe extern "C" fn(
+        value: hsa_signal_value_t,
+        arg: *mut ::std::os::raw::c_void,
+    ) -> bool,
+>;
 impl hsa_amd_segment_t {
     pub const HSA_AMD_SEGMENT_GLOBAL: hsa_amd_segment_t = hsa_amd_segment_t(0);
     pub const HSA_AMD_SEGMENT_READONLY: hsa_amd_segment_t = hsa_amd_segment_t(1);
@@ -856,6 +862,88 @@ impl hsa_amd_memory_pool_access_t {
 #[repr(transparent)]
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct hsa_amd_memory_pool_access_t(pub ::std::os::raw::c_uint);
+impl hsa_amd_link_info_type_t {
+    pub const HSA_AMD_LINK_INFO_TYPE_HYPERTRANSPORT: hsa_amd_link_info_type_t = hsa_amd_link_info_type_t(
+        0,
+    );
+    pub const HSA_AMD_LINK_INFO_TYPE_QPI: hsa_amd_link_info_type_t = hsa_amd_link_info_type_t(
+        1,
+    );
+    pub const HSA_AMD_LINK_INFO_TYPE_PCIE: hsa_amd_link_info_type_t = hsa_amd_link_info_type_t(
+        2,
+    );
+    pub const HSA_AMD_LINK_INFO_TYPE_INFINBAND: hsa_amd_link_info_type_t = hsa_amd_link_info_type_t(
+        3,
+    );
+    pub const HSA_AMD_LINK_INFO_TYPE_XGMI: hsa_amd_link_info_type_t = hsa_amd_link_info_type_t(
+        4,
+    );
+}
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct hsa_amd_link_info_type_t(pub ::std::os::raw::c_uint);
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct hsa_amd_memory_pool_link_info_s {
+    pub min_latency: u32,
+    pub max_latency: u32,
+    pub min_bandwidth: u32,
+    pub max_bandwidth: u32,
+    pub atomic_support_32bit: bool,
+    pub atomic_support_64bit: bool,
+    pub coherent_support: bool,
+    pub link_type: hsa_amd_link_info_type_t,
+    pub numa_distance: u32,
+}
+#[allow(clippy::unnecessary_operation, clippy::identity_op)]
+const _: () = {
+    [
+        "Size of hsa_amd_memory_pool_link_info_s",
+    ][::std::mem::size_of::<hsa_amd_memory_pool_link_info_s>() - 28usize];
+    [
+        "Alignment of hsa_amd_memory_pool_link_info_s",
+    ][::std::mem::align_of::<hsa_amd_memory_pool_link_info_s>() - 4usize];
+    [
+        "Offset of field: hsa_amd_memory_pool_link_info_s::min_latency",
+    ][::std::mem::offset_of!(hsa_amd_memory_pool_link_info_s, min_latency) - 0usize];
+    [
+        "Offset of field: hsa_amd_memory_pool_link_info_s::max_latency",
+    ][::std::mem::offset_of!(hsa_amd_memory_pool_link_info_s, max_latency) - 4usize];
+    [
+        "Offset of field: hsa_amd_memory_pool_link_info_s::min_bandwidth",
+    ][::std::mem::offset_of!(hsa_amd_memory_pool_link_info_s, min_bandwidth) - 8usize];
+    [
+        "Offset of field: hsa_amd_memory_pool_link_info_s::max_bandwidth",
+    ][::std::mem::offset_of!(hsa_amd_memory_pool_link_info_s, max_bandwidth) - 12usize];
+    [
+        "Offset of field: hsa_amd_memory_pool_link_info_s::atomic_support_32bit",
+    ][::std::mem::offset_of!(hsa_amd_memory_pool_link_info_s, atomic_support_32bit)
+        - 16usize];
+    [
+        "Offset of field: hsa_amd_memory_pool_link_info_s::atomic_support_64bit",
+    ][::std::mem::offset_of!(hsa_amd_memory_pool_link_info_s, atomic_support_64bit)
+        - 17usize];
+    [
+        "Offset of field: hsa_amd_memory_pool_link_info_s::coherent_support",
+    ][::std::mem::offset_of!(hsa_amd_memory_pool_link_info_s, coherent_support)
+        - 18usize];
+    [
+        "Offset of field: hsa_amd_memory_pool_link_info_s::link_type",
+    ][::std::mem::offset_of!(hsa_amd_memory_pool_link_info_s, link_type) - 20usize];
+    [
+        "Offset of field: hsa_amd_memory_pool_link_info_s::numa_distance",
+    ][::std::mem::offset_of!(hsa_amd_memory_pool_link_info_s, numa_distance) - 24usize];
+};
+impl Default for hsa_amd_memory_pool_link_info_s {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type hsa_amd_memory_pool_link_info_t = hsa_amd_memory_pool_link_info_s;
 impl hsa_amd_agent_memory_pool_info_t {
     pub const HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS: hsa_amd_agent_memory_pool_info_t = hsa_amd_agent_memory_pool_info_t(
         0,
@@ -1110,6 +1198,11 @@ pub struct Functions {
         signal: hsa_signal_t,
         value: hsa_signal_value_t,
     ),
+    pub hsa_signal_cas_scacq_screl: unsafe extern "C" fn(
+        signal: hsa_signal_t,
+        expected: hsa_signal_value_t,
+        value: hsa_signal_value_t,
+    ) -> hsa_signal_value_t,
     pub hsa_signal_wait_scacquire: unsafe extern "C" fn(
         signal: hsa_signal_t,
         condition: hsa_signal_condition_t,
@@ -1211,6 +1304,19 @@ pub struct Functions {
         signal: hsa_signal_t,
         time: *mut hsa_amd_profiling_async_copy_time_t,
     ) -> hsa_status_t,
+    pub hsa_amd_signal_async_handler: unsafe extern "C" fn(
+        signal: hsa_signal_t,
+        cond: hsa_signal_condition_t,
+        value: hsa_signal_value_t,
+        handler: hsa_amd_signal_handler,
+        arg: *mut ::std::os::raw::c_void,
+    ) -> hsa_status_t,
+    pub hsa_amd_async_function: unsafe extern "C" fn(
+        callback: ::std::option::Option<
+            unsafe extern "C" fn(arg: *mut ::std::os::raw::c_void),
+        >,
+        arg: *mut ::std::os::raw::c_void,
+    ) -> hsa_status_t,
     pub hsa_amd_memory_pool_get_info: unsafe extern "C" fn(
         memory_pool: hsa_amd_memory_pool_t,
         attribute: hsa_amd_memory_pool_info_t,
@@ -1269,11 +1375,13 @@ pub struct Functions {
         flags: *const u32,
         ptr: *const ::std::os::raw::c_void,
     ) -> hsa_status_t,
-    pub hsa_amd_memory_lock: unsafe extern "C" fn(
+    pub hsa_amd_memory_lock_to_pool: unsafe extern "C" fn(
         host_ptr: *mut ::std::os::raw::c_void,
         size: usize,
         agents: *mut hsa_agent_t,
         num_agent: ::std::os::raw::c_int,
+        pool: hsa_amd_memory_pool_t,
+        flags: u32,
         agent_ptr: *mut *mut ::std::os::raw::c_void,
     ) -> hsa_status_t,
     pub hsa_amd_memory_unlock: unsafe extern "C" fn(
@@ -1332,6 +1440,10 @@ impl Functions {
             .map(|sym| *sym)?;
         let hsa_signal_silent_store_relaxed = unsafe {
             __library.get(b"hsa_signal_silent_store_relaxed\0")
+        }
+            .map(|sym| *sym)?;
+        let hsa_signal_cas_scacq_screl = unsafe {
+            __library.get(b"hsa_signal_cas_scacq_screl\0")
         }
             .map(|sym| *sym)?;
         let hsa_signal_wait_scacquire = unsafe {
@@ -1402,6 +1514,14 @@ impl Functions {
             __library.get(b"hsa_amd_profiling_get_async_copy_time\0")
         }
             .map(|sym| *sym)?;
+        let hsa_amd_signal_async_handler = unsafe {
+            __library.get(b"hsa_amd_signal_async_handler\0")
+        }
+            .map(|sym| *sym)?;
+        let hsa_amd_async_function = unsafe {
+            __library.get(b"hsa_amd_async_function\0")
+        }
+            .map(|sym| *sym)?;
         let hsa_amd_memory_pool_get_info = unsafe {
             __library.get(b"hsa_amd_memory_pool_get_info\0")
         }
@@ -1434,7 +1554,9 @@ impl Functions {
             __library.get(b"hsa_amd_agents_allow_access\0")
         }
             .map(|sym| *sym)?;
-        let hsa_amd_memory_lock = unsafe { __library.get(b"hsa_amd_memory_lock\0") }
+        let hsa_amd_memory_lock_to_pool = unsafe {
+            __library.get(b"hsa_amd_memory_lock_to_pool\0")
+        }
             .map(|sym| *sym)?;
         let hsa_amd_memory_unlock = unsafe { __library.get(b"hsa_amd_memory_unlock\0") }
             .map(|sym| *sym)?;
@@ -1457,6 +1579,7 @@ impl Functions {
             hsa_signal_load_scacquire,
             hsa_signal_store_screlease,
             hsa_signal_silent_store_relaxed,
+            hsa_signal_cas_scacq_screl,
             hsa_signal_wait_scacquire,
             hsa_queue_create,
             hsa_queue_destroy,
@@ -1476,6 +1599,8 @@ impl Functions {
             hsa_amd_profiling_async_copy_enable,
             hsa_amd_profiling_get_dispatch_time,
             hsa_amd_profiling_get_async_copy_time,
+            hsa_amd_signal_async_handler,
+            hsa_amd_async_function,
             hsa_amd_memory_pool_get_info,
             hsa_amd_agent_iterate_memory_pools,
             hsa_amd_memory_pool_allocate,
@@ -1484,7 +1609,7 @@ impl Functions {
             hsa_amd_memory_async_copy_rect,
             hsa_amd_agent_memory_pool_get_info,
             hsa_amd_agents_allow_access,
-            hsa_amd_memory_lock,
+            hsa_amd_memory_lock_to_pool,
             hsa_amd_memory_unlock,
             hsa_amd_pointer_info,
             hsa_amd_register_system_event_handler,
@@ -1563,6 +1688,14 @@ impl Functions {
         value: hsa_signal_value_t,
     ) {
         unsafe { (self.hsa_signal_silent_store_relaxed)(signal, value) }
+    }
+    pub unsafe fn hsa_signal_cas_scacq_screl(
+        &self,
+        signal: hsa_signal_t,
+        expected: hsa_signal_value_t,
+        value: hsa_signal_value_t,
+    ) -> hsa_signal_value_t {
+        unsafe { (self.hsa_signal_cas_scacq_screl)(signal, expected, value) }
     }
     pub unsafe fn hsa_signal_wait_scacquire(
         &self,
@@ -1776,6 +1909,25 @@ impl Functions {
     ) -> hsa_status_t {
         unsafe { (self.hsa_amd_profiling_get_async_copy_time)(signal, time) }
     }
+    pub unsafe fn hsa_amd_signal_async_handler(
+        &self,
+        signal: hsa_signal_t,
+        cond: hsa_signal_condition_t,
+        value: hsa_signal_value_t,
+        handler: hsa_amd_signal_handler,
+        arg: *mut ::std::os::raw::c_void,
+    ) -> hsa_status_t {
+        unsafe { (self.hsa_amd_signal_async_handler)(signal, cond, value, handler, arg) }
+    }
+    pub unsafe fn hsa_amd_async_function(
+        &self,
+        callback: ::std::option::Option<
+            unsafe extern "C" fn(arg: *mut ::std::os::raw::c_void),
+        >,
+        arg: *mut ::std::os::raw::c_void,
+    ) -> hsa_status_t {
+        unsafe { (self.hsa_amd_async_function)(callback, arg) }
+    }
     pub unsafe fn hsa_amd_memory_pool_get_info(
         &self,
         memory_pool: hsa_amd_memory_pool_t,
@@ -1892,16 +2044,27 @@ impl Functions {
     ) -> hsa_status_t {
         unsafe { (self.hsa_amd_agents_allow_access)(num_agents, agents, flags, ptr) }
     }
-    pub unsafe fn hsa_amd_memory_lock(
+    pub unsafe fn hsa_amd_memory_lock_to_pool(
         &self,
         host_ptr: *mut ::std::os::raw::c_void,
         size: usize,
         agents: *mut hsa_agent_t,
         num_agent: ::std::os::raw::c_int,
+        pool: hsa_amd_memory_pool_t,
+        flags: u32,
         agent_ptr: *mut *mut ::std::os::raw::c_void,
     ) -> hsa_status_t {
         unsafe {
-            (self.hsa_amd_memory_lock)(host_ptr, size, agents, num_agent, agent_ptr)
+            (self
+                .hsa_amd_memory_lock_to_pool)(
+                host_ptr,
+                size,
+                agents,
+                num_agent,
+                pool,
+                flags,
+                agent_ptr,
+            )
         }
     }
     pub unsafe fn hsa_amd_memory_unlock(

@@ -9,7 +9,17 @@ use crate::Result;
 
 pub(crate) struct Fault {
     pub cause: String,
+    /// The start of the page that a memory fault was in: the driver tells no more.
     pub address: Option<u64>,
+}
+
+impl Fault {
+    pub fn without_address(cause: impl ToString) -> Self {
+        Self {
+            cause: cause.to_string(),
+            address: None,
+        }
+    }
 }
 
 pub(crate) trait FaultSink: Sync + 'static {

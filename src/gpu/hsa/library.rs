@@ -1,15 +1,49 @@
 //! Finding and opening the HSA library.
 
 use std::ffi::OsStr;
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use super::{Hsa, bindings::Functions};
+use super::Hsa;
+use super::bindings::{Functions, hsa_agent_t, hsa_status_t};
 use crate::{Result, error};
 
 /// The soname comes first: it finds the copy that the process may already use, and every
 /// installation has it, so a link left by another one's development package cannot win.
 const NAMES: [&str; 2] = ["libhsa-runtime64.so.1", "libhsa-runtime64.so"];
+
+type ConvertTick = unsafe extern "C" fn(hsa_agent_t, u64, *mut u64) -> hsa_status_t;
+
+pub(super) struct Library {
+    required: Functions,
+    /// Needed only where HSA does not state the rate of a GPU's clock.
+    pub convert_tick: Option<ConvertTick>,
+}
+
+impl Deref for Library {
+    type Target = Functions;
+
+    #[inline]
+    fn deref(&self) -> &Functions {
+        &self.required
+    }
+}
+
+impl Library {
+    fn open(path: &OsStr) -> Result<Self, libloading::Error> {
+        // SAFETY: the user's HSA library is trusted, and the types follow its headers. `required`
+        // keeps it open.
+        unsafe {
+            let library = libloading::Library::new(path)?;
+            let convert_tick = library.get(b"hsa_amd_profiling_convert_tick_to_system_domain");
+            Ok(Self {
+                convert_tick: convert_tick.ok().map(|function| *function),
+                required: Functions::from_library(library)?,
+            })
+        }
+    }
+}
 
 impl Hsa {
     /// Opens the first library that has every function, and tells which one that was.
@@ -54,9 +88,8 @@ fn usual_places() -> Vec<PathBuf> {
 }
 
 fn open_one(path: &OsStr) -> Result<Hsa, String> {
-    // SAFETY: the user's HSA library is trusted, and the bindings follow its headers.
-    match unsafe { Functions::new(path) } {
-        Ok(functions) => Ok(Hsa(Box::leak(Box::new(functions)))),
+    match Library::open(path) {
+        Ok(library) => Ok(Hsa(Box::leak(Box::new(library)))),
         // The loader's own words, with the path, are in the source.
         Err(error) => Err(match std::error::Error::source(&error) {
             Some(reason) => reason.to_string(),

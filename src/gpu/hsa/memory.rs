@@ -1,5 +1,6 @@
 //! Pool allocations, locks on the user's memory, and copies.
 
+use std::ops::Range;
 use std::ptr;
 
 use super::bindings::*;
@@ -60,27 +61,40 @@ pub(crate) struct HostLock {
     pub agent_address: u64,
 }
 
-impl Hsa {
-    /// Locks for all GPUs.
+impl Pool {
+    /// Locks host memory for all GPUs, which then treat it as they treat this pool's.
+    ///
+    /// Where the driver shares the address space, that treatment outlasts the lock. Plain
+    /// `hsa_amd_memory_lock` would leave unified memory coarse-grained, and so not coherent.
     ///
     /// # Safety
     /// The range must stay mapped until the lock is dropped.
     pub unsafe fn lock(self, host_address: u64, size: usize) -> Result<HostLock> {
-        let (host, mut locked) = (host_address as *mut _, ptr::null_mut());
-        // SAFETY: the caller vouches for the range.
+        let (hsa, host, mut locked) = (self.hsa, host_address as *mut _, ptr::null_mut());
+        // SAFETY: the caller keeps the range mapped. An empty list of agents stands for all.
         unsafe {
             call!(
-                self,
-                hsa_amd_memory_lock(host, size, ptr::null_mut(), 0, &mut locked)
+                hsa,
+                hsa_amd_memory_lock_to_pool(
+                    host,
+                    size,
+                    ptr::null_mut(),
+                    0,
+                    self.handle,
+                    0,
+                    &mut locked
+                )
             )
         }?;
         Ok(HostLock {
-            hsa: self,
+            hsa,
             host_address,
             agent_address: locked as u64,
         })
     }
+}
 
+impl Hsa {
     /// What HSA knows of `address`, if anyone has allocated or locked it there.
     pub fn registration(self, address: u64) -> Result<Option<Registration>> {
         let mut info = hsa_amd_pointer_info_t {
@@ -112,6 +126,15 @@ impl Hsa {
         Ok(known.then(|| Registration {
             agent_address: (info.agentBaseAddress as u64).wrapping_add(offset),
             following_bytes: info.sizeInBytes.saturating_sub(offset as usize),
+            allocation: (info.type_ == hsa_amd_pointer_type_t::HSA_EXT_POINTER_TYPE_HSA).then(
+                || {
+                    let start = info.agentBaseAddress as u64;
+                    (
+                        start..start + info.sizeInBytes as u64,
+                        info.agentOwner.handle,
+                    )
+                },
+            ),
             agents,
         }))
     }
@@ -120,6 +143,8 @@ impl Hsa {
 pub(crate) struct Registration {
     pub agent_address: u64,
     pub following_bytes: usize,
+    /// For memory that HSA allocated: its range, and the ID of the agent that owns it.
+    pub allocation: Option<(Range<u64>, u64)>,
     /// The IDs of the agents that have access.
     pub agents: Vec<u64>,
 }
@@ -133,6 +158,14 @@ impl Drop for HostLock {
                 .hsa_amd_memory_unlock(self.host_address as *mut _)
         };
     }
+}
+
+/// `count` rows of `width` bytes, each `pitch` bytes after the last.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows {
+    pub width: u32,
+    pub count: u32,
+    pub pitch: usize,
 }
 
 impl Signal {
@@ -149,8 +182,9 @@ impl Signal {
         size: usize,
         after: Option<&Signal>,
     ) -> Result<()> {
-        let (count, list) = dependency_list(after);
-        // SAFETY: the caller vouches for the ranges.
+        let after = after.map(Signal::handle);
+        let (count, list) = dependency_list(&after);
+        // SAFETY: the caller keeps both ranges and the signals valid until the copy ends.
         unsafe {
             call!(
                 self.hsa,
@@ -162,13 +196,13 @@ impl Signal {
                     size,
                     count,
                     list,
-                    self.handle,
+                    self.handle(),
                 )
             )
         }
     }
 
-    /// As [`Signal::start_copy`], for `rows` that lie packed on the host and `pitch` apart on
+    /// As [`Signal::start_copy`], for rows that lie packed on the host and apart on
     /// `gpu`. It fails where the GPU's copy engines are switched off.
     ///
     /// # Safety
@@ -176,9 +210,12 @@ impl Signal {
     pub unsafe fn start_scatter(
         &self,
         (destination, gpu): (u64, Agent),
-        pitch: usize,
         source: u64,
-        (width, rows): (u32, u32),
+        Rows {
+            width,
+            count: rows,
+            pitch,
+        }: Rows,
         after: Option<&Signal>,
     ) -> Result<()> {
         let pitched = |base: u64, pitch| hsa_pitched_ptr_t {
@@ -194,9 +231,10 @@ impl Signal {
                 z: 1,
             },
         );
-        let (count, list) = dependency_list(after);
+        let after = after.map(Signal::handle);
+        let (count, list) = dependency_list(&after);
         let direction = hsa_amd_copy_direction_t::hsaHostToDevice;
-        // SAFETY: the caller vouches for the ranges.
+        // SAFETY: the caller keeps both ranges and the signals valid until the copy ends.
         unsafe {
             call!(
                 self.hsa,
@@ -210,7 +248,7 @@ impl Signal {
                     direction,
                     count,
                     list,
-                    self.handle,
+                    self.handle(),
                 )
             )
         }
@@ -219,6 +257,8 @@ impl Signal {
 
 /// ROCr demands that an empty list be null.
 #[inline]
-fn dependency_list(after: Option<&Signal>) -> (u32, *const hsa_signal_t) {
-    after.map_or((0, ptr::null()), |signal| (1, &signal.handle))
+fn dependency_list(after: &Option<hsa_signal_t>) -> (u32, *const hsa_signal_t) {
+    after
+        .as_ref()
+        .map_or((0, ptr::null()), |handle| (1, handle))
 }

@@ -16,16 +16,17 @@ use std::ffi::{CStr, c_void};
 pub(crate) use agent::{Agent, Pool, PoolFlags, Segment};
 pub(crate) use events::{Fault, FaultSink};
 pub(crate) use executable::Executable;
-pub(crate) use memory::{HostLock, PoolMemory};
+pub(crate) use memory::{HostLock, PoolMemory, Rows};
 pub(crate) use queue::{Dispatch, Queue};
 pub(crate) use signal::{Signal, Waiting};
 
+use super::thread::with_signals_blocked;
 use crate::{Error, ErrorKind, Result};
 use bindings::{hsa_status_t, hsa_system_info_t};
 
 /// The functions of an HSA library that stays open for the life of the process.
 #[derive(Clone, Copy)]
-pub(crate) struct Hsa(&'static bindings::Functions);
+pub(crate) struct Hsa(&'static library::Library);
 
 /// Calls an HSA function and turns a failure into an error that names it.
 macro_rules! call {
@@ -51,6 +52,12 @@ impl Hsa {
             // The second is ROCr's answer to a size beyond the whole pool.
             hsa_status_t::HSA_STATUS_ERROR_OUT_OF_RESOURCES
             | hsa_status_t::HSA_STATUS_ERROR_INVALID_ALLOCATION => ErrorKind::OutOfMemory,
+            hsa_status_t::HSA_STATUS_ERROR_INVALID_CODE_OBJECT
+            | hsa_status_t::HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS
+            | hsa_status_t::HSA_STATUS_ERROR_INVALID_ISA
+            | hsa_status_t::HSA_STATUS_ERROR_INVALID_ISA_NAME
+            | hsa_status_t::HSA_STATUS_ERROR_VARIABLE_ALREADY_DEFINED
+            | hsa_status_t::HSA_STATUS_ERROR_VARIABLE_UNDEFINED => ErrorKind::Incompatible,
             _ => ErrorKind::Hsa,
         };
         Error::new(
@@ -71,9 +78,23 @@ impl Hsa {
         text.trim_end_matches('.').to_owned()
     }
 
+    /// Starts HSA. Its threads take none of the program's signals.
     pub fn init(self) -> Result<()> {
         // SAFETY: has no preconditions.
-        unsafe { call!(self, hsa_init()) }
+        with_signals_blocked(|| unsafe { call!(self, hsa_init()) })
+    }
+
+    /// ROCr 6 would start this thread later, with the signal mask of whoever first needed it.
+    /// [`Hsa::shut_down`] may not follow: ROCr aborts if the thread has yet to make the call.
+    pub fn start_handler_thread(self) -> Result<()> {
+        extern "C" fn nothing(_: *mut c_void) {}
+        // SAFETY: `nothing` ignores its argument.
+        with_signals_blocked(|| unsafe {
+            call!(
+                self,
+                hsa_amd_async_function(Some(nothing), std::ptr::null_mut())
+            )
+        })
     }
 
     /// # Safety
@@ -136,10 +157,10 @@ fn query<T: Attribute>(get: impl FnOnce(*mut c_void) -> Result<()>) -> Result<T>
     Ok(unsafe { buffer.as_ptr().cast::<T>().read() })
 }
 
-type Visitor<T> = Option<unsafe extern "C" fn(T, *mut c_void) -> hsa_status_t>;
+type Callback<T> = Option<unsafe extern "C" fn(T, *mut c_void) -> hsa_status_t>;
 
-/// Gathers what an HSA `iterate` call visits.
-fn collect<T>(iterate: impl FnOnce(Visitor<T>, *mut c_void) -> Result<()>) -> Result<Vec<T>> {
+/// Gathers the items of an HSA `iterate` call.
+fn collect<T>(iterate: impl FnOnce(Callback<T>, *mut c_void) -> Result<()>) -> Result<Vec<T>> {
     unsafe extern "C" fn push<T>(item: T, items: *mut c_void) -> hsa_status_t {
         // SAFETY: `items` is the vector below, which nothing else touches meanwhile.
         unsafe { (*items.cast::<Vec<T>>()).push(item) };

@@ -21,7 +21,8 @@ pub(crate) struct Queue {
     doorbell: hsa_signal_t,
     /// A past value of the read index, which spares most packets a look at the real one.
     known_read_index: AtomicU64,
-    listener: Box<Listener>,
+    /// HSA points at it.
+    _error_context: Box<ErrorContext>,
 }
 
 // SAFETY: the queue is of the multi-producer type, and a thread writes only slots that it reserved.
@@ -29,7 +30,7 @@ unsafe impl Send for Queue {}
 // SAFETY: as above.
 unsafe impl Sync for Queue {}
 
-struct Listener {
+struct ErrorContext {
     agent: Agent,
     sink: &'static dyn FaultSink,
 }
@@ -60,9 +61,9 @@ impl Queue {
     /// packets run.
     pub fn new(agent: Agent, size: u32, timed: bool, sink: &'static dyn FaultSink) -> Result<Self> {
         let hsa = agent.hsa;
-        let listener = Box::new(Listener { agent, sink });
+        let error_context = Box::new(ErrorContext { agent, sink });
         let mut raw = ptr::null_mut();
-        // SAFETY: the listener outlives the queue. The two maxima mean "not known in advance".
+        // SAFETY: the context outlives the queue. The two maxima mean "not known in advance".
         unsafe {
             call!(
                 hsa,
@@ -71,7 +72,7 @@ impl Queue {
                     size,
                     hsa_queue_type_t::HSA_QUEUE_TYPE_MULTI.0,
                     Some(on_error),
-                    ptr::from_ref(&*listener).cast_mut().cast(),
+                    ptr::from_ref(&*error_context).cast_mut().cast(),
                     u32::MAX,
                     u32::MAX,
                     &mut raw,
@@ -87,7 +88,7 @@ impl Queue {
             size: fields.size.into(),
             doorbell: fields.doorbell_signal,
             known_read_index: AtomicU64::new(0),
-            listener,
+            _error_context: error_context,
         };
         if timed {
             // SAFETY: the queue is live.
@@ -119,14 +120,14 @@ impl Queue {
             group_segment_size: dispatch.lds_bytes,
             kernel_object: dispatch.kernel_object,
             kernarg_address: dispatch.arguments as *mut c_void,
-            completion_signal: completion.handle,
+            completion_signal: completion.handle(),
             ..Default::default()
         };
         let header = header(
             hsa_packet_type_t::HSA_PACKET_TYPE_KERNEL_DISPATCH,
             after_earlier_packets,
         );
-        // SAFETY: the caller vouches for what the packet points at.
+        // SAFETY: the caller keeps the kernel, its arguments and the signal until it has run.
         unsafe {
             self.submit(
                 header | u32::from(dispatch.dimensions) << 16,
@@ -136,27 +137,25 @@ impl Queue {
         }
     }
 
-    /// Holds back later packets until `dependency` is 0. `completion` waits for earlier ones too.
+    /// Holds back later packets until the `dependencies` are 0. It does not wait for earlier
+    /// packets, which may be other streams' kernels.
     ///
     /// # Safety
-    /// Neither signal is armed again or dropped until the packet has run.
+    /// None of the signals is armed again or destroyed until the packet has run.
     pub unsafe fn barrier(
         &self,
-        dependency: Option<&Signal>,
+        dependencies: [Option<&Signal>; 2],
         completion: Option<&Signal>,
         broken: &AtomicBool,
     ) {
-        let handle = |signal: Option<&Signal>| signal.map(|s| s.handle).unwrap_or_default();
+        let handle = |signal: Option<&Signal>| signal.map(Signal::handle).unwrap_or_default();
         let mut packet = hsa_barrier_and_packet_t {
             completion_signal: handle(completion),
             ..Default::default()
         };
-        packet.dep_signal[0] = handle(dependency);
-        let header = header(
-            hsa_packet_type_t::HSA_PACKET_TYPE_BARRIER_AND,
-            completion.is_some(),
-        );
-        // SAFETY: the caller vouches for the signals.
+        packet.dep_signal[..2].copy_from_slice(&dependencies.map(handle));
+        let header = header(hsa_packet_type_t::HSA_PACKET_TYPE_BARRIER_AND, false);
+        // SAFETY: the caller keeps the signals until the packet has run.
         unsafe { self.submit(header, &packet, broken) }
     }
 
@@ -207,26 +206,29 @@ impl Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         // SAFETY: the queue is ours, and is not used again.
-        unsafe { self.listener.agent.hsa.0.hsa_queue_destroy(self.raw) };
+        unsafe { self.hsa.0.hsa_queue_destroy(self.raw) };
     }
 }
 
-unsafe extern "C" fn on_error(status: hsa_status_t, _: *mut hsa_queue_t, listener: *mut c_void) {
+unsafe extern "C" fn on_error(
+    status: hsa_status_t,
+    _: *mut hsa_queue_t,
+    error_context: *mut c_void,
+) {
     // SAFETY: this is the pointer that `Queue::new` passed.
-    let Listener { agent, sink } = unsafe { &*listener.cast::<Listener>() };
+    let ErrorContext { agent, sink } = unsafe { &*error_context.cast::<ErrorContext>() };
     let _ = catch_unwind(AssertUnwindSafe(|| {
-        let mut cause = agent.hsa.describe(status);
-        if status == hsa_status_t::HSA_STATUS_ERROR_EXCEPTION {
-            cause = format!(
-                "it trapped, as abort, a failed assert and a full device heap do ({cause})"
-            );
-        }
-        sink.claim(
-            agent.id(),
-            Fault {
-                cause,
-                address: None,
-            },
-        )
+        let words = agent.hsa.describe(status);
+        let cause = match status {
+            hsa_status_t::HSA_STATUS_ERROR_EXCEPTION => {
+                format!("it trapped, as abort, a failed assert and a full device heap do ({words})")
+            }
+            hsa_status_t::HSA_STATUS_ERROR_OUT_OF_RESOURCES => format!(
+                "the GPU has no memory left for the threads' stacks. Lower LIBOMPTARGET_STACK_SIZE, \
+                 make local arrays smaller, or keep less data on the GPU ({words})"
+            ),
+            _ => words,
+        };
+        sink.claim(agent.id(), Fault::without_address(cause))
     }));
 }

@@ -32,6 +32,9 @@ fn implicit_values(grid: &Grid) -> [u32; IMPLICIT.len()] {
     ]
 }
 
+/// As in AMD's own plugin. It is a cache line of the newer GPUs.
+const MIN_ALIGNMENT: usize = 128;
+
 /// Marks an implicit argument that the kernel does not take.
 const ABSENT: u32 = u32::MAX;
 
@@ -132,7 +135,7 @@ impl ArgumentLayout {
             explicit,
             implicit_offsets,
             size: (size as usize).next_multiple_of(16),
-            alignment: alignment as usize,
+            alignment: (alignment as usize).max(MIN_ALIGNMENT),
         }
     }
 

@@ -9,7 +9,8 @@ pub(crate) struct GroupLimits {
     pub max_size: u32,
     max_dimensions: [u32; 3],
     required_size: Option<[u32; 3]>,
-    max_grid: [u32; 3],
+    /// ROCm 7 limits the work-groups. Before it, only the 32 bits of a packet limited work-items.
+    max_groups: [u32; 3],
     fixed_lds_bytes: u32,
     max_lds_bytes: u32,
 }
@@ -25,7 +26,7 @@ impl GroupLimits {
             required_size: metadata
                 .and_then(|m| m.required_workgroup_size)
                 .filter(|size| !size.contains(&0)),
-            max_grid: device.max_grid_dimensions,
+            max_groups: device.max_grid_dimensions,
             fixed_lds_bytes: kernel.group_segment_size,
             max_lds_bytes: device.lds_bytes,
         }
@@ -38,12 +39,12 @@ impl GroupLimits {
         for (axis, work_items) in work_items.iter_mut().enumerate() {
             let size = grid.group_size[axis];
             let count = u64::from(grid.groups[axis]) * u64::from(size);
-            let most = if axis < grid.dimensions.into() {
-                self.max_grid[axis]
+            let fits = if axis < grid.dimensions.into() {
+                grid.groups[axis] <= self.max_groups[axis] && count <= u32::MAX.into()
             } else {
-                1
+                count == 1
             };
-            if count == 0 || count > most.into() || size > self.max_dimensions[axis] {
+            if count == 0 || !fits || size > self.max_dimensions[axis] {
                 return Err(self.refuse_axis(grid, axis));
             }
             *work_items = count as u32;
@@ -101,11 +102,16 @@ impl GroupLimits {
                 "{size} threads in {name} exceed the device's limit of {} for a work-group",
                 self.max_dimensions[axis]
             )
+        } else if groups > self.max_groups[axis] {
+            error!(
+                Limit,
+                "{groups} groups in {name} exceed the device's limit of {}", self.max_groups[axis]
+            )
         } else {
             error!(
                 Limit,
                 "{groups} groups of {size} threads in {name} exceed the device's limit of {} threads for a grid",
-                self.max_grid[axis]
+                u32::MAX
             )
         }
     }
@@ -127,5 +133,42 @@ impl GroupLimits {
                 "{size} threads exceed the kernel's limit of {} for a work-group", self.max_size
             ),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_grid_limits_of_rocm_7_count_work_groups() {
+        let limits = GroupLimits {
+            max_size: 1024,
+            max_dimensions: [1024; 3],
+            required_size: None,
+            max_groups: [i32::MAX as u32, 65_535, 65_535],
+            fixed_lds_bytes: 0,
+            max_lds_bytes: 0,
+        };
+        let check = |groups| {
+            let grid = Grid {
+                dimensions: 3,
+                groups,
+                group_size: [4, 16, 16],
+                dynamic_lds_bytes: 0,
+            };
+            limits.check(&grid).map_err(|error| error.to_string())
+        };
+        assert_eq!(check([1, 65_535, 5000]), Ok([4, 1_048_560, 80_000]));
+        assert!(
+            check([1, 65_536, 1])
+                .unwrap_err()
+                .contains("65536 groups in y")
+        );
+        assert!(
+            check([1 << 30, 1, 1])
+                .unwrap_err()
+                .contains("4294967295 threads")
+        );
     }
 }

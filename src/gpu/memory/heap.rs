@@ -4,7 +4,8 @@
 //! by itself. Idle slabs are kept up to a limit, and given back when memory runs out.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -23,6 +24,9 @@ pub(crate) struct Heap {
     users: Vec<Agent>,
     largest_cached: usize,
     idle_limit: usize,
+    /// Bounds of all slabs that there have been, which rule out most addresses without the lock.
+    lowest: AtomicU64,
+    highest: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -32,6 +36,9 @@ struct State {
     /// Addresses, by class.
     free_blocks: Vec<Vec<u64>>,
     slabs: BTreeMap<u64, Arc<Slab>>,
+    /// Of all slabs.
+    reserved_bytes: usize,
+    /// Of the slabs with no block in use.
     idle_bytes: usize,
 }
 
@@ -89,9 +96,13 @@ impl Class {
 }
 
 impl Slab {
+    fn block_size(&self) -> usize {
+        self.class.map_or(self.memory.size, |class| class.size)
+    }
+
     fn addresses(&self) -> impl DoubleEndedIterator<Item = u64> + use<> {
         let (start, size) = (self.memory.address, self.memory.size);
-        let block_size = self.class.map_or(size, |class| class.size);
+        let block_size = self.block_size();
         (0..size / block_size).map(move |index| start + (index * block_size) as u64)
     }
 }
@@ -105,6 +116,8 @@ impl Heap {
             users,
             largest_cached,
             idle_limit,
+            lowest: AtomicU64::new(u64::MAX),
+            highest: AtomicU64::new(0),
             state: Mutex::default(),
         }
     }
@@ -139,6 +152,9 @@ impl Heap {
             }
             result => result,
         }?;
+        self.lowest.fetch_min(memory.address, Relaxed);
+        self.highest
+            .fetch_max(memory.address + memory.size as u64, Relaxed);
         Ok(lock(&self.state).add_slab(memory, class))
     }
 
@@ -170,6 +186,7 @@ impl Heap {
             }
             state.remove_idle_slabs()
         } else {
+            state.reserved_bytes -= slab.memory.size;
             state.blocks.remove(&address);
             Vec::from_iter(state.slabs.remove(&address))
         };
@@ -180,12 +197,30 @@ impl Heap {
     }
 
     /// Whether the range lies in one slab.
+    #[inline]
     pub fn holds(&self, address: u64, size: usize) -> bool {
+        if !(self.lowest.load(Relaxed)..self.highest.load(Relaxed)).contains(&address) {
+            return false;
+        }
         let state = lock(&self.state);
         let slab = state.slabs.range(..=address).next_back();
         slab.is_some_and(|(start, slab)| {
             ((address - start) as usize).saturating_add(size) <= slab.memory.size
         })
+    }
+
+    /// The block in use that contains `address`.
+    pub fn live_block(&self, address: u64) -> Option<Range<u64>> {
+        let state = lock(&self.state);
+        let (start, slab) = state.slabs.range(..=address).next_back()?;
+        let size = slab.block_size() as u64;
+        let block = address - (address - start) % size;
+        let in_use = state.blocks.get(&block)?.in_use;
+        in_use.then_some(block..block + size)
+    }
+
+    pub fn has_idle_slabs(&self) -> bool {
+        lock(&self.state).idle_bytes > 0
     }
 
     /// Whether `agent` was given access to this heap.
@@ -194,11 +229,7 @@ impl Heap {
     }
 
     pub fn reserved_bytes(&self) -> usize {
-        lock(&self.state)
-            .slabs
-            .values()
-            .map(|slab| slab.memory.size)
-            .sum()
+        lock(&self.state).reserved_bytes
     }
 }
 
@@ -220,6 +251,7 @@ impl State {
     /// Gives the slab's first block, already in use.
     fn add_slab(&mut self, memory: PoolMemory, class: Option<Class>) -> u64 {
         let first = memory.address;
+        self.reserved_bytes += memory.size;
         let slab = Arc::new(Slab {
             memory,
             class,
@@ -260,7 +292,7 @@ impl State {
         for free in &mut self.free_blocks {
             free.retain(|address| self.blocks.contains_key(address));
         }
-        self.idle_bytes = 0;
+        self.reserved_bytes -= std::mem::take(&mut self.idle_bytes);
         idle
     }
 }

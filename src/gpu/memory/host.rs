@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicUsize,
+    Ordering::{Acquire, Relaxed, Release},
+};
 
 use super::Heap;
-use crate::gpu::hsa::{Agent, HostLock, Hsa, Pool};
+use crate::gpu::hsa::{Agent, HostLock, Hsa, Pool, Signal};
+use crate::gpu::platform::NumaNode;
 use crate::gpu::settings::Settings;
 use crate::sync::lock;
 use crate::{Result, error};
@@ -15,11 +19,23 @@ const IDLE_LIMIT: usize = 256 << 20;
 pub(crate) struct HostMemory {
     hsa: Hsa,
     gpus: Vec<Agent>,
-    heap: Heap,
-    /// By start address. They never overlap.
-    ranges: Mutex<BTreeMap<u64, PinnedRange>>,
+    /// One for each NUMA node.
+    heaps: Vec<Heap>,
+    /// The pool whose coherence pinned memory gets.
+    lock_pool: Pool,
+    pins: Mutex<Pins>,
+    /// The length of `Pins::copies`, so that a wait takes no lock if there are none.
+    pinning_copies: AtomicUsize,
     /// Live allocations and pinned ranges, so that programs with neither take no lock.
     reachable_count: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Pins {
+    ranges: Ranges,
+    /// Each copy that keeps a range pinned: its signal, and the range's start. They stand here,
+    /// and not in their streams, so that whichever thread learns of a copy's end can unpin.
+    copies: Vec<(&'static Signal, u64)>,
 }
 
 struct PinnedRange {
@@ -31,14 +47,15 @@ struct PinnedRange {
     copy_pins: usize,
 }
 
-/// Keeps a range reachable while a copy runs.
-pub(crate) struct Pin {
+/// Keeps a range reachable while a copy is being started.
+pub(crate) struct CopyPin {
     memory: &'static HostMemory,
     /// The key of the pinned range, or `None` in memory that we allocated.
     start: Option<u64>,
     pub agent_address: u64,
 }
 
+/// By start address. They never overlap.
 type Ranges = BTreeMap<u64, PinnedRange>;
 
 fn containing(ranges: &mut Ranges, address: u64, size: usize) -> Option<(u64, &mut PinnedRange)> {
@@ -47,23 +64,33 @@ fn containing(ranges: &mut Ranges, address: u64, size: usize) -> Option<(u64, &m
 }
 
 impl HostMemory {
-    pub fn new(hsa: Hsa, pool: Pool, gpus: &[Agent], settings: &Settings) -> Self {
+    pub fn new(hsa: Hsa, nodes: &[NumaNode], gpus: &[Agent], settings: &Settings) -> Self {
+        let largest_cached = settings.largest_cached_allocation;
+        let heap = |node: &NumaNode| {
+            Heap::new(
+                node.fine_grained_pool,
+                gpus.to_vec(),
+                largest_cached,
+                IDLE_LIMIT,
+            )
+        };
         Self {
             hsa,
             gpus: gpus.to_vec(),
-            heap: Heap::new(
-                pool,
-                gpus.to_vec(),
-                settings.largest_cached_allocation,
-                IDLE_LIMIT,
-            ),
-            ranges: Mutex::default(),
+            heaps: nodes.iter().map(heap).collect(),
+            lock_pool: nodes[0].fine_grained_pool,
+            pins: Mutex::default(),
+            pinning_copies: AtomicUsize::new(0),
             reachable_count: AtomicUsize::new(0),
         }
     }
 
-    pub fn allocate(&self, size: usize) -> Result<u64> {
-        let address = self.heap.allocate(size).map_err(|cause| {
+    pub fn heaps(&self) -> impl Iterator<Item = &Heap> {
+        self.heaps.iter()
+    }
+
+    pub fn allocate(&self, node: usize, size: usize) -> Result<u64> {
+        let address = self.heaps[node].allocate(size).map_err(|cause| {
             cause.context(format_args!(
                 "cannot allocate {size} bytes of pinned host memory"
             ))
@@ -73,7 +100,7 @@ impl HostMemory {
     }
 
     pub fn free(&self, address: u64) -> bool {
-        let freed = self.heap.free(address);
+        let freed = self.heaps().any(|heap| heap.free(address));
         self.reachable_count.fetch_sub(freed.into(), Relaxed);
         freed
     }
@@ -87,28 +114,28 @@ impl HostMemory {
     /// if that can be done: read-only memory, or a range that someone pinned in part, cannot.
     ///
     /// # Safety
-    /// The range must stay mapped until the pin is dropped.
+    /// The range must stay mapped until the pin ends.
     pub unsafe fn pin_for_copy(
         &'static self,
         address: u64,
         size: usize,
         or_lock: bool,
-    ) -> Option<Pin> {
-        if self.heap.holds(address, size) {
-            return Some(Pin {
+    ) -> Option<CopyPin> {
+        if self.heaps().any(|heap| heap.holds(address, size)) {
+            return Some(CopyPin {
                 memory: self,
                 start: None,
                 agent_address: address,
             });
         }
-        let mut ranges = lock(&self.ranges);
+        let ranges = &mut lock(&self.pins).ranges;
         if or_lock {
             // SAFETY: the caller keeps the range mapped.
-            unsafe { self.cover(&mut ranges, address, size) }.ok()?;
+            unsafe { self.cover(ranges, address, size) }.ok()?;
         }
-        let (start, range) = containing(&mut ranges, address, size)?;
+        let (start, range) = containing(ranges, address, size)?;
         range.copy_pins += 1;
-        Some(Pin {
+        Some(CopyPin {
             memory: self,
             start: Some(start),
             agent_address: range.agent_address + (address - start),
@@ -118,19 +145,19 @@ impl HostMemory {
     /// # Safety
     /// The range must stay mapped until it is unpinned.
     pub unsafe fn pin_for_user(&self, address: u64, size: usize) -> Result<u64> {
-        let mut ranges = lock(&self.ranges);
+        self.unpin_finished_copies();
+        let ranges = &mut lock(&self.pins).ranges;
         // SAFETY: the caller keeps the range mapped.
-        let (start, range) =
-            unsafe { self.cover(&mut ranges, address, size) }.map_err(|cause| {
-                cause.context(format_args!("cannot pin {size} bytes at {address:#x}"))
-            })?;
+        let (start, range) = unsafe { self.cover(ranges, address, size) }.map_err(|cause| {
+            cause.context(format_args!("cannot pin {size} bytes at {address:#x}"))
+        })?;
         range.user_pins += 1;
         Ok(range.agent_address + (address - start))
     }
 
     pub fn unpin_for_user(&self, address: u64) -> Result<()> {
-        let mut ranges = lock(&self.ranges);
-        let (start, range) = containing(&mut ranges, address, 1)
+        let ranges = &mut lock(&self.pins).ranges;
+        let (start, range) = containing(ranges, address, 1)
             .filter(|(_, range)| range.user_pins > 0)
             .ok_or_else(|| {
                 error!(
@@ -139,8 +166,31 @@ impl HostMemory {
                 )
             })?;
         range.user_pins -= 1;
-        self.remove_if_unused(&mut ranges, start);
+        self.remove_if_unused(ranges, start);
         Ok(())
+    }
+
+    /// Ends the pins of the copies that have ended. A stream calls this before it uses their
+    /// signals again, and so does every wait, after which the program may unmap its buffers.
+    #[inline]
+    pub fn unpin_finished_copies(&self) {
+        if self.pinning_copies.load(Acquire) > 0 {
+            self.unpin_finished_copies_now();
+        }
+    }
+
+    #[inline(never)]
+    fn unpin_finished_copies_now(&self) {
+        let Pins { ranges, copies } = &mut *lock(&self.pins);
+        for (_, start) in copies.extract_if(.., |(signal, _)| signal.value() == 0) {
+            self.end_copy_pin(ranges, start);
+        }
+        self.pinning_copies.store(copies.len(), Release);
+    }
+
+    fn end_copy_pin(&self, ranges: &mut Ranges, start: u64) {
+        ranges.entry(start).and_modify(|range| range.copy_pins -= 1);
+        self.remove_if_unused(ranges, start);
     }
 
     /// The pinned range that contains the given one, which is added if need be.
@@ -179,7 +229,7 @@ impl HostMemory {
                 }
                 None => {
                     // SAFETY: the caller keeps the range mapped.
-                    let lock = unsafe { self.hsa.lock(address, size) }?;
+                    let lock = unsafe { self.lock_pool.lock(address, size) }?;
                     (lock.agent_address, Some(lock))
                 }
             };
@@ -209,11 +259,22 @@ impl HostMemory {
     }
 }
 
-impl Drop for Pin {
+impl CopyPin {
+    /// Makes the pin last until the copy with this signal has ended.
+    pub fn keep_until(mut self, signal: &'static Signal) {
+        if let Some(start) = self.start.take() {
+            let copies = &mut lock(&self.memory.pins).copies;
+            copies.push((signal, start));
+            self.memory.pinning_copies.store(copies.len(), Release);
+        }
+    }
+}
+
+impl Drop for CopyPin {
     fn drop(&mut self) {
-        let Some(start) = self.start else { return };
-        let mut ranges = lock(&self.memory.ranges);
-        ranges.entry(start).and_modify(|range| range.copy_pins -= 1);
-        self.memory.remove_if_unused(&mut ranges, start);
+        if let Some(start) = self.start {
+            self.memory
+                .end_copy_pin(&mut lock(&self.memory.pins).ranges, start);
+        }
     }
 }

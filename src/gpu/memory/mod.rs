@@ -4,7 +4,7 @@ mod heap;
 mod host;
 
 pub(crate) use heap::Heap;
-pub(crate) use host::{HostMemory, Pin};
+pub(crate) use host::HostMemory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {

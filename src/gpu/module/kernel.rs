@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use super::Module;
 use crate::events::{self, Event, Topics};
+use crate::gpu::device::ScratchNeed;
 use crate::gpu::launch::{ArgumentLayout, GroupLimits};
 use crate::image::KernelInfo;
 use crate::sync::lock;
@@ -21,6 +22,7 @@ pub struct Kernel {
     pub(crate) name: &'static String,
     pub(crate) object: u64,
     pub(crate) private_bytes: u32,
+    pub(crate) scratch: Option<ScratchNeed>,
     /// `None` without metadata.
     pub(crate) layout: Option<ArgumentLayout>,
     pub(crate) limits: GroupLimits,
@@ -86,6 +88,7 @@ impl Kernel {
             name,
             object,
             private_bytes,
+            scratch: ScratchNeed::of(device.limits(), private_bytes, info.wavefront_size()),
             layout: info.metadata.as_ref().map(ArgumentLayout::from_metadata),
             limits,
             info,

@@ -103,9 +103,10 @@ impl Module {
     }
 }
 
-/// HSA's loader gives a bare status, so this adds the likely cause.
+/// HSA's loader gives a bare status, so this adds the likely cause. Only a refusal that will
+/// never change is [`ErrorKind::Incompatible`].
 fn explain_refusal(image: &Image, cause: Error) -> Error {
-    if cause.kind() == ErrorKind::OutOfMemory {
+    if cause.kind() != ErrorKind::Incompatible {
         return cause.context("cannot load the image");
     }
     let undefined: Vec<_> = image.undefined_symbols().take(8).collect();

@@ -1,47 +1,62 @@
 //! Copies and fills.
 //!
 //! Small pageable buffers go through the stream's pinned staging memory. Large ones are pinned
-//! where they lie, only until the stream is next waited for.
+//! where they lie, only until someone has seen the copy end.
 
 use std::ptr;
 
-use super::Stream;
+use super::backlog::{HostCopy, Step};
 use super::timing::Activity;
+use super::{Latest, Stream};
 use crate::events::Direction;
-use crate::gpu::hsa::{Agent, Signal};
-use crate::gpu::memory::Pin;
+use crate::gpu::hsa::{Rows, Signal};
 use crate::{Device, Result, error};
 
 const STAGING_CHUNK: usize = 1 << 20;
 /// Past this the stream waits and reuses its staging memory instead of growing it.
 const STAGING_LIMIT: usize = 4 << 20;
 
-/// A copy in flight that involves the user's host memory.
+/// A copy in flight that will write the user's host memory, or read it where it lies.
 pub(super) struct HostTransfer {
     signal: &'static Signal,
     address: u64,
     size: usize,
-    way: Way,
+    route: Route,
 }
 
-enum Way {
-    /// The waiting thread moves the bytes on from this staging address.
-    StagedToHost(u64),
-    Direct {
-        to_host: bool,
-        _pin: Pin,
-    },
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    /// The host has yet to copy the bytes on from this staging address.
+    StagedDownload(u64),
+    DirectDownload,
+    DirectUpload,
 }
 
 impl HostTransfer {
+    /// What the host has to do once the GPU's part has ended.
+    #[inline]
+    fn last_leg(&self) -> Option<HostCopy> {
+        let Route::StagedDownload(source) = self.route else {
+            return None;
+        };
+        Some(HostCopy {
+            destination: self.address,
+            source,
+            size: self.size,
+        })
+    }
+
     #[inline]
     fn finish(self) {
-        if let Way::StagedToHost(staging) = self.way {
-            // SAFETY: the copy has filled the staging piece, and the user's buffer is valid until now.
-            unsafe {
-                ptr::copy_nonoverlapping(staging as *const u8, self.address as *mut u8, self.size)
-            };
+        if let Some(copy) = self.last_leg() {
+            // SAFETY: the GPU has filled the staging piece, and the user keeps the buffer until now.
+            unsafe { copy.run() };
         }
+    }
+
+    #[inline]
+    fn overlaps(&self, address: u64, size: usize) -> bool {
+        self.address < address + size as u64 && address < self.address + self.size as u64
     }
 }
 
@@ -55,25 +70,44 @@ impl Stream {
         source: *const u8,
         size: usize,
     ) -> Result<()> {
-        // SAFETY: the caller vouches for both ranges.
-        unsafe {
-            if self.may_go_direct(size)
-                && self.copy_direct(source as u64, destination, size, false)?
-            {
-                return Ok(());
-            }
-            self.stage_to_device(destination, source, size)
+        let source = source as u64;
+        if self.may_go_direct(size)
+            // SAFETY: the caller keeps both ranges until the stream has been waited for.
+            && unsafe { self.copy_direct(source, destination, size, Route::DirectUpload) }?
+        {
+            return Ok(());
         }
+        if self.is_being_downloaded_to(source, size) {
+            self.pass_through_host()?;
+        }
+        for (offset, size) in chunks(size) {
+            let staging = self.take_staging(size)?;
+            let fill = HostCopy {
+                destination: staging,
+                source: source + offset,
+                size,
+            };
+            // SAFETY: as above, and the staging piece is ours.
+            unsafe { self.upload(destination + offset, staging, size, Some(fill)) }?;
+        }
+        Ok(())
     }
 
-    /// As [`Stream::copy_to_device`], but `bytes` have been read when it returns.
+    /// As [`Stream::copy_to_device`], but `bytes` are read before it returns.
     ///
     /// # Safety
     /// The destination is valid until the stream has been waited for.
     #[inline]
     pub unsafe fn write(&mut self, destination: u64, bytes: &[u8]) -> Result<()> {
-        // SAFETY: the caller vouches for the destination.
-        unsafe { self.stage_to_device(destination, bytes.as_ptr(), bytes.len()) }
+        if self.is_being_downloaded_to(bytes.as_ptr() as u64, bytes.len()) {
+            self.synchronize_early()?;
+        }
+        for (offset, size) in chunks(bytes.len()) {
+            let staging = self.stage(&bytes[offset as usize..][..size])?;
+            // SAFETY: the caller keeps the destination, and the staging piece is ours.
+            unsafe { self.upload(destination + offset, staging, size, None) }?;
+        }
+        Ok(())
     }
 
     /// Writes each `width` bytes of `rows` at `pitch` bytes after the last, and leaves the gaps
@@ -97,7 +131,7 @@ impl Stream {
         }
         let scatters = (destination as usize | pitch | width).is_multiple_of(4) && width <= pitch;
         for batch in rows.chunks((STAGING_CHUNK / width).max(1) * width) {
-            // SAFETY: the caller vouches for the destination.
+            // SAFETY: the caller keeps the destination until the stream has been waited for.
             unsafe {
                 if !(scatters
                     && batch.len() > width
@@ -124,23 +158,33 @@ impl Stream {
         rows: &[u8],
         width: usize,
     ) -> Result<bool> {
-        let staging = self.take_staging(rows.len())?;
-        let slot = self.armed_slot()?;
-        let shape = (width as u32, (rows.len() / width) as u32);
-        // SAFETY: the staging piece is ours, and the caller vouches for the destination.
+        // Only trying tells whether HSA takes it, so it cannot wait in the backlog.
+        if self.must_hold_back() {
+            self.synchronize_early()?;
+        }
+        let staging = self.stage(rows)?;
+        let slot = self.begin()?;
+        let shape = Rows {
+            width: width as u32,
+            count: (rows.len() / width) as u32,
+            pitch,
+        };
+        // SAFETY: the staging piece is ours, and the caller keeps the destination.
         let started = unsafe {
-            ptr::copy_nonoverlapping(rows.as_ptr(), staging as *mut u8, rows.len());
             slot.signal.start_scatter(
                 (destination, self.device.agent),
-                pitch,
                 staging,
                 shape,
                 self.latest_signal(),
             )
         };
         match started {
-            Ok(()) => self.sent(slot, Activity::Copy(Direction::ToDevice, rows.len())),
-            Err(_) => self.spare_slots.push(slot),
+            Ok(()) => self.sent(
+                slot,
+                Latest::Copy,
+                Activity::Copy(Direction::ToDevice, rows.len()),
+            ),
+            Err(_) => self.cancel(slot),
         }
         Ok(started.is_ok())
     }
@@ -157,21 +201,21 @@ impl Stream {
         size: usize,
     ) -> Result<()> {
         let destination = destination as u64;
-        // SAFETY: the caller vouches for both ranges.
-        if self.may_go_direct(size) && unsafe { self.copy_direct(destination, source, size, true) }?
+        if self.may_go_direct(size)
+            // SAFETY: the caller keeps both ranges until the stream has been waited for.
+            && unsafe { self.copy_direct(destination, source, size, Route::DirectDownload) }?
         {
             return Ok(());
         }
         for (offset, size) in chunks(size) {
             let staging = self.take_staging(size)?;
-            // SAFETY: the caller vouches for the source, and the staging piece is ours.
-            let signal = unsafe { self.start_host_copy(staging, source + offset, size, true) }?;
-            let way = Way::StagedToHost(staging);
+            // SAFETY: the caller keeps the source, and the staging piece is ours.
+            let signal = unsafe { self.download(staging, source + offset, size) }?;
             self.transfers.push(HostTransfer {
                 signal,
                 address: destination + offset,
                 size,
-                way,
+                route: Route::StagedDownload(staging),
             });
         }
         Ok(())
@@ -197,13 +241,14 @@ impl Stream {
             owner.heap.is_shared_with(user.agent) && owner.heap.holds(address, size)
         };
         if ptr::eq(from, to) || (reaches(from, to, destination) && reaches(to, from, source)) {
-            // SAFETY: the caller vouches for both ranges, and both agents reach them.
+            // SAFETY: the caller keeps both ranges, and both agents reach them.
             unsafe {
-                self.start_copy(
+                self.send_copy(
                     (destination, to.agent),
                     (source, from.agent),
                     size,
                     Direction::BetweenDevices,
+                    None,
                 )
             }?;
             return Ok(());
@@ -211,7 +256,7 @@ impl Stream {
         // Not peers, or memory that only its owner can reach, such as a module's variables.
         let (mut buffer, mut inbound) = (vec![0u8; size.min(STAGING_CHUNK)], to.stream()?);
         for (offset, size) in chunks(size) {
-            // SAFETY: the caller vouches for the device ranges. A failed stream never touches the
+            // SAFETY: the caller keeps the device ranges. A failed stream never touches the
             // buffer again, which is too small to be pinned unless the user lowered that limit.
             unsafe {
                 self.copy_to_host(buffer.as_mut_ptr(), source + offset, size)?;
@@ -265,7 +310,7 @@ impl Stream {
         address: u64,
         device_address: u64,
         size: usize,
-        to_host: bool,
+        route: Route,
     ) -> Result<bool> {
         self.make_room()?;
         let platform = self.device.platform;
@@ -278,62 +323,81 @@ impl Stream {
         }) else {
             return Ok(false);
         };
-        self.settle(address, size, |way| matches!(way, Way::StagedToHost(_)))?;
-        // SAFETY: the host range is pinned, and the caller vouches for the other.
-        let signal =
-            unsafe { self.start_host_copy(pin.agent_address, device_address, size, to_host) }?;
-        let way = Way::Direct { to_host, _pin: pin };
+        if self
+            .transfers
+            .iter()
+            .any(|other| other.last_leg().is_some() && other.overlaps(address, size))
+        {
+            self.pass_through_host()?;
+        }
+        // SAFETY: the host range is pinned, and the caller keeps the other.
+        let signal = unsafe {
+            match route {
+                Route::DirectUpload => self.upload(device_address, pin.agent_address, size, None),
+                _ => self.download(pin.agent_address, device_address, size),
+            }
+        }?;
+        pin.keep_until(signal);
         self.transfers.push(HostTransfer {
             signal,
             address,
             size,
-            way,
+            route,
         });
         Ok(true)
     }
 
-    /// # Safety
-    /// The source is valid now, and the destination until the stream has been waited for.
     #[inline]
-    unsafe fn stage_to_device(
-        &mut self,
-        destination: u64,
-        source: *const u8,
-        size: usize,
-    ) -> Result<()> {
-        self.settle(source as u64, size, |way| {
-            !matches!(way, Way::Direct { to_host: false, .. })
-        })?;
-        for (offset, size) in chunks(size) {
-            let staging = self.take_staging(size)?;
-            // SAFETY: the caller vouches for both ranges, and the staging piece is ours.
-            unsafe {
-                ptr::copy_nonoverlapping(source.add(offset as usize), staging as *mut u8, size);
-                self.start_host_copy(staging, destination + offset, size, false)?;
-            }
-        }
-        Ok(())
+    fn is_being_downloaded_to(&self, address: u64, size: usize) -> bool {
+        self.transfers
+            .iter()
+            .any(|other| other.route != Route::DirectUpload && other.overlaps(address, size))
     }
 
-    /// Waits if a transfer in flight touches this host range in a way that `conflicts`.
+    /// Makes later work and events wait until earlier copies to pageable memory are in the user's
+    /// buffers. Otherwise they get there only when this stream is waited for.
     #[inline]
-    fn settle(
-        &mut self,
-        address: u64,
-        size: usize,
-        conflicts: impl Fn(&Way) -> bool,
-    ) -> Result<()> {
-        let overlaps = |other: &HostTransfer| {
-            other.address < address + size as u64 && address < other.address + other.size as u64
-        };
+    pub fn deliver_downloads(&mut self) -> Result<()> {
         if self
             .transfers
             .iter()
-            .any(|transfer| overlaps(transfer) && conflicts(&transfer.way))
+            .any(|transfer| transfer.last_leg().is_some())
         {
-            self.synchronize_early()?;
+            self.pass_through_host()
+        } else {
+            Ok(())
         }
+    }
+
+    /// Adds an operation in which the host waits for all earlier ones, and finishes their copies.
+    #[cold]
+    fn pass_through_host(&mut self) -> Result<()> {
+        self.make_room()?;
+        let slot = self.begin()?;
+        let mut transfers = std::mem::take(&mut self.transfers);
+        let copies = transfers
+            .drain(..)
+            .filter_map(|transfer| transfer.last_leg());
+        // SAFETY: the user keeps the buffers, and the stream its staging memory and the signal,
+        // until the stream has been waited for.
+        unsafe {
+            self.add_to_backlog(
+                true,
+                copies.map(Step::HostCopy).chain([Step::Complete(slot)]),
+            )
+        };
+        self.transfers = transfers;
+        self.sent(slot, Latest::Copy, Activity::Barrier);
         Ok(())
+    }
+
+    /// Puts at most a chunk in staging memory.
+    #[inline]
+    fn stage(&mut self, bytes: &[u8]) -> Result<u64> {
+        let staging = self.take_staging(bytes.len())?;
+        // SAFETY: the staging piece is ours, and that long.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), staging as *mut u8, bytes.len()) };
+        Ok(staging)
     }
 
     #[inline]
@@ -345,55 +409,30 @@ impl Stream {
         self.staging.take(size, 1)
     }
 
-    /// Naming the CPU for the host side lets HSA pick the engine for that direction.
+    /// `host` is pinned. Naming the CPU for that side lets HSA pick the engine for the direction.
     ///
     /// # Safety
-    /// As for [`Stream::start_copy`].
+    /// As for [`Stream::send_copy`].
     #[inline]
-    unsafe fn start_host_copy(
+    unsafe fn upload(
         &mut self,
-        host: u64,
         device: u64,
+        host: u64,
         size: usize,
-        to_host: bool,
+        fill: Option<HostCopy>,
     ) -> Result<&'static Signal> {
-        let (host, device) = (
-            (host, self.device.platform.cpu),
-            (device, self.device.agent),
-        );
-        let (destination, source, direction) = if to_host {
-            (host, device, Direction::ToHost)
-        } else {
-            (device, host, Direction::ToDevice)
-        };
-        // SAFETY: passed on to the caller.
-        unsafe { self.start_copy(destination, source, size, direction) }
+        let (device, host) = ((device, self.device.agent), (host, self.device.node.cpu));
+        // SAFETY: this function asks the same of its caller.
+        unsafe { self.send_copy(device, host, size, Direction::ToDevice, fill) }
     }
 
     /// # Safety
-    /// `size` is not 0. Both ranges are within the agents' reach until the stream has been waited for.
+    /// As for [`Stream::send_copy`], with `host` pinned.
     #[inline]
-    unsafe fn start_copy(
-        &mut self,
-        destination: (u64, Agent),
-        source: (u64, Agent),
-        size: usize,
-        direction: Direction,
-    ) -> Result<&'static Signal> {
-        let slot = self.armed_slot()?;
-        // SAFETY: the caller vouches for the ranges, and the signals are kept until retirement.
-        if let Err(cause) = unsafe {
-            slot.signal
-                .start_copy(destination, source, size, self.latest_signal())
-        } {
-            self.spare_slots.push(slot);
-            return Err(cause.context(format_args!(
-                "cannot copy {size} bytes from {:#x} to {:#x}",
-                source.0, destination.0
-            )));
-        }
-        self.sent(slot, Activity::Copy(direction, size));
-        Ok(&slot.signal)
+    unsafe fn download(&mut self, host: u64, device: u64, size: usize) -> Result<&'static Signal> {
+        let (device, host) = ((device, self.device.agent), (host, self.device.node.cpu));
+        // SAFETY: this function asks the same of its caller.
+        unsafe { self.send_copy(host, device, size, Direction::ToHost, None) }
     }
 
     #[inline]

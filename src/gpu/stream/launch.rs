@@ -2,11 +2,12 @@
 
 use std::ptr;
 
-use super::Stream;
 use super::timing::Activity;
+use super::{Latest, Stream};
+use crate::gpu::device::ScratchNeed;
 use crate::gpu::hsa::Dispatch;
 use crate::gpu::launch::ArgumentLayout;
-use crate::{Error, Grid, Kernel, Result, error};
+use crate::{Error, Grid, Kernel, Result, error, kernel_name};
 
 /// The most bytes for one [`Stream::stash`]. Every wave reads them from host memory, as it does
 /// kernel arguments, so larger data is better copied to the device.
@@ -42,7 +43,7 @@ impl Stream {
         rest: &[u64],
         grid: &Grid,
     ) -> Result<()> {
-        // SAFETY: the caller vouches for the kernel and its arguments.
+        // SAFETY: the caller says that the kernel is sound to run with these arguments.
         unsafe { self.send_words(kernel, first, rest, grid) }
             .map_err(|cause| name_kernel(cause, kernel))
     }
@@ -59,7 +60,7 @@ impl Stream {
         arguments: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
         grid: &Grid,
     ) -> Result<()> {
-        // SAFETY: passed on to the caller.
+        // SAFETY: the caller says that the kernel is sound to run with these arguments.
         unsafe { self.send_typed(kernel, arguments, grid) }
             .map_err(|cause| name_kernel(cause, kernel))
     }
@@ -101,7 +102,7 @@ impl Stream {
             }
             Ok(grid.dynamic_lds_bytes.into())
         };
-        // SAFETY: the caller vouches for the kernel and its arguments.
+        // SAFETY: the caller says that the kernel is sound to run with these arguments.
         unsafe { self.dispatch(kernel, layout, grid, write) }
     }
 
@@ -149,7 +150,7 @@ impl Stream {
             }
             Ok(lds_end - fixed_lds)
         };
-        // SAFETY: passed on to the caller.
+        // SAFETY: the caller says that the kernel is sound to run with these arguments.
         unsafe { self.dispatch(kernel, layout, grid, write) }
     }
 
@@ -174,8 +175,18 @@ impl Stream {
             ));
         }
         let grid_size = kernel.limits.check(grid)?;
+        // The kernel may be able to reach the host memory that earlier copies fill.
+        self.deliver_downloads()?;
         self.make_room()?;
-        let queue = self.queue()?;
+        let queue = self.queue(
+            kernel
+                .scratch
+                .is_some_and(ScratchNeed::is_lent_for_one_launch),
+        )?;
+        if let Some(need) = kernel.scratch {
+            self.device
+                .make_room_for_scratch(need, &queue.largest_scratch);
+        }
         let arguments = self.kernel_arguments.take(layout.size, layout.alignment)?;
         // SAFETY: the piece is ours, in host memory, and `layout.size` long.
         let block = unsafe {
@@ -193,15 +204,25 @@ impl Stream {
             kernel_object: kernel.object,
             arguments,
         };
-        let slot = self.armed_slot()?;
-        let barrier_bit = self.order_after_latest(queue);
-        // SAFETY: the caller vouches for the kernel. Its module waits for the device before it
-        // unloads, and the arguments and the signal are kept until retirement.
-        unsafe { queue.dispatch(&packet, barrier_bit, &slot.signal, &self.device.broken) };
+        let (slot, broken) = (self.begin()?, &self.device.health.broken);
+        // On one queue, the packet's barrier bit keeps the order.
+        let follows_on_queue = !self.is_idle()
+            && matches!(self.latest, Latest::Packet(latest) if ptr::eq(latest, queue));
+        self.progress.note_kernel(kernel.name);
+        // SAFETY: the caller says that the kernel is sound to run. Its module waits for the device
+        // before it unloads, and the stream keeps the arguments and signals until it retires.
+        unsafe {
+            if !follows_on_queue && let Some(latest) = self.dependency_of_packet() {
+                queue.hardware.barrier([Some(latest), None], None, broken);
+            }
+            queue
+                .hardware
+                .dispatch(&packet, follows_on_queue, &slot.signal, broken);
+        }
         self.has_stash = false;
-        self.timeline.note_kernel(kernel.name);
         self.sent(
             slot,
+            Latest::Packet(queue),
             Activity::Kernel {
                 symbol: kernel.name,
                 groups: grid.groups,
@@ -251,5 +272,8 @@ fn wrong_count(expected: usize, given: usize) -> Error {
 
 #[cold]
 fn name_kernel(cause: Error, kernel: &Kernel) -> Error {
-    cause.context(format_args!("cannot launch kernel {}", kernel.name))
+    cause.context(format_args!(
+        "cannot launch kernel {}",
+        kernel_name::readable(kernel.name)
+    ))
 }

@@ -1,32 +1,44 @@
 //! Streams: copies and launches that run in order, without the host waiting between them.
 //!
-//! Each operation has a completion signal, on which the next one depends. Signals and pinned
-//! buffers belong to the stream and are reused once it has been waited for, so a warm stream
-//! takes no lock and allocates nothing.
+//! Each operation has a completion signal, on which the next one depends. When the stream has
+//! seen the last one end it *retires* them all, and uses their signals and pinned buffers again.
+//! So a warm stream allocates nothing.
 
-mod arena;
+mod backlog;
+mod buffer;
 mod copy;
+mod engine;
 mod event;
 mod launch;
 mod pool;
+mod progress;
+mod signals;
 mod timeline;
 mod timing;
+mod wait;
 
 use std::any::Any;
-use std::sync::atomic::Ordering;
+use std::sync::atomic;
 
 pub use event::{Event, Timestamp};
 pub use launch::STASH_LIMIT;
 pub use pool::PooledStream;
 pub(crate) use pool::StreamPool;
 
-use crate::gpu::hsa::{Queue, Signal};
-use crate::{Device, Error, Result};
-use arena::Arena;
+use crate::gpu::device::{QueueKind, SharedQueue};
+use crate::gpu::hsa::Signal;
+use crate::gpu::runtime::check_not_forked;
+use crate::{Device, Result};
+use buffer::PinnedBuffer;
 use copy::HostTransfer;
-use timeline::{HeldSlot, Slot, Timeline};
+use progress::Progress;
+use signals::SignalStock;
 use timing::Activity;
 pub(super) use timing::start_clock;
+
+type Slot = timeline::Slot<Signal>;
+type HeldSlot = timeline::HeldSlot<Signal>;
+type Point = timeline::Point<Signal>;
 
 /// Past this many operations in flight the stream waits, which bounds its signals and buffers.
 const MAX_IN_FLIGHT: usize = 256;
@@ -35,27 +47,31 @@ const MAX_IN_FLIGHT: usize = 256;
 #[repr(align(128))]
 pub struct Stream {
     device: &'static Device,
-    timeline: &'static Timeline,
-    /// Chosen at the first packet.
-    queue: Option<&'static Queue>,
+    progress: &'static Progress,
+    /// Each is chosen at the first packet of its kind.
+    queues: [Option<&'static SharedQueue>; QueueKind::COUNT],
+    /// Whether packets go to queues that record their times.
     timed: bool,
+    /// The operations that are not retired.
     in_flight: Vec<Operation>,
-    /// Whether the latest operation is a packet on `queue`, so that a barrier bit can follow it.
-    latest_is_on_queue: bool,
-    spare_slots: Vec<&'static Slot>,
-    /// Slots that an event still needs.
-    parked_slots: Vec<&'static Slot>,
+    /// What the last of them is.
+    latest: Latest,
+    /// Whether any of them went through the backlog.
+    has_backlog: bool,
+    /// See [`Stream::set_unattended`].
+    is_unattended: bool,
+    signals: SignalStock,
     /// Other streams' slots that packets in flight depend on.
     awaited_slots: Vec<HeldSlot>,
+    /// Those whose time has not been read.
+    timestamps: Vec<Timestamp>,
     transfers: Vec<HostTransfer>,
-    staging: Arena,
-    kernel_arguments: Arena,
+    staging: PinnedBuffer,
+    kernel_arguments: PinnedBuffer,
     /// Whether `kernel_arguments` holds bytes for a launch that is yet to come.
     has_stash: bool,
     /// See [`Stream::local`].
     locals: Vec<Box<dyn Any + Send>>,
-    /// See [`Stream::set_nonblocking`].
-    nonblocking: bool,
     trace: Option<Box<timing::Unreported>>,
 }
 
@@ -63,27 +79,37 @@ pub struct Stream {
 struct Operation {
     slot: &'static Slot,
     kernel: Option<&'static str>,
+    is_copy: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Latest {
+    /// A kernel or a barrier on this queue. It may take any time.
+    Packet(&'static SharedQueue),
+    /// By a copy engine or by the host.
+    Copy,
 }
 
 impl Stream {
-    fn new(device: &'static Device, timeline: &'static Timeline) -> Self {
-        let platform = device.platform;
+    fn new(progress: &'static Progress) -> Self {
+        let device = progress.device;
         Self {
             device,
-            timeline,
-            queue: None,
+            progress,
+            queues: [None; _],
             timed: timing::is_wanted(),
             in_flight: Vec::new(),
-            latest_is_on_queue: false,
-            spare_slots: Vec::new(),
-            parked_slots: Vec::new(),
+            latest: Latest::Copy,
+            has_backlog: false,
+            is_unattended: false,
+            signals: SignalStock::default(),
             awaited_slots: Vec::new(),
+            timestamps: Vec::new(),
             transfers: Vec::new(),
-            staging: Arena::new(platform.staging_pool, device.agent),
-            kernel_arguments: Arena::new(platform.kernarg_pool, device.agent),
+            staging: PinnedBuffer::new(device.node.fine_grained_pool, device.agent),
+            kernel_arguments: PinnedBuffer::new(device.node.kernarg_pool, device.agent),
             has_stash: false,
             locals: Vec::new(),
-            nonblocking: false,
             trace: timing::is_wanted().then(Box::default),
         }
     }
@@ -105,10 +131,12 @@ impl Stream {
         self.locals[index].downcast_mut().expect("it has this type")
     }
 
-    /// Until the stream is given back, a copy returns without waiting for the kernels before it.
+    /// Says that the user may neither wait for nor poll this stream for a long time. Its copies
+    /// then follow its kernels without that, for the price of a system call. Lasts until the
+    /// stream is given back.
     #[inline]
-    pub fn set_nonblocking(&mut self) {
-        self.nonblocking = true;
+    pub fn set_unattended(&mut self) {
+        self.is_unattended = true;
     }
 
     /// Whether nothing has been sent since the stream was last waited for.
@@ -126,86 +154,17 @@ impl Stream {
         }
     }
 
-    /// Waits for all work, and finishes the copies to the host. After a fault it leaves the
-    /// host's buffers as they were.
-    #[inline]
-    pub fn synchronize(&mut self) -> Result<()> {
-        let Some(latest) = self.in_flight.last() else {
-            return Ok(());
-        };
-        if !timeline::wait(self.device, &latest.slot.signal) {
-            return Err(self.fail());
-        }
-        self.retire();
-        Ok(())
-    }
-
-    /// Finishes the copies to the host that have arrived, and tells whether all work is done.
-    pub fn poll(&mut self) -> Result<bool> {
-        let Some(latest) = self.in_flight.last() else {
-            return Ok(true);
-        };
-        crate::gpu::runtime::check_not_forked()?;
-        match timeline::status(self.device, latest.slot.signal.value()) {
-            None => {
-                self.finish_arrived_transfers();
-                Ok(false)
-            }
-            Some(true) => {
-                self.retire();
-                Ok(true)
-            }
-            Some(false) => Err(self.fail()),
-        }
-    }
-
-    /// Takes back what the finished operations used.
-    #[inline]
-    fn retire(&mut self) {
-        if !self.transfers.is_empty() {
-            self.finish_all_transfers();
-        }
-        if let Some(trace) = &mut self.trace {
-            trace.report(self.device);
-        }
-        self.timeline.retire_all();
-        while let Some(operation) = self.in_flight.pop() {
-            self.spare_slots.push(operation.slot);
-        }
-        self.awaited_slots.clear();
-        self.staging.reset();
-        if !self.has_stash {
-            self.kernel_arguments.reset();
-        }
-    }
-
-    /// Keeps all that is in flight, since the hardware may still be using it.
-    #[cold]
-    fn fail(&self) -> Error {
-        if let Err(forked) = crate::gpu::runtime::check_not_forked() {
-            return forked;
-        }
-        let mut unfinished = self
-            .in_flight
-            .iter()
-            .filter(|operation| operation.slot.signal.value() != 0);
-        timeline::failure(
-            self.device,
-            Some((
-                self.timeline,
-                unfinished.find_map(|operation| operation.kernel),
-            )),
-        )
-    }
-
-    /// Comes first in every operation: it may wait, and so empty the arenas.
+    /// Comes first in every operation: it may wait, and so empty the pinned buffers.
     #[inline]
     fn make_room(&mut self) -> Result<()> {
-        crate::gpu::runtime::check_not_forked()?;
-        if self.device.broken.load(Ordering::Acquire) {
+        check_not_forked()?;
+        if self.device.has_failed() {
             return Err(self.fail());
         }
-        if self.in_flight.len() >= MAX_IN_FLIGHT {
+        let count = self.in_flight.len();
+        if count >= MAX_IN_FLIGHT
+            || (count >= signals::ALLOWANCE && !self.signals.has_spare() && self.lacks_signals())
+        {
             self.synchronize_early()
         } else {
             Ok(())
@@ -213,50 +172,46 @@ impl Stream {
     }
 
     #[cold]
-    fn synchronize_early(&mut self) -> Result<()> {
-        self.synchronize()
+    fn lacks_signals(&self) -> bool {
+        if signals::are_scarce() {
+            self.device.streams.trim_idle();
+        }
+        signals::are_scarce()
     }
 
-    /// A slot whose signal is armed. Pass it to [`Stream::sent`], or put it back among the spares.
+    /// Begins an operation, and gives its armed slot. [`Stream::sent`] or [`Stream::cancel`] follows.
     #[inline]
-    fn armed_slot(&mut self) -> Result<&'static Slot> {
-        let slot = match self.spare_slots.last() {
-            Some(&slot) if !slot.is_held() => {
-                self.spare_slots.pop();
-                slot
-            }
-            _ => self.find_slot()?,
-        };
+    fn begin(&mut self) -> Result<&'static Slot> {
+        let slot = self.signals.take(self.device.platform.hsa)?;
         slot.signal.arm();
+        self.progress.set_sending(true);
         Ok(slot)
     }
 
     #[cold]
-    fn find_slot(&mut self) -> Result<&'static Slot> {
-        self.parked_slots
-            .extend(self.spare_slots.extract_if(.., |slot| slot.is_held()));
-        if self.spare_slots.is_empty() {
-            self.spare_slots
-                .extend(self.parked_slots.extract_if(.., |slot| !slot.is_held()));
-        }
-        match self.spare_slots.pop() {
-            Some(slot) => Ok(slot),
-            None => Ok(Slot::leak(Signal::new(self.device.platform.hsa)?)),
-        }
+    fn cancel(&mut self, slot: &'static Slot) {
+        self.signals.put(slot);
+        self.progress.set_sending(false);
     }
 
     #[inline]
-    fn sent(&mut self, slot: &'static Slot, activity: Activity) {
+    fn sent(&mut self, slot: &'static Slot, latest: Latest, activity: Activity) {
+        self.latest = latest;
+        if let Some(trace) = &mut self.trace {
+            trace.add(&slot.signal, activity);
+        }
         let kernel = match activity {
             Activity::Kernel { symbol, .. } => Some(symbol),
             _ => None,
         };
-        self.latest_is_on_queue = !matches!(activity, Activity::Copy(..));
-        if let Some(trace) = &mut self.trace {
-            trace.add(&slot.signal, activity);
-        }
-        self.in_flight.push(Operation { slot, kernel });
-        self.timeline.publish(slot);
+        let is_copy = matches!(latest, Latest::Copy);
+        self.in_flight.push(Operation {
+            slot,
+            kernel,
+            is_copy,
+        });
+        self.progress.timeline.publish(slot);
+        self.progress.set_sending(false);
     }
 
     #[inline]
@@ -266,27 +221,26 @@ impl Stream {
             .map(|operation| &operation.slot.signal)
     }
 
+    /// The signal that the next packet has to wait for, if it is not 0 already.
     #[inline]
-    fn queue(&mut self) -> Result<&'static Queue> {
-        match self.queue {
-            Some(queue) => Ok(queue),
-            None => Ok(*self
-                .queue
-                .insert(self.device.queues.assign(self.device, self.timed)?)),
+    fn dependency_of_packet(&self) -> Option<&'static Signal> {
+        let latest = self.latest_signal().filter(|latest| latest.value() != 0)?;
+        // The packet will hold up a queue that other streams use, and that may fill.
+        if self.has_backlog {
+            self.progress.backlog.hand_to_hsa();
         }
+        Some(latest)
     }
 
-    /// Makes `queue` wait for the latest operation. Tells whether the next packet has to do
-    /// that itself, with its barrier bit.
     #[inline]
-    fn order_after_latest(&self, queue: &Queue) -> bool {
-        let Some(latest) = self.latest_signal() else {
-            return false;
+    fn queue(&mut self, large_scratch: bool) -> Result<&'static SharedQueue> {
+        let kind = QueueKind {
+            timed: self.timed,
+            large_scratch,
         };
-        if !self.latest_is_on_queue && latest.value() != 0 {
-            // SAFETY: the caller's packet follows, and the signal is kept until that has run.
-            unsafe { queue.barrier(Some(latest), None, &self.device.broken) };
+        match &mut self.queues[kind.index()] {
+            Some(queue) => Ok(queue),
+            place => Ok(place.insert(self.device.queues.assign(self.device, kind)?)),
         }
-        self.latest_is_on_queue
     }
 }

@@ -1,19 +1,21 @@
-//! Idle streams wait here for their next user. Each thread keeps its last one at hand.
+//! Idle streams wait here for their next user. Each thread keeps the last that it used.
 
-use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::Mutex;
 
 use super::Stream;
-use super::timeline::Timeline;
+use super::progress::{self, Progress};
+use crate::gpu::runtime::check_not_forked;
 use crate::sync::lock;
-use crate::{Device, Result};
+use crate::{Device, Result, ThreadSlot};
 
 #[derive(Default)]
 pub(crate) struct StreamPool {
     idle: Mutex<Vec<&'static mut Stream>>,
-    timelines: Mutex<Vec<&'static Timeline>>,
+    /// Of every stream, idle or lent out.
+    progress: Mutex<Vec<&'static Progress>>,
 }
 
 impl StreamPool {
@@ -21,68 +23,57 @@ impl StreamPool {
     fn take(&self, device: &'static Device) -> &'static mut Stream {
         let idle = lock(&self.idle).pop();
         idle.unwrap_or_else(|| {
-            let timeline = Box::leak(Box::default());
-            lock(&self.timelines).push(timeline);
-            Box::leak(Box::new(Stream::new(device, timeline)))
+            let progress = Box::leak(Box::new(Progress::new(device)));
+            lock(&self.progress).push(progress);
+            Box::leak(Box::new(Stream::new(progress)))
         })
     }
 
+    /// Takes from the idle streams the signals that they can spare.
+    pub(super) fn trim_idle(&self) {
+        for stream in lock(&self.idle).iter_mut() {
+            stream.signals.trim();
+        }
+    }
+
+    pub fn any_busy(&self) -> bool {
+        lock(&self.progress).iter().any(|stream| stream.is_busy())
+    }
+
+    pub(super) fn all(&self) -> Vec<&'static Progress> {
+        lock(&self.progress).clone()
+    }
+
+    pub fn wait_for_all(&self) -> Result<()> {
+        let ends: Vec<_> = lock(&self.progress)
+            .iter()
+            .filter_map(|&stream| Some((stream, stream.timeline.end()?)))
+            .collect();
+        for (stream, end) in ends {
+            if let Some(slot) = stream.depend_on(end) {
+                progress::wait(stream.device, &slot)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Goes back to its pool when it is dropped.
+struct Idle(NonNull<Stream>);
+
+impl Drop for Idle {
     #[cold]
-    fn put(stream: &'static mut Stream) {
+    fn drop(&mut self) {
+        // SAFETY: nothing else refers to an idle stream, and streams are never freed.
+        let stream = unsafe { &mut *self.0.as_ptr() };
         // In a forked child, the lock may belong to a thread that is gone.
-        if crate::gpu::runtime::check_not_forked().is_ok() {
+        if check_not_forked().is_ok() {
             lock(&stream.device.streams.idle).push(stream);
         }
     }
-
-    /// Whether any stream is lent out with work, or is in the middle of sending some.
-    pub fn any_busy(&self) -> bool {
-        let busy = || {
-            lock(&self.timelines)
-                .iter()
-                .any(|timeline| timeline.end().is_some())
-        };
-        // A packet is published just after it is sent, and may fault in between.
-        (0..20).any(|_| {
-            busy() || {
-                std::thread::sleep(std::time::Duration::from_millis(50));
-                false
-            }
-        })
-    }
-
-    pub fn any_unfinished(&self) -> bool {
-        lock(&self.timelines)
-            .iter()
-            .any(|timeline| timeline.end().is_some())
-    }
-
-    pub(super) fn timelines(&self) -> Vec<&'static Timeline> {
-        lock(&self.timelines).clone()
-    }
-
-    pub fn wait_for_all(&self, device: &Device) -> Result<()> {
-        self.timelines()
-            .into_iter()
-            .filter_map(|timeline| timeline.end()?.hold())
-            .try_for_each(|slot| slot.wait(device))
-    }
 }
 
-struct AtHand(Cell<Option<&'static mut Stream>>);
-
-impl Drop for AtHand {
-    fn drop(&mut self) {
-        if let Some(stream) = self.0.take() {
-            StreamPool::put(stream);
-        }
-    }
-}
-
-thread_local! {
-    // Gone by the time that `atexit` handlers run; they use the pool.
-    static AT_HAND: AtHand = const { AtHand(Cell::new(None)) };
-}
+thread_local!(static LAST_USED: ThreadSlot<Idle> = const { ThreadSlot::new() });
 
 /// A stream on loan. Dropping it waits for its work and gives it back.
 pub struct PooledStream(NonNull<Stream>);
@@ -93,21 +84,18 @@ unsafe impl Send for PooledStream {}
 impl PooledStream {
     #[inline]
     pub(crate) fn take(device: &'static Device) -> Self {
-        let stream = match AT_HAND.try_with(|at_hand| at_hand.0.take()) {
-            Ok(Some(stream)) if ptr::eq(stream.device, device) => stream,
-            Ok(Some(stream)) => {
-                StreamPool::put(stream);
-                device.streams.take(device)
-            }
-            _ => device.streams.take(device),
-        };
-        Self(stream.into())
+        // SAFETY: nothing else refers to an idle stream.
+        let is_for_device = |idle: &Idle| ptr::eq(unsafe { idle.0.as_ref() }.device, device);
+        match ThreadSlot::take(&LAST_USED).filter(is_for_device) {
+            Some(idle) => Self(ManuallyDrop::new(idle).0),
+            None => Self(device.streams.take(device).into()),
+        }
     }
 
     /// One word that C can hold, until it goes to [`PooledStream::from_raw`].
     #[inline]
     pub fn into_raw(self) -> NonNull<Stream> {
-        std::mem::ManuallyDrop::new(self).0
+        ManuallyDrop::new(self).0
     }
 
     /// # Safety
@@ -139,18 +127,12 @@ impl DerefMut for PooledStream {
 impl Drop for PooledStream {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: the loan is exclusive, and ends here.
-        let stream = unsafe { &mut *self.0.as_ptr() };
         // After a failure the device is broken, so the stream refuses all further work.
-        if !stream.is_idle() {
-            let _ = stream.synchronize_early();
+        if !self.is_idle() {
+            let _ = self.synchronize_early();
         }
-        stream.label_copies(|| None);
-        stream.nonblocking = false;
-        let mut left_over = Some(stream);
-        let _ = AT_HAND.try_with(|at_hand| left_over = at_hand.0.replace(left_over.take()));
-        if let Some(stream) = left_over {
-            StreamPool::put(stream);
-        }
+        self.label_copies(|| None);
+        self.is_unattended = false;
+        ThreadSlot::replace(&LAST_USED, Idle(self.0));
     }
 }

@@ -6,13 +6,13 @@ use std::path::Path;
 
 use super::{Findings, Level};
 use crate::output::counted;
-use crate::system::System;
+use omprtl_amdgpu::gpu::machine::Machine;
 
 const CONTAINER_REMEDY: &str = "In a container, pass the devices in: --device /dev/kfd --device /dev/dri for docker, --rocm for apptainer.";
 
 /// Reports what is amiss at level `trouble`.
-pub fn check(system: &System, trouble: Level, findings: &mut Findings) {
-    if !system.has_amd_gpu() {
+pub fn check(system: &Machine, trouble: Level, findings: &mut Findings) {
+    if !system.has_gpu() && system.pci_gpus().is_empty() {
         return findings.add(
             trouble,
             "this machine has no AMD GPU\n`omprtl run PROGRAM` runs a program on a simulated one, and `omprtl doctor --sim gfx90a PROGRAM` checks it there.",
@@ -79,7 +79,7 @@ mod tests {
                 fs::write(root.join(path), contents).unwrap();
             }
             let mut findings = Findings::default();
-            check(&System { root: &root }, Level::Problem, &mut findings);
+            check(&Machine { root: &root }, Level::Problem, &mut findings);
             findings.0.retain(|(level, _)| *level == Level::Problem);
             findings
                 .0

@@ -15,7 +15,7 @@ use omprtl_amdgpu::{Device, Runtime};
 
 use crate::output::{self, Palette, counted, printable};
 use crate::simulator::SimOption;
-use crate::system::System;
+use omprtl_amdgpu::gpu::machine::Machine;
 
 /// Say why offload would not work on this machine, and what to do
 #[derive(Args)]
@@ -94,11 +94,11 @@ impl Options {
             .transpose()?;
         self.devices.apply_to_this_process()?;
 
-        let (mut findings, system) = (Findings::default(), System::this());
+        let (mut findings, system) = (Findings::default(), Machine::this());
         let is_simulated = self.devices.requested().is_some();
         let devices = match Runtime::get() {
             Ok(runtime) => {
-                if !is_simulated && system.has_amd_gpu() {
+                if !is_simulated && system.has_gpu() {
                     machine::check(&system, Level::Note, &mut findings);
                 }
                 findings.add(

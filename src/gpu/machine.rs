@@ -7,12 +7,12 @@ const AMD_VENDOR: &str = "0x1002";
 /// PCI classes: display controller and processing accelerator.
 const GPU_CLASSES: [&str; 2] = ["0x03", "0x12"];
 
-/// A machine, seen through the `/sys` and `/dev` under `root`.
-pub struct System<'a> {
+/// A computer, seen through the `/sys` and `/dev` under `root`.
+pub struct Machine<'a> {
     pub root: &'a Path,
 }
 
-impl System<'_> {
+impl Machine<'_> {
     pub fn this() -> Self {
         Self {
             root: Path::new("/"),
@@ -31,10 +31,13 @@ impl System<'_> {
         devices
     }
 
-    pub fn has_amd_gpu(&self) -> bool {
-        self.root.join("dev/kfd").exists() || !self.pci_gpus().is_empty()
+    /// Whether this process can hope to use an AMD GPU, which it does through `/dev/kfd`. A card
+    /// on the PCI bus is not enough: a container sees those of its host.
+    pub fn has_gpu(&self) -> bool {
+        self.root.join("dev/kfd").exists()
     }
 
+    /// The entries of a directory under the root, sorted. Empty if it cannot be read.
     pub fn list(&self, directory: impl AsRef<Path>) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.root.join(directory))
             .into_iter()

@@ -6,18 +6,20 @@ use crate::gpu::hsa::{Agent, Pool, PoolMemory};
 const FIRST_SIZE: usize = 32 << 10;
 /// Pieces share no cache line, and the GPU's scalar loads may read to the end of one.
 const LINE: usize = 64;
+/// The alignment of every block.
+const PAGE: usize = 4096;
 
-pub(super) struct Arena {
+pub(super) struct PinnedBuffer {
     pool: Pool,
     gpu: Agent,
     start: u64,
     next: u64,
     end: u64,
-    /// The last is the one being cut. The others are outgrown, but may still be in use.
+    /// Pieces come from the last. The others are outgrown, but may still be in use.
     blocks: Vec<PoolMemory>,
 }
 
-impl Arena {
+impl PinnedBuffer {
     pub fn new(pool: Pool, gpu: Agent) -> Self {
         Self {
             pool,
@@ -38,16 +40,16 @@ impl Arena {
         size as u64 <= self.end - self.next
     }
 
-    /// `alignment` is a power of two. The piece lasts until [`Arena::reset`].
+    /// `alignment` is a power of two. The piece lasts until [`PinnedBuffer::reset`].
     #[inline]
     pub fn take(&mut self, size: usize, alignment: usize) -> Result<u64> {
-        let room = size.max(1).next_multiple_of(LINE) + alignment.saturating_sub(LINE);
-        if !self.has_room(room) {
-            self.grow(room)?;
-        }
+        let size = size.max(1).next_multiple_of(LINE);
         let mask = alignment as u64 - 1;
+        if ((self.next + mask) & !mask) + size as u64 > self.end {
+            self.grow(size + alignment.saturating_sub(PAGE))?;
+        }
         let piece = (self.next + mask) & !mask;
-        self.next += room as u64;
+        self.next = piece + size as u64;
         Ok(piece)
     }
 

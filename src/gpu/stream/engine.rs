@@ -1,0 +1,115 @@
+//! Sending one copy to the GPU's copy engines, now or once the kernels before it have ended.
+
+use super::backlog::{HostCopy, Step};
+use super::timing::Activity;
+use super::{Latest, Stream};
+use crate::Result;
+use crate::events::Direction;
+use crate::gpu::hsa::{Agent, Signal};
+
+/// An address, and an agent that reaches it.
+pub(super) type Side = (u64, Agent);
+
+pub(super) struct EngineCopy {
+    destination: Side,
+    source: Side,
+    size: usize,
+    after: Option<&'static Signal>,
+    completion: &'static Signal,
+}
+
+impl EngineCopy {
+    /// # Safety
+    /// `size` is not 0, and both ranges and signals stay valid until the copy ends.
+    #[inline]
+    pub unsafe fn start(&self) -> Result<()> {
+        let Self {
+            destination,
+            source,
+            size,
+            after,
+            completion,
+        } = *self;
+        // Each dependency costs the engine two packets.
+        let after = after.filter(|signal| signal.value() != 0);
+        // SAFETY: this function asks the same of its caller.
+        unsafe { completion.start_copy(destination, source, size, after) }.map_err(|cause| {
+            cause.context(format_args!(
+                "cannot copy {size} bytes from {:#x} to {:#x}",
+                source.0, destination.0
+            ))
+        })
+    }
+}
+
+impl Stream {
+    /// Whether a copy that was sent now might wait in the engine for a kernel.
+    #[inline]
+    pub(super) fn must_hold_back(&self) -> bool {
+        self.latest_signal().is_some_and(|latest| {
+            (self.has_backlog || matches!(self.latest, Latest::Packet(_))) && latest.value() != 0
+        })
+    }
+
+    /// Copies after the work sent so far, and gives the copy's signal. `staging` fills its source
+    /// just before.
+    ///
+    /// # Safety
+    /// `size` is not 0. All ranges stay valid until the stream has been waited for.
+    #[inline]
+    pub(super) unsafe fn send_copy(
+        &mut self,
+        destination: Side,
+        source: Side,
+        size: usize,
+        direction: Direction,
+        staging: Option<HostCopy>,
+    ) -> Result<&'static Signal> {
+        let slot = self.begin()?;
+        let copy = EngineCopy {
+            destination,
+            source,
+            size,
+            after: self.latest_signal(),
+            completion: &slot.signal,
+        };
+        // SAFETY: the caller keeps the ranges, and the stream keeps the signals until it retires.
+        unsafe {
+            if self.must_hold_back() {
+                let is_packet = matches!(self.latest, Latest::Packet(_));
+                let steps = staging
+                    .map(Step::HostCopy)
+                    .into_iter()
+                    .chain([Step::Start(copy)]);
+                self.add_to_backlog(is_packet, steps);
+            } else {
+                if let Some(staging) = staging {
+                    staging.run();
+                }
+                copy.start().inspect_err(|_| self.cancel(slot))?;
+            }
+        }
+        self.sent(slot, Latest::Copy, Activity::Copy(direction, size));
+        Ok(&slot.signal)
+    }
+
+    /// With `after_latest`, the steps wait until all work sent so far has ended.
+    ///
+    /// # Safety
+    /// The memory and signals of the steps stay valid until the stream has been waited for.
+    #[inline(never)]
+    pub(super) unsafe fn add_to_backlog(
+        &mut self,
+        after_latest: bool,
+        steps: impl Iterator<Item = Step>,
+    ) {
+        let latest = self.in_flight.last().filter(|_| after_latest);
+        let first = latest.map(|operation| Step::Await(operation.slot));
+        // SAFETY: this function asks the same of its caller.
+        unsafe { self.progress.backlog.add(first.into_iter().chain(steps)) };
+        self.has_backlog = true;
+        if self.is_unattended {
+            self.progress.backlog.hand_to_hsa();
+        }
+    }
+}
