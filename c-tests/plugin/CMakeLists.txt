@@ -58,7 +58,7 @@ on_each_host(limits.team_memory limits ARGUMENTS too_much_team_memory WITH FAILS
 
 programs(faults faults.c)
 on_each_host(faults.null_pointer faults ARGUMENTS null_pointer
-  WITH FAILS EXPECTS "^omprtl error: .*kernel __omp_offloading_.*_null_pointer_l.*memory fault")
+  WITH FAILS EXPECTS "^omprtl error: .*kernel null_pointer:.*memory fault")
 on_each_host(faults.trap_among_waiters faults ARGUMENTS trap_among_waiters
   WITH FAILS EXPECTS "^omprtl error: .*kernel .*_trap_among_waiters_l.*trapped")
 
