@@ -2,29 +2,36 @@
 //!
 //! Wrap a loaded code object in a [`Program`], describe a launch with a [`Dispatch`], and hand it
 //! to an [`Executor`]. The kernel reaches memory only through the caller's [`DeviceMemory`].
+//!
+//! Each module uses only those above it in this list, which a test checks.
 
-mod access;
-mod alu;
-mod check;
-mod cross_lane;
-mod dispatch;
-mod fault;
-mod group;
-mod interpret;
-mod jit;
-mod kernel;
-mod memory;
-mod program;
-mod schedule;
-mod slot;
-mod step;
-mod translate;
-mod wave;
+#[cfg(not(target_arch = "x86_64"))]
+compile_error!("the simulator maps the GPU's memory model to that of x86-64, and to no other");
 
-pub use dispatch::{Compilation, Dispatch, Options, Statistics};
-pub use fault::{Access, AccessKind, Fault, FaultKind, Site};
-pub use memory::{DeviceMemory, PRIVATE_APERTURE, Region, SHARED_APERTURE};
-pub use program::{Program, UnsupportedProcessor};
-pub use schedule::{Executor, Spawner};
+mod lock;
 
 pub mod isa;
+
+mod machine;
+
+mod step;
+
+mod translate;
+
+mod observe;
+
+mod interpreter;
+
+mod jit;
+
+mod dispatch;
+
+mod schedule;
+
+pub use dispatch::{
+    Compilation, Descriptor, Dispatch, MAX_LDS_BYTES, MAX_WORKITEMS, Options, Program, Statistics,
+    UnsupportedProcessor, check_limits,
+};
+pub use machine::memory::{DeviceMemory, PRIVATE_APERTURE, Region, SHARED_APERTURE, STACK_BASE};
+pub use machine::{Access, AccessKind, Fault, FaultKind, Invalid, LongWait, Site, Wait};
+pub use schedule::{Executor, Spawner};

@@ -10,8 +10,6 @@ use crate::memory::PAGE;
 use crate::model::{Model, TargetId};
 
 pub const MAX_GPUS: usize = 32;
-pub const MAX_WORKGROUP_SIZE: u32 = 1024;
-pub const LDS_BYTES: u32 = 64 << 10;
 
 pub struct Agent {
     /// The CPU is 0, and the GPUs follow.

@@ -20,9 +20,10 @@ pub mod scheduler;
 pub mod stats;
 pub mod thread;
 
-pub use agent::{Agent, Gpu, LDS_BYTES, MAX_GPUS, MAX_WORKGROUP_SIZE};
+pub use agent::{Agent, Gpu, MAX_GPUS};
 pub use failure::{Failure, FaultReason, MemoryFault, QueueError};
 pub use front_end::{FrontEnd, Machine};
+pub use kernel::{MAX_LDS_BYTES as LDS_BYTES, MAX_WORKITEMS as MAX_WORKGROUP_SIZE};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -58,7 +58,7 @@ impl FrontEnd for Runtime {
         packet: &Packet,
         kernel: &Descriptor,
     ) -> Result<(), Refusal> {
-        let (address, size) = (packet.kernarg_address(), kernel.kernarg_size);
+        let (address, size) = (packet.kernarg_address(), kernel.kernarg_size());
         let in_kernarg_pool = |slot: &Slot| slot.pool(&self.topology).kind == PoolKind::Kernarg;
         // HSA asks for 16, but LLVM 16's older plugin, which knows only version 4, gives 8.
         let is_aligned = address.is_multiple_of(16)

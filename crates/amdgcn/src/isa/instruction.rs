@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{CrossLane, Memory, Operand, Scalar, ScalarLoad, Vector};
+use super::{CrossLane, Fence, Memory, Operand, Scalar, ScalarLoad, Vector};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Instruction {
@@ -31,7 +31,7 @@ pub enum Operation {
 /// Program flow and synchronisation. Offsets are in bytes from the next instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
-    /// No effect on an in-order machine: `s_nop`, `s_waitcnt`, `s_clause`, other hints.
+    /// No effect on an in-order machine: `s_nop`, `s_clause`, other hints.
     Nop,
     End,
     Branch {
@@ -56,8 +56,7 @@ pub enum Control {
     Halt,
     /// `s_sendmsg` with its immediate. Deallocating VGPRs is a [`Nop`](Self::Nop).
     SendMessage(u16),
-    /// A cache write-back or invalidation.
-    Fence,
+    Fence(Fence),
     /// gfx9's `s_set_gpr_idx_on`: `M0[7:0] = index`, `M0[15:12] = mode`, and until `IndexingOff`
     /// vector ALU instructions add `M0[7:0]` to the VGPRs that `M0[15:12]` picks: bit 0 the first
     /// source, 1 the second, 2 the third, 3 the destination. Compilers index only moves.

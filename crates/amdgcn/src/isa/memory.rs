@@ -1,6 +1,6 @@
 //! Loads, stores and atomics, with the address apart from what is done there.
 
-use super::{Operand, Part, Type};
+use super::{Operand, Part, Scope, Type};
 
 /// `s_load_*`: `dwords` dwords from `(base + index + offset) & !3` to the SGPRs from `dst`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub struct Memory {
     pub dst: Operand,
     /// The VGPRs that hold what is written.
     pub data: [Operand; 2],
+    /// The widest that the instruction's bits promise.
+    pub scope: Scope,
 }
 
 /// Absent operands count as zero.

@@ -6,9 +6,10 @@
 
 mod cross_lane;
 mod decode;
+mod fence;
 mod instruction;
-mod meaning;
 mod memory;
+mod mnemonics;
 mod operand;
 mod scalar;
 mod tables;
@@ -18,6 +19,7 @@ mod vector_op;
 
 pub use cross_lane::{CrossLane, Dpp, DppPattern};
 pub use decode::decode;
+pub use fence::{Counters, Fence, Scope};
 pub use instruction::{Condition, Control, DecodeError, Instruction, Operation};
 pub use memory::{Address, AtomicOp, Memory, MemoryOp, ScalarLoad};
 pub use operand::{Aperture, Logic, Operand, Predicate, Type, register};

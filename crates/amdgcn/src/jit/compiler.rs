@@ -1,26 +1,28 @@
-//! Decides which units to compile, and keeps them.
+//! Decides which traces to compile, and keeps them.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Release;
-use std::sync::atomic::{AtomicI64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
 use super::context::Context;
-use super::link::{Action, Link, Origin, Place, Resumption};
+use super::link::{Action, Entry, Link, Place, Resumption};
 use super::record::{Attempt, Knowledge, Recorder};
-use super::unit::{Claim, Ending, Unit};
+use super::trace::{Claim, Ending, Trace};
 use super::x86::{self, Exit, Exits, Machine};
-use crate::access::{Purpose, Spaces};
-use crate::program::Translation;
-use crate::schedule::lock;
+use crate::lock::lock;
+use crate::machine::Wave;
+use crate::machine::memory::{AddressSpace, Purpose};
+use crate::observe::Interest;
 use crate::step::Stop;
-use crate::wave::Wave;
+use crate::translate::Translation;
 
 /// Contexts for which an instruction is compiled before more of them are converted to those.
 const USUAL_VERSIONS: usize = 6;
 const MAX_VERSIONS: usize = 12;
-/// Units for one place, after which its failing guards share a cautious one.
+/// Traces for one place, after which its failing guards share a cautious one.
 const USUAL_ALTERNATIVES: usize = 16;
 /// After these, they share one for each further attempt too.
 const MAX_ALTERNATIVES: usize = 64;
@@ -28,66 +30,91 @@ const MAX_ALTERNATIVES: usize = 64;
 const MAX_CODE: usize = 256 << 20;
 
 /// The compiled code of one translation of a program.
-#[derive(Default)]
-pub struct Jit {
-    /// By [`Origin`].
+pub struct CodeCache {
+    /// By [`Entry`].
     compilers: [Mutex<Compiler>; 2],
-    /// By entry point.
-    heat: Mutex<FxHashMap<u64, Arc<AtomicI64>>>,
 }
 
 #[derive(Default)]
 struct Compiler {
-    origin: Origin,
+    entry: Entry,
+    interest: Interest,
+    /// Set once the compiler has panicked. Its code stays right, but its tables may not be.
+    has_failed: bool,
     knowledge: Knowledge,
-    places: FxHashMap<Arc<Place>, Units>,
+    places: FxHashMap<Arc<Place>, Traces>,
     /// The places with code of their own, by address.
     versions: FxHashMap<u64, Vec<Arc<Place>>>,
     #[expect(clippy::vec_box, reason = "compiled code holds their addresses")]
     links: Vec<Box<Link>>,
     machines: Vec<Machine>,
     code_size: usize,
+    /// The number of the trace at which to panic.
+    #[cfg(test)]
+    fails_at: Option<usize>,
 }
 
 /// What a place has.
 #[derive(Default)]
-struct Units {
+struct Traces {
     link: Resumption,
     /// Those that several links lead to. `None` is code that could not be compiled.
     shared: Vec<(Attempt, Option<usize>)>,
     count: usize,
 }
 
-impl Jit {
-    /// Where a kernel's dispatches keep count of what compiling it would have saved.
-    pub fn heat(&self, entry: u64) -> Arc<AtomicI64> {
-        Arc::clone(lock(&self.heat).entry(entry).or_default())
+impl CodeCache {
+    /// For code that reports these events.
+    pub fn new(interest: Interest) -> Self {
+        let compiler = |entry| {
+            Mutex::new(Compiler {
+                entry,
+                interest,
+                ..Compiler::default()
+            })
+        };
+        Self {
+            compilers: [Entry::Start, Entry::Interpreter].map(compiler),
+        }
     }
 
-    fn compiler(&self, origin: Origin) -> MutexGuard<'_, Compiler> {
-        let mut compiler = lock(&self.compilers[origin as usize]);
-        compiler.origin = origin;
-        compiler
+    #[cfg(test)]
+    pub fn fail_at(&self, trace: usize) {
+        lock(&self.compilers[Entry::Interpreter as usize]).fails_at = Some(trace);
+    }
+
+    /// Gives the default, which leaves a wave to the interpreter, if the compiler fails or has failed.
+    fn with_compiler<T: Default>(&self, entry: Entry, work: impl FnOnce(&mut Compiler) -> T) -> T {
+        let mut compiler = lock(&self.compilers[entry as usize]);
+        if compiler.has_failed || compiler.code_size >= MAX_CODE {
+            return T::default();
+        }
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut compiler)));
+        compiler.has_failed = outcome.is_err();
+        outcome.unwrap_or_default()
     }
 
     /// The way for a wave to start at a kernel's entry point, with its registers in these forms.
-    pub fn start(&self, code: Translation, entry: u64, context: &Context) -> Resumption {
-        self.compiler(Origin::Start)
-            .resumption(code, entry, context)
+    pub(super) fn start(&self, code: Translation, pc: u64, context: &Context) -> Resumption {
+        self.with_compiler(Entry::Start, |compiler| {
+            compiler.resumption(code, pc, context)
+        })
     }
 
     /// The way to go on at `pc`, after a jump from a place.
     pub(super) fn jump(&self, code: Translation, pc: u64, from: &Place) -> Resumption {
-        self.compiler(from.origin)
-            .resumption(code, pc, &from.context)
+        self.with_compiler(from.entry, |compiler| {
+            compiler.resumption(code, pc, &from.context)
+        })
     }
 
     /// The way for a wave that has been interpreted to go on.
     pub(super) fn adopt(&self, code: Translation, wave: &mut Wave) -> Resumption {
-        let mut compiler = self.compiler(Origin::Interpreter);
-        let live = compiler.knowledge.liveness.at(code, wave.pc);
-        let context = Context::recognise(wave, &live);
-        compiler.resumption(code, wave.pc, &context)
+        self.with_compiler(Entry::Interpreter, |compiler| {
+            let live = compiler.knowledge.liveness.at(code, wave.pc);
+            let context = Context::recognise(wave, &live);
+            compiler.resumption(code, wave.pc, &context)
+        })
     }
 
     /// The code to which a link leads, compiled for this wave if there is none yet.
@@ -97,13 +124,15 @@ impl Jit {
         code: Translation,
         link: &Link,
         wave: &Wave,
-        spaces: &mut Spaces,
+        memory: &mut AddressSpace,
     ) -> Option<usize> {
-        let mut compiler = self.compiler(link.place.origin);
-        link.code().or_else(|| {
-            compiler
-                .resolve(code, link, wave, spaces)
-                .inspect(|&code| link.lead_to(code))
+        self.with_compiler(link.place.entry, |compiler| {
+            let compile = || {
+                compiler
+                    .resolve(code, link, wave, memory)
+                    .inspect(|&code| link.lead_to(code))
+            };
+            link.code().or_else(compile)
         })
     }
 }
@@ -116,26 +145,26 @@ impl Compiler {
 
     fn place(&mut self, code: Translation, pc: u64, context: &Context) -> Arc<Place> {
         let context = context.only(&self.knowledge.liveness.at(code, pc));
-        let entry = self.places.entry(Arc::new(Place {
+        let known = self.places.entry(Arc::new(Place {
             pc,
             context,
-            origin: self.origin,
+            entry: self.entry,
         }));
-        let place = Arc::clone(entry.key());
-        entry.or_default();
+        let place = Arc::clone(known.key());
+        known.or_default();
         place
     }
 
-    fn units(&mut self, place: &Arc<Place>) -> &mut Units {
+    fn traces(&mut self, place: &Arc<Place>) -> &mut Traces {
         self.places.entry(Arc::clone(place)).or_default()
     }
 
     fn resumption(&mut self, code: Translation, pc: u64, context: &Context) -> Resumption {
         let place = self.place(code, pc, context);
-        if !self.units(&place).link.is_compiled() {
-            self.units(&place).link = self.keep(Link::new(Arc::clone(&place), Action::None));
+        if !self.traces(&place).link.is_compiled() {
+            self.traces(&place).link = self.keep(Link::new(Arc::clone(&place), Action::None));
         }
-        self.units(&place).link
+        self.traces(&place).link
     }
 
     fn resolve(
@@ -143,28 +172,28 @@ impl Compiler {
         code: Translation,
         link: &Link,
         wave: &Wave,
-        spaces: &mut Spaces,
+        memory: &mut AddressSpace,
     ) -> Option<usize> {
         let (place, mut attempt) = (&link.place, link.attempt);
         self.knowledge.forks.extend(link.fork);
-        let units = self.units(place);
+        let traces = self.traces(place);
         let is_crowded =
-            !attempt.is_first() && attempt.speculates() && units.count >= USUAL_ALTERNATIVES;
+            !attempt.is_first() && attempt.speculates() && traces.count >= USUAL_ALTERNATIVES;
         if is_crowded {
             attempt = Attempt::CAUTIOUS;
         }
-        let is_shared = attempt.is_first() || is_crowded || units.count >= MAX_ALTERNATIVES;
-        if let Some(&(_, known)) = units
+        let is_shared = attempt.is_first() || is_crowded || traces.count >= MAX_ALTERNATIVES;
+        if let Some(&(_, known)) = traces
             .shared
             .iter()
             .find(|known| is_shared && known.0 == attempt)
         {
             return known;
         }
-        let compiled = self.compile(code, place, attempt, wave, spaces);
-        let units = self.units(place);
-        units.count += 1;
-        units
+        let compiled = self.compile(code, place, attempt, wave, memory);
+        let traces = self.traces(place);
+        traces.count += 1;
+        traces
             .shared
             .extend(is_shared.then_some((attempt, compiled)));
         compiled
@@ -176,10 +205,9 @@ impl Compiler {
         place: &Arc<Place>,
         attempt: Attempt,
         wave: &Wave,
-        spaces: &mut Spaces,
+        memory: &mut AddressSpace,
     ) -> Option<usize> {
-        code.instruction(place.pc)
-            .filter(|_| self.code_size < MAX_CODE)?;
+        code.instruction(place.pc)?;
         let general = attempt.is_first().then(|| self.generalise(place)).flatten();
         if general.is_none() && attempt.is_first() {
             self.versions
@@ -192,24 +220,30 @@ impl Compiler {
             code,
             &mut self.knowledge,
             (wave, &place.context),
-            spaces,
-            attempt,
+            memory,
+            (attempt, self.interest),
         );
-        let unit = match general {
+        let trace = match general {
             Some(context) => recorder.adapt(place.pc, &context),
             None => recorder.record(place.pc),
         };
+        #[cfg(test)]
+        assert_ne!(
+            self.fails_at,
+            Some(self.machines.len()),
+            "as the test asked"
+        );
         let first_link = self.links.len();
-        let exits = self.exits(code, &unit, place, attempt);
-        let Some(machine) = x86::compile(&unit, &exits) else {
+        let exits = self.exits(code, &trace, place, attempt);
+        let Some(machine) = x86::compile(&trace, &exits) else {
             // A failure uses up part of the limit, so that compiling stops after 64 of them.
             self.code_size += MAX_CODE / 64;
             return None;
         };
         let entry = machine.entry();
         for link in &self.links[first_link..] {
-            if let Action::Fill { unit, .. } = &link.action {
-                unit.store(entry, Release);
+            if let Action::Fill { trace, .. } = &link.action {
+                trace.store(entry, Release);
             }
         }
         self.code_size += machine.size();
@@ -242,7 +276,7 @@ impl Compiler {
     fn exits(
         &mut self,
         code: Translation,
-        unit: &Unit,
+        trace: &Trace,
         place: &Arc<Place>,
         attempt: Attempt,
     ) -> Exits {
@@ -251,12 +285,12 @@ impl Compiler {
             let (action, fork) = match claim {
                 Claim::Values => (Action::None, None),
                 Claim::Path(pc) => (Action::None, Some(pc)),
-                Claim::Window(shortcut, _) => {
-                    attempt.adds_directly |= matches!(shortcut.purpose, Purpose::Sum { .. });
+                Claim::Window(cache, _) => {
+                    attempt.adds_directly |= matches!(cache.purpose, Purpose::Combine { .. });
                     (
                         Action::Fill {
-                            shortcut,
-                            unit: AtomicUsize::new(0),
+                            cache,
+                            trace: AtomicUsize::new(0),
                         },
                         None,
                     )
@@ -269,33 +303,33 @@ impl Compiler {
             };
             exit(self.keep(Link::alternative(place, action, attempt, fork)).0)
         };
-        let guards = unit
+        let guards = trace
             .guards
             .iter()
             .map(|guard| guard_exit(guard.claim))
             .collect();
-        let context = &unit.outputs.context;
+        let context = &trace.outputs.context;
         let mut go = |pc: u64| {
-            if !unit.checks.is_empty() {
+            if !trace.events.is_empty() {
                 let link = Link::new(
                     self.place(code, pc, context),
-                    Action::Check(unit.checks.clone(), None),
+                    Action::Report(trace.events.clone(), None),
                 );
                 return Exit::Return(self.keep(link).0);
             }
             let link = self.resumption(code, pc, context);
-            let repeats = attempt.is_first() && link == self.units(place).link;
+            let repeats = attempt.is_first() && link == self.traces(place).link;
             if repeats {
                 Exit::Repeat(link.0)
             } else {
                 Exit::Follow(link.0)
             }
         };
-        let stopping = |stop: Stop| match unit.checks.is_empty() {
+        let stopping = |stop: Stop| match trace.events.is_empty() {
             true => Action::Stop(stop),
-            false => Action::Check(unit.checks.clone(), Some(stop)),
+            false => Action::Report(trace.events.clone(), Some(stop)),
         };
-        let (place, action) = match unit.ending {
+        let (place, action) = match trace.ending {
             Ending::Go(pc) => {
                 return Exits {
                     guards,
@@ -318,7 +352,7 @@ impl Compiler {
                     Arc::new(Place {
                         pc,
                         context: context.clone(),
-                        origin: self.origin,
+                        entry: self.entry,
                     }),
                     Action::Interpret { next },
                 )
@@ -327,7 +361,7 @@ impl Compiler {
                 Arc::new(Place {
                     pc: place.pc,
                     context: context.clone(),
-                    origin: self.origin,
+                    entry: self.entry,
                 }),
                 Action::Jump,
             ),

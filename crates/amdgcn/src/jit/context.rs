@@ -1,20 +1,20 @@
-//! The forms in which compiled code keeps vector registers between units.
+//! The forms in which compiled code keeps vector registers between traces.
 //!
 //! Most values in a kernel are the same in every lane, or rise evenly from lane to lane: indices
-//! and addresses. A unit is compiled for one [`Context`], so it knows which those are.
+//! and addresses. A trace is compiled for one [`Context`], so it knows which those are.
 
 use std::mem::offset_of;
 use std::sync::Arc;
 
 use super::graph::Size;
 use super::liveness::Live;
-use crate::slot::Slot;
-use crate::wave::{Bits, MAX_LANES, Row, Wave};
+use crate::machine::Reg;
+use crate::machine::{Bits, MAX_LANES, Row, Wave};
 
 /// A register that is not simply in its row. Lanes outside `lanes` still are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
-    /// From the value in [`Wave::scalars`], at the register's own slot.
+    /// From the value in [`Wave::scalars`], at the register's own reg.
     Ramp { stride: i32, lanes: u64 },
     /// Known when the code was compiled, as is what comes from the lane number.
     Table { values: Arc<Row>, lanes: u64 },
@@ -36,18 +36,18 @@ pub const fn lane_position(size: Size, lane: usize) -> (usize, usize) {
     }
 }
 
-/// Where in a [`Wave`] a slot's scalar is.
-pub const fn scalar_offset(slot: Slot) -> usize {
-    offset_of!(Wave, scalars) + 4 * slot.index()
+/// Where in a [`Wave`] a reg's scalar is.
+pub const fn scalar_offset(reg: Reg) -> usize {
+    offset_of!(Wave, scalars) + 4 * reg.index()
 }
 
-pub const fn row_offset(slot: Slot) -> usize {
-    offset_of!(Wave, rows) + size_of::<Row>() * slot.index()
+pub const fn row_offset(reg: Reg) -> usize {
+    offset_of!(Wave, rows) + size_of::<Row>() * reg.index()
 }
 
-pub fn wide_lane(wave: &Wave, slot: Slot, lane: usize) -> u64 {
+pub fn wide_lane(wave: &Wave, reg: Reg, lane: usize) -> u64 {
     let (row, dword) = wide_position(lane);
-    let row = &wave.rows[slot.index() + row];
+    let row = &wave.rows[reg.index() + row];
     u64::from(row[dword]) | u64::from(row[dword + 1]) << 32
 }
 
@@ -66,18 +66,18 @@ fn stride_of(row: &Row, count: usize) -> Option<i32> {
 
 /// In ascending order of registers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Context(pub Vec<(Slot, Form)>);
+pub struct Context(pub Vec<(Reg, Form)>);
 
 impl Context {
-    pub fn form(&self, slot: Slot) -> Option<&Form> {
-        let found = self.0.binary_search_by_key(&slot, |&(slot, _)| slot);
+    pub fn form(&self, reg: Reg) -> Option<&Form> {
+        let found = self.0.binary_search_by_key(&reg, |&(reg, _)| reg);
         Some(&self.0[found.ok()?].1)
     }
 
     /// Leaves out the registers that do not matter.
     pub fn only(&self, live: &Live) -> Self {
-        let matters = |(slot, form): &&(Slot, Form)| {
-            live.in_any_lane(*slot) || *form == Form::Wide && live.in_any_lane(slot.plus(1))
+        let matters = |(reg, form): &&(Reg, Form)| {
+            live.in_any_lane(*reg) || *form == Form::Wide && live.in_any_lane(reg.plus(1))
         };
         Self(self.0.iter().filter(matters).cloned().collect())
     }
@@ -86,22 +86,22 @@ impl Context {
     pub fn recognise(wave: &mut Wave, live: &Live) -> Self {
         let mut counts = vec![wave.size()];
         counts.extend((wave.exec() & 1 != 0).then(|| wave.exec().trailing_ones() as usize));
-        let ramp = |slot: Slot| {
-            let row = &wave.rows[slot.index()];
+        let ramp = |reg: Reg| {
+            let row = &wave.rows[reg.index()];
             let (stride, count) = counts
                 .iter()
                 .find_map(|&count| Some((stride_of(row, count)?, count)))?;
-            wave.scalars[slot.index()] = row[0];
+            wave.scalars[reg.index()] = row[0];
             let lanes = u64::MAX >> (MAX_LANES - count);
-            Some((slot, Form::Ramp { stride, lanes }))
+            Some((reg, Form::Ramp { stride, lanes }))
         };
         Self(live.vectors().filter_map(ramp).collect())
     }
 
     /// Puts every register in its row, for the interpreter.
     pub fn write_out(&self, wave: &mut Wave) {
-        for &(slot, ref form) in &self.0 {
-            let (first, row) = (wave.scalar(slot), &mut wave.rows[slot.index()]);
+        for &(reg, ref form) in &self.0 {
+            let (first, row) = (wave.scalar(reg), &mut wave.rows[reg.index()]);
             match *form {
                 Form::Ramp { stride, lanes } => Bits(lanes).for_each(|lane| {
                     row[lane] = first.wrapping_add_signed(stride.wrapping_mul(lane as i32))
@@ -111,8 +111,8 @@ impl Context {
                 }
                 Form::Wide => {
                     let values: [u64; MAX_LANES] =
-                        std::array::from_fn(|lane| wide_lane(wave, slot, lane));
-                    (0..MAX_LANES).for_each(|lane| wave.set_lane(slot, 2, lane, values[lane]));
+                        std::array::from_fn(|lane| wide_lane(wave, reg, lane));
+                    (0..MAX_LANES).for_each(|lane| wave.set_lane(reg, 2, lane, values[lane]));
                 }
             }
         }
@@ -120,28 +120,28 @@ impl Context {
 
     /// What this context and another have in common.
     pub fn meet(&self, other: &Self) -> Self {
-        let shared = |(slot, form): &(Slot, Form)| {
-            let theirs = other.form(*slot)?;
+        let shared = |(reg, form): &(Reg, Form)| {
+            let theirs = other.form(*reg)?;
             let common = match form == theirs {
                 true => form.clone(),
                 false => form
                     .as_ramp()
                     .filter(|ramp| theirs.as_ramp().as_ref() == Some(ramp))?,
             };
-            Some((*slot, common))
+            Some((*reg, common))
         };
         Self(self.0.iter().filter_map(shared).collect())
     }
 
     /// Forgets the tables that are different in another context, as a loop's counter would be.
     pub fn without_changed_tables(&self, other: &Self) -> Self {
-        let steady = |(slot, form): &(Slot, Form)| match (form, other.form(*slot)) {
+        let steady = |(reg, form): &(Reg, Form)| match (form, other.form(*reg)) {
             (Form::Table { values, .. }, Some(Form::Table { values: theirs, .. }))
                 if values != theirs =>
             {
-                Some((*slot, form.as_ramp()?))
+                Some((*reg, form.as_ramp()?))
             }
-            _ => Some((*slot, form.clone())),
+            _ => Some((*reg, form.clone())),
         };
         Self(self.0.iter().filter_map(steady).collect())
     }

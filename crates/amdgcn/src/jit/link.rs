@@ -1,4 +1,4 @@
-//! Where units start, and how one leads to the next.
+//! Where traces start, and how one leads to the next.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -7,14 +7,14 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use super::context::Context;
 use super::record::Attempt;
 use super::x86;
-use crate::access::Shortcut;
-use crate::check::Deferred;
+use crate::machine::memory::InlineCache;
+use crate::observe::Deferred;
 use crate::step::Stop;
 
 /// How a wave came to be in compiled code. Each kind has code of its own, since less is known of a
 /// wave that was interpreted first, and the others should not pay for that.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum Origin {
+pub enum Entry {
     #[default]
     Start,
     Interpreter,
@@ -25,36 +25,36 @@ pub enum Origin {
 pub struct Place {
     pub pc: u64,
     pub context: Context,
-    pub origin: Origin,
+    pub entry: Entry,
 }
 
-/// What happens between leaving a unit and going on.
+/// What happens between leaving a trace and going on.
 pub enum Action {
     None,
     Stop(Stop),
-    /// Then the wave stops, if this says so.
-    Check(Arc<[Deferred]>, Option<Stop>),
+    /// Observers are told of the events. Then the wave stops, if this says so.
+    Report(Arc<[Deferred]>, Option<Stop>),
     /// The interpreter runs the instruction at the link's place, which decides where to go on.
     Interpret {
         next: Option<Resumption>,
     },
-    /// The shortcut is filled, and the unit that found it empty is tried again.
+    /// The inline cache is filled, and the trace that found it empty is tried again.
     Fill {
-        shortcut: Shortcut,
-        unit: AtomicUsize,
+        cache: InlineCache,
+        trace: AtomicUsize,
     },
     /// Goes on at the wave's `pc`, in the context of the link's place.
     Jump,
 }
 
-/// An exit of a unit. Compiled code jumps through the first field.
+/// An exit of a trace. Compiled code jumps through the first field.
 #[repr(C)]
 pub struct Link {
     code: AtomicUsize,
     pub action: Action,
     pub place: Arc<Place>,
     pub attempt: Attempt,
-    /// The address of the [`Claim::Path`](super::unit::Claim) whose failure leads here.
+    /// The address of the [`Claim::Path`](super::trace::Claim) whose failure leads here.
     pub fork: Option<u64>,
 }
 
@@ -74,7 +74,7 @@ impl Link {
         }
     }
 
-    /// A link to another unit for the same place.
+    /// A link to another trace for the same place.
     pub fn alternative(
         place: Arc<Place>,
         action: Action,
@@ -109,10 +109,10 @@ impl Resumption {
 
     /// # Safety
     ///
-    /// It is compiled, and comes from a [`Jit`](super::Jit) that outlives `'a`.
+    /// It is compiled, and comes from a [`CodeCache`](super::CodeCache) that outlives `'a`.
     #[inline(always)]
     pub(super) unsafe fn link<'a>(self) -> &'a Link {
-        // SAFETY: the caller's promise. A `Jit` never moves or drops a link.
+        // SAFETY: the cache is alive, as the caller promises, and never moves or drops a link.
         unsafe { &*std::ptr::with_exposed_provenance(self.0) }
     }
 }

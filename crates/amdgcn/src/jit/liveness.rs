@@ -5,26 +5,24 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::footprint::Footprint;
-use crate::isa::Condition;
-use crate::program::Translation;
-use crate::slot::{SLOTS, Slot};
-use crate::step::{Step, Stop};
-use crate::wave::Bits;
+use crate::machine::Bits;
+use crate::machine::{REGS, Reg};
+use crate::step::Usage;
+use crate::translate::Translation;
 
-const WORDS: usize = SLOTS / 64;
-const SCALAR_WORDS: usize = Slot::V0.index() / 64;
+const WORDS: usize = REGS / 64;
+const SCALAR_WORDS: usize = Reg::V0.index() / 64;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Set([u64; WORDS]);
 
 impl Set {
-    fn has(&self, slot: Slot) -> bool {
-        self.0[slot.index() / 64] >> (slot.index() % 64) & 1 != 0
+    fn has(&self, reg: Reg) -> bool {
+        self.0[reg.index() / 64] >> (reg.index() % 64) & 1 != 0
     }
 
-    fn set(&mut self, slot: Slot, is_member: bool) {
-        let (word, bit) = (&mut self.0[slot.index() / 64], slot.index() % 64);
+    fn set(&mut self, reg: Reg, is_member: bool) {
+        let (word, bit) = (&mut self.0[reg.index() / 64], reg.index() % 64);
         *word = *word & !(1 << bit) | u64::from(is_member) << bit;
     }
 
@@ -37,12 +35,10 @@ impl Set {
         self
     }
 
-    fn lasting(self) -> impl Iterator<Item = Slot> {
+    fn lasting(self) -> impl Iterator<Item = Reg> {
         let members =
-            move |word: usize| Bits(self.0[word]).map(move |bit| Slot::at(64 * word + bit));
-        (0..WORDS)
-            .flat_map(members)
-            .filter(|slot| slot.is_lasting())
+            move |word: usize| Bits(self.0[word]).map(move |bit| Reg::at(64 * word + bit));
+        (0..WORDS).flat_map(members).filter(|reg| reg.is_lasting())
     }
 }
 
@@ -59,19 +55,19 @@ impl Live {
         inactive: Set([u64::MAX; WORDS]),
     };
 
-    pub fn in_any_lane(&self, slot: Slot) -> bool {
-        self.active.has(slot) || self.inactive.has(slot)
+    pub fn in_any_lane(&self, reg: Reg) -> bool {
+        self.active.has(reg) || self.inactive.has(reg)
     }
 
-    pub fn in_inactive_lanes(&self, slot: Slot) -> bool {
-        slot.is_lasting() && self.inactive.has(slot)
+    pub fn in_inactive_lanes(&self, reg: Reg) -> bool {
+        reg.is_lasting() && self.inactive.has(reg)
     }
 
-    pub fn scalars(&self) -> impl Iterator<Item = Slot> + use<> {
-        self.active.lasting().take_while(|slot| !slot.is_vector())
+    pub fn scalars(&self) -> impl Iterator<Item = Reg> + use<> {
+        self.active.lasting().take_while(|reg| !reg.is_vector())
     }
 
-    pub fn vectors(&self) -> impl Iterator<Item = Slot> + use<> {
+    pub fn vectors(&self) -> impl Iterator<Item = Reg> + use<> {
         self.active.union(self.inactive).vectors().lasting()
     }
 
@@ -88,9 +84,9 @@ impl Live {
     }
 
     /// What is live before a step, given what is live after it.
-    fn before(mut self, step: &Footprint) -> Self {
-        let is_exec = |slot: &Slot| Slot::EXEC.run(2).any(|half| half == *slot);
-        if step.uses_any_scalar || step.writes.iter().any(is_exec) {
+    fn before(mut self, step: &Usage) -> Self {
+        let is_exec = |reg: &Reg| Reg::EXEC.run(2).any(|half| half == *reg);
+        if step.uses_any_scalar || step.writes().any(|reg| is_exec(&reg)) {
             let Self { active, inactive } = self;
             if !step.disables_no_lane {
                 self.active = active.union(inactive.vectors());
@@ -99,19 +95,17 @@ impl Live {
                 self.inactive = inactive.union(active.vectors());
             }
         }
-        step.writes
-            .iter()
-            .for_each(|&slot| self.active.set(slot, false));
-        for &slot in step.reads.iter().chain(&step.reads_across) {
-            self.active.set(slot, true);
+        step.writes().for_each(|reg| self.active.set(reg, false));
+        for reg in step.reads().chain(step.reads_across.iter().copied()) {
+            self.active.set(reg, true);
         }
-        for &slot in step.reads_across.iter().filter(|slot| slot.is_vector()) {
-            self.inactive.set(slot, true);
+        for &reg in step.reads_across.iter().filter(|reg| reg.is_vector()) {
+            self.inactive.set(reg, true);
         }
         if step.uses_any_scalar {
             self.active.0[..SCALAR_WORDS].fill(u64::MAX);
         }
-        Slot::EXEC
+        Reg::EXEC
             .run(2)
             .for_each(|half| self.active.set(half, true));
         if step.uses_any_vector {
@@ -124,7 +118,7 @@ impl Live {
 /// An instruction, as the analysis sees it.
 #[derive(Default)]
 struct Summary {
-    steps: Vec<Footprint>,
+    steps: Vec<Usage>,
     successors: Vec<u64>,
     /// Whether it goes to an address that only running it can tell.
     jumps_anywhere: bool,
@@ -135,26 +129,18 @@ impl Summary {
         let Some(instruction) = code.instruction(pc) else {
             return Self::default();
         };
-        let (mask_dwords, last) = (
+        let (mask_dwords, successors) = (
             code.variant.wave_size.lanes() / 32,
-            instruction.steps.last(),
+            instruction.successors(),
         );
         Self {
             steps: instruction
                 .steps
                 .iter()
-                .map(|step| Footprint::of(step, mask_dwords))
+                .map(|step| Usage::of(step, mask_dwords))
                 .collect(),
-            successors: match last {
-                Some(&Step::Branch {
-                    condition: Condition::Always,
-                    target,
-                }) => vec![target],
-                Some(&Step::Branch { target, .. }) => vec![target, instruction.next],
-                Some(Step::Jump { .. } | Step::Stop(Stop::End)) => Vec::new(),
-                _ => vec![instruction.next],
-            },
-            jumps_anywhere: matches!(last, Some(Step::Jump { .. })),
+            successors: successors.into_iter().flatten().flatten().collect(),
+            jumps_anywhere: successors.is_none(),
         }
     }
 }

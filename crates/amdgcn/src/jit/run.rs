@@ -1,191 +1,208 @@
-//! Runs a wave in compiled code, and does what its units return for.
+//! Runs a wave in compiled code, and does what its traces return for.
 
 use std::sync::atomic::Ordering::Acquire;
 
+use super::context::{Context, Form};
 use super::link::{Action, Link, Resumption};
-use super::x86;
-use crate::group::{Failure, Fallible, Group};
-use crate::program::Translation;
+use super::{CodeCache, Frame, x86};
+use crate::machine::{Fallible, FaultKind, LaneFault, Reg, Wave, all_lanes};
+use crate::observe::Scene;
 use crate::step::Stop;
-use crate::wave::{Bits, Wave};
-use crate::{FaultKind, interpret};
+use crate::translate::Translation;
 
-/// Moves a wave from the interpreter to compiled code.
-pub fn enter(code: Translation, wave: &mut Wave) {
-    wave.resumption = code.jit().adopt(code, wave);
+/// A translation with its compiled code. Wherever that cannot be had, a resumption is not compiled.
+#[derive(Clone, Copy)]
+pub struct Jit<'a> {
+    pub code: Translation<'a>,
+    pub cache: &'a CodeCache,
 }
 
-/// Moves a wave back to the interpreter.
-///
-/// # Safety
-///
-/// The wave is in the compiled code of a program that still exists.
-pub unsafe fn leave(wave: &mut Wave) {
-    // SAFETY: the caller's promise.
-    let place = unsafe { &std::mem::take(&mut wave.resumption).link().place };
-    wave.pc = place.pc;
-    place.context.write_out(wave);
-}
+impl Jit<'_> {
+    /// The way for waves to start at a kernel's entry point. Their first `even_ids` vector registers
+    /// are to be given by [`set_first_lane`](Self::set_first_lane): v0 rises by one from lane to
+    /// lane, and the others are the same in all lanes.
+    pub fn start(self, entry: u64, even_ids: usize) -> Resumption {
+        let lanes = all_lanes(self.code.variant.wave_size);
+        let ramp = |reg: Reg| {
+            let stride = (reg == Reg::V0).into();
+            (reg, Form::Ramp { stride, lanes })
+        };
+        let context = Context(Reg::V0.run(even_ids).map(ramp).collect());
+        self.cache.start(self.code, entry, &context)
+    }
 
-/// A turn for each of some waves.
-pub struct Round {
-    /// A bit for each wave that is yet to have its turn.
-    pub waiting: u64,
-    /// Bits for those that have reached a barrier or their end, and for the latter alone.
-    pub stopped: u64,
-    pub ended: u64,
-    /// Instructions for each turn.
-    pub budget: i64,
-    pub executed: u64,
-}
+    #[inline(always)]
+    pub fn set_first_lane(wave: &mut Wave, reg: Reg, value: u32) {
+        wave.set_scalar(reg, value);
+    }
 
-impl Round {
-    /// Gives waves their turns, until one needs more than compiled code to reach a barrier or its
-    /// end. If that one has begun, returns what is left of its budget, with which to [`run`] it.
+    /// Moves a wave from the interpreter to compiled code.
+    pub fn enter(self, wave: &mut Wave) -> Resumption {
+        self.cache.adopt(self.code, wave)
+    }
+
+    /// Moves a wave back to the interpreter, unless it is there.
     ///
     /// # Safety
     ///
-    /// As for [`run`], for those of the waves that are in compiled code.
-    #[inline(always)]
-    pub unsafe fn hasten(&mut self, waves: &mut [Wave], group: &mut Group) -> Option<i64> {
-        let (mut waiting, mut left, mut has_run) = (self.waiting, None, false);
-        while let Some(index) = Bits(waiting).next() {
-            let (wave, mut budget) = (&mut waves[index], self.budget);
-            // SAFETY: the caller's promise.
-            let unit = wave
-                .resumption
-                .is_compiled()
-                .then(|| unsafe { wave.resumption.link() }.code());
-            let Some(Some(unit)) = unit else { break };
-            has_run = true;
-            // SAFETY: the caller's promise. A link leads to a unit for its place.
-            match unsafe { run_units(unit, wave, group, &mut budget) }.action {
-                Action::Stop(Stop::Barrier) => {}
-                Action::Stop(Stop::End) => self.ended |= 1 << index,
-                _ => {
-                    left = Some(budget);
-                    break;
-                }
-            }
+    /// The resumption is the wave's, and came from this `Jit`.
+    pub unsafe fn leave(self, wave: &mut Wave, resumption: &mut Resumption) {
+        if resumption.is_compiled() {
+            // SAFETY: the link is kept by the cache, which `self` borrows.
+            let place = unsafe { &std::mem::take(resumption).link().place };
+            wave.pc = place.pc;
+            place.context.write_out(wave);
+        }
+    }
 
-            waiting &= waiting - 1;
-            self.executed += (self.budget - budget) as u64;
+    /// The address of the wave's next instruction.
+    ///
+    /// # Safety
+    ///
+    /// As for [`leave`](Self::leave).
+    pub unsafe fn pc(self, wave: &Wave, resumption: Resumption) -> u64 {
+        match resumption.is_compiled() {
+            // SAFETY: the link is kept by the cache, which `self` borrows.
+            true => unsafe { resumption.link().place.pc },
+            false => wave.pc,
         }
-        self.stopped |= std::mem::replace(&mut self.waiting, waiting) & !waiting;
-        if has_run {
-            // SAFETY: compiled code has run.
-            unsafe { x86::clear_vectors() };
+    }
+
+    /// Runs the wave until it stops or has spent its `budget` of instructions. It may leave compiled code.
+    ///
+    /// # Safety
+    ///
+    /// As for [`leave`](Self::leave), and the resumption is compiled. The frame's memory has a stack
+    /// for each of the wave's lanes.
+    #[inline(always)]
+    pub unsafe fn run(
+        self,
+        wave: &mut Wave,
+        resumption: &mut Resumption,
+        frame: &mut Frame,
+        budget: &mut i64,
+    ) -> Fallible<Stop> {
+        // SAFETY: the resumption's link is kept by the cache, and leads to a trace for the wave's state.
+        unsafe {
+            let trace = resumption.link().code();
+            let exit = trace.map(|trace| run_traces(trace, wave, resumption, frame, budget));
+            match exit.map(|link| &link.action) {
+                Some(Action::Stop(stop)) => Ok(*stop),
+                _ => self.go_on(exit, wave, resumption, frame, budget),
+            }
         }
-        left
+    }
+
+    /// As [`run`](Self::run), from the `exit` by which the last trace left, if one has run.
+    #[inline(never)]
+    unsafe fn go_on(
+        self,
+        mut exit: Option<&Link>,
+        wave: &mut Wave,
+        resumption: &mut Resumption,
+        frame: &mut Frame,
+        budget: &mut i64,
+    ) -> Fallible<Stop> {
+        loop {
+            let (mut retry, mut stop) = (None, None);
+            match exit.map(|link| (link, &link.action)) {
+                Some((_, Action::Stop(stop))) => return Ok(*stop),
+                Some((_, Action::Fill { cache, trace })) => {
+                    let is_filled = frame
+                        .interpreter
+                        .memory
+                        .fill_inline_cache(*cache, frame.scratch.wanted());
+                    retry = is_filled.then(|| trace.load(Acquire));
+                }
+                Some((link, Action::Interpret { next })) => {
+                    *budget -= 1;
+                    let instruction = self
+                        .code
+                        .instruction(link.place.pc)
+                        .expect("it was recorded");
+                    stop = frame
+                        .interpreter
+                        .instruction(self.code, instruction, wave)?;
+                    *resumption = match next.filter(|_| wave.pc == instruction.next) {
+                        Some(next) => next,
+                        None => self.jump(link, wave, *resumption, frame)?,
+                    };
+                    if frame.interpreter.observers.is_stepping(wave) {
+                        // SAFETY: the resumption has just come from this `Jit`.
+                        unsafe { self.leave(wave, resumption) };
+                    }
+                }
+                Some((_, Action::Report(events, then))) => {
+                    let (code, interpreter) = (self.code, &mut frame.interpreter);
+                    let memory = &mut interpreter.memory;
+                    let scene = &mut Scene { code, wave, memory };
+                    events
+                        .iter()
+                        .try_for_each(|event| event.report(&mut interpreter.observers, scene))?;
+                    stop = *then;
+                }
+                Some((link, Action::Jump)) => {
+                    *resumption = self.jump(link, wave, *resumption, frame)?
+                }
+                Some((_, Action::None)) | None => {}
+            }
+            if stop.is_some() || !resumption.is_compiled() || *budget <= 0 && retry.is_none() {
+                return Ok(stop.unwrap_or(Stop::Yield));
+            }
+            // SAFETY: the resumption's link is kept by the cache, and leads to a trace for the wave's state.
+            unsafe {
+                let (link, memory) = (resumption.link(), &mut frame.interpreter.memory);
+                let trace = retry.or_else(|| link.code());
+                let Some(trace) =
+                    trace.or_else(|| self.cache.resolve(self.code, link, wave, memory))
+                else {
+                    self.leave(wave, resumption);
+                    return frame.interpreter.run(self.code, wave, budget);
+                };
+                exit = Some(run_traces(trace, wave, resumption, frame, budget));
+            }
+        }
+    }
+
+    /// The way to the wave's `pc`, to which it has jumped from the link's place.
+    fn jump(
+        self,
+        link: &Link,
+        wave: &mut Wave,
+        from: Resumption,
+        frame: &mut Frame,
+    ) -> Fallible<Resumption> {
+        let target = wave.pc;
+        if self.code.instruction(target).is_none() {
+            return Err(
+                LaneFault::of_wave(FaultKind::InvalidJump { target }, wave).at(link.place.pc)
+            );
+        }
+        let known = frame.jumps.entry((from, target));
+        let next = *known.or_insert_with(|| self.cache.jump(self.code, target, &link.place));
+        if !next.is_compiled() {
+            link.place.context.write_out(wave);
+        }
+        Ok(next)
     }
 }
 
-/// Gives the link by which the last unit left.
+/// Gives the link by which the last trace left.
 ///
 /// # Safety
 ///
-/// As for [`run`]. The unit was compiled for the place where the wave is.
+/// As for [`Jit::run`]. The trace was compiled for the place where the wave is.
 #[inline(always)]
-unsafe fn run_units<'a>(
-    unit: usize,
+unsafe fn run_traces<'a>(
+    trace: usize,
     wave: &mut Wave,
-    group: &mut Group,
+    resumption: &mut Resumption,
+    frame: &mut Frame,
     budget: &mut i64,
 ) -> &'a Link {
-    // SAFETY: the caller's promise.
-    wave.resumption = Resumption(unsafe { x86::enter(unit, wave, group, budget) });
-    // SAFETY: a unit leaves by a link of its own.
-    unsafe { wave.resumption.link() }
-}
-
-/// Runs the wave until it stops or has spent its `budget` of instructions. It may leave compiled
-/// code. If it `has_begun`, what its last unit returned for is yet to be done.
-///
-/// # Safety
-///
-/// The wave is in the compiled code of `code`, and the group is set up for its dispatch.
-pub unsafe fn run(
-    code: Translation,
-    wave: &mut Wave,
-    group: &mut Group,
-    budget: &mut i64,
-    has_begun: bool,
-) -> Fallible<Stop> {
-    // SAFETY: the caller's promise.
-    let mut left = has_begun.then(|| unsafe { wave.resumption.link() });
-    loop {
-        let mut retry = None;
-        match left.map(|link| (link, &link.action)) {
-            Some((_, Action::Stop(stop))) => return Ok(*stop),
-            Some((_, Action::Fill { shortcut, unit })) => {
-                let is_filled = group
-                    .spaces
-                    .fill_shortcut(*shortcut, group.scratch.wanted());
-                retry = is_filled.then(|| unit.load(Acquire));
-            }
-            Some((link, Action::Interpret { next })) => {
-                *budget -= 1;
-                if let Some(stop) = step_aside(code, link, *next, wave, group)? {
-                    return Ok(stop);
-                }
-            }
-            Some((_, Action::Check(checks, stop))) => {
-                checks.iter().try_for_each(|check| check.run(wave, group))?;
-                if let Some(stop) = stop {
-                    return Ok(*stop);
-                }
-            }
-            Some((link, Action::Jump)) => go_on_from(code, link, wave, group)?,
-            Some((_, Action::None)) | None => {}
-        }
-        if *budget <= 0 && retry.is_none() {
-            return Ok(Stop::Yield);
-        }
-        // SAFETY: the caller's promise. A link leads to a unit for its place.
-        unsafe {
-            let link = wave.resumption.link();
-            let compiled = retry.or_else(|| link.code());
-            let Some(unit) =
-                compiled.or_else(|| code.jit().resolve(code, link, wave, &mut group.spaces))
-            else {
-                leave(wave);
-                return interpret::run(code, wave, group, budget);
-            };
-            left = Some(run_units(unit, wave, group, budget));
-            x86::clear_vectors();
-        }
+    // SAFETY: the trace suits the wave, as the caller promises, and leaves by a link of its own.
+    unsafe {
+        *resumption = Resumption(x86::enter(trace, wave, frame, budget));
+        resumption.link()
     }
-}
-
-/// Interprets the instruction at the link's place.
-fn step_aside(
-    code: Translation,
-    link: &Link,
-    next: Option<Resumption>,
-    wave: &mut Wave,
-    group: &mut Group,
-) -> Fallible<Option<Stop>> {
-    let instruction = code.instruction(link.place.pc).expect("it was recorded");
-    let stop = interpret::instruction(instruction, wave, group)?;
-    match next.filter(|_| wave.pc == instruction.next) {
-        Some(next) => wave.resumption = next,
-        None => go_on_from(code, link, wave, group)?,
-    }
-    if group.checker.is_tainted(wave) {
-        // SAFETY: the resumption has just been set.
-        unsafe { leave(wave) };
-        return Ok(stop.or(Some(Stop::Yield)));
-    }
-    Ok(stop)
-}
-
-/// Finds the way to the wave's `pc`, to which it has jumped from the link's place.
-fn go_on_from(code: Translation, link: &Link, wave: &mut Wave, group: &mut Group) -> Fallible {
-    let target = wave.pc;
-    if code.instruction(target).is_none() {
-        return Err(Failure::of_wave(FaultKind::InvalidJump { target }, wave).at(link.place.pc));
-    }
-    let known = group.jumps.entry((wave.resumption, target));
-    wave.resumption = *known.or_insert_with(|| code.jit().jump(code, target, &link.place));
-    Ok(())
 }

@@ -1,15 +1,20 @@
-//! Spreads the work-groups of a dispatch over threads.
+//! The host threads, and the storage that they keep between dispatches.
 
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::job::Job;
-use super::workgroup::Workspace;
-use crate::kernel::Kernel;
-use crate::{Dispatch, Fault, FaultKind, Statistics};
+use super::job::{Job, Next};
+use super::permits::Permits;
+use super::worker;
+use super::workgroup::WorkGroup;
+use crate::dispatch::{Dispatch, Kernel, Statistics};
+use crate::jit::Frame;
+use crate::lock::lock;
+use crate::machine::memory::Landings;
+use crate::machine::{Fault, LongWait};
 
 /// Runs dispatches. Any number of threads may share one.
 pub struct Executor(Arc<Pool>);
@@ -19,38 +24,40 @@ pub type Spawner = fn(Box<dyn FnOnce() + Send>) -> bool;
 
 pub struct Pool {
     pub threads: usize,
+    pub permits: Permits,
+    pub landings: Arc<Landings>,
     spawn: Spawner,
     state: Mutex<State>,
     wanted: Condvar,
 }
 
 #[derive(Default)]
+#[expect(clippy::vec_box, reason = "they are large, and move between threads")]
 struct State {
     /// One entry for each helper that a job has asked for.
     requests: VecDeque<Arc<Job>>,
     helpers: usize,
-    workspaces: Vec<Workspace>,
+    /// Those of them that have no job.
+    idle: usize,
+    jobs: usize,
+    frames: Vec<Box<Frame>>,
+    groups: Vec<Box<WorkGroup>>,
     closed: bool,
-}
-
-/// Nothing here is left inconsistent by a panic.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Yields the processor for as long as a condition holds, but not much longer than it would take to
 /// sleep and be woken.
 pub fn linger(mut is_pending: impl FnMut() -> bool) {
     const LONGEST: Duration = Duration::from_micros(60);
-    let start = Instant::now();
-    while is_pending() && start.elapsed() < LONGEST {
+    let mut start = None;
+    while is_pending() && start.get_or_insert_with(Instant::now).elapsed() < LONGEST {
         thread::yield_now();
     }
 }
 
 impl Executor {
-    /// An executor that gives a dispatch up to `threads` threads, the caller's among them. The
-    /// others start when a dispatch first needs them, and sleep when idle.
+    /// An executor that runs kernels on up to `threads` threads at once, its callers' among them. It
+    /// starts up to one fewer itself, when a dispatch first needs them, and they sleep when idle.
     pub fn new(threads: NonZeroUsize) -> Self {
         Self::with_spawner(threads, |work| thread::Builder::new().spawn(work).is_ok())
     }
@@ -60,22 +67,41 @@ impl Executor {
         Self(Arc::new(Pool {
             spawn,
             threads: threads.get(),
+            permits: Permits::new(threads.get()),
+            landings: Arc::default(),
             state: Mutex::default(),
             wanted: Condvar::new(),
         }))
     }
 
     /// Runs `dispatch` to its end or to its first fault. A short one stays on the calling thread.
-    pub fn run(&self, dispatch: &Dispatch) -> Result<Statistics, Fault> {
-        let kernel = Kernel::new(dispatch).map_err(FaultKind::InvalidDispatch)?;
+    /// If it has only polled for its [patience](crate::Options::patience), but someone else could
+    /// still end that, `warn` is called once, and the dispatch goes on.
+    pub fn run(
+        &self,
+        dispatch: &Dispatch,
+        mut warn: impl FnMut(&LongWait),
+    ) -> Result<Statistics, Fault> {
+        let kernel = Kernel::new(dispatch)?;
         let job = Arc::new(Job::new(dispatch.clone(), kernel, Arc::clone(&self.0)));
-        self.0.work_on(&job);
-        if job.has_helpers() {
-            lock(&self.0.state)
-                .requests
-                .retain(|request| !Arc::ptr_eq(request, &job));
-        }
-        job.wait()
+        lock(&self.0.state).jobs += 1;
+        let mut next = Next::Work;
+        let (outcome, groups) = loop {
+            match next {
+                Next::Work => worker::work(&job, Some(&mut warn)),
+                Next::Warn(wait) => warn(&wait),
+                Next::End(outcome, groups) => break (outcome, groups),
+            }
+            next = job.wait();
+        };
+        let mut groups = groups.into_iter();
+        let mut state = lock(&self.0.state);
+        state.jobs -= 1;
+        state.requests.retain(|request| !Arc::ptr_eq(request, &job));
+        let room = (2 * self.0.threads).saturating_sub(state.groups.len());
+        state.groups.extend(groups.by_ref().take(room));
+        drop(state);
+        outcome
     }
 }
 
@@ -87,33 +113,42 @@ impl Drop for Executor {
 }
 
 impl Pool {
-    fn work_on(&self, job: &Arc<Job>) {
-        let mut workspace = lock(&self.state).workspaces.pop().unwrap_or_default();
-        job.work(&mut workspace);
+    pub fn take_frame(&self) -> Box<Frame> {
+        let kept = lock(&self.state).frames.pop();
+        kept.unwrap_or_default()
+    }
+
+    pub fn keep_frame(&self, frame: Box<Frame>) {
         let mut state = lock(&self.state);
-        if state.workspaces.len() < 2 * self.threads {
-            state.workspaces.push(workspace);
+        if state.frames.len() < 2 * self.threads {
+            state.frames.push(frame);
         }
     }
 
-    /// Asks up to `count` of the pool's threads to join `job`.
+    pub fn take_group(&self) -> Box<WorkGroup> {
+        lock(&self.state).groups.pop().unwrap_or_default()
+    }
+
+    pub fn has_other_jobs(&self) -> bool {
+        lock(&self.state).jobs > 1
+    }
+
+    /// Asks `count` of the pool's threads to join `job`.
     pub fn request(self: &Arc<Self>, job: &Arc<Job>, count: usize) {
         let mut state = lock(&self.state);
-        for _ in 0..count.min(self.threads - 1) {
+        for _ in 0..count {
             state.requests.push_back(Arc::clone(job));
-            if state.helpers < state.requests.len().min(self.threads - 1) {
-                let pool = Arc::clone(self);
-                state.helpers += usize::from((self.spawn)(Box::new(move || pool.serve())));
+        }
+        while state.helpers < self.threads - 1 && state.idle < state.requests.len() {
+            let pool = Arc::clone(self);
+            if !(self.spawn)(Box::new(move || pool.serve())) {
+                break;
             }
+            state.helpers += 1;
+            state.idle += 1;
         }
         drop(state);
         self.wanted.notify_all();
-    }
-
-    /// Gives `job` a thread beyond the pool's, for as long as it has work.
-    pub fn lend_thread(self: &Arc<Self>, job: &Arc<Job>) {
-        let (pool, job) = (Arc::clone(self), Arc::clone(job));
-        (self.spawn)(Box::new(move || pool.work_on(&job)));
     }
 
     fn next_request(&self) -> Option<Arc<Job>> {
@@ -121,15 +156,15 @@ impl Pool {
         // Kernels tend to come one after another.
         linger(|| is_idle(&mut lock(&self.state)));
         let state = self.wanted.wait_while(lock(&self.state), is_idle);
-        state
-            .unwrap_or_else(PoisonError::into_inner)
-            .requests
-            .pop_front()
+        let mut state = state.unwrap_or_else(PoisonError::into_inner);
+        state.idle -= 1;
+        state.requests.pop_front()
     }
 
     fn serve(&self) {
         while let Some(job) = self.next_request() {
-            self.work_on(&job);
+            worker::work(&job, None);
+            lock(&self.state).idle += 1;
         }
     }
 }

@@ -23,7 +23,6 @@ impl Drop for DefaultFloatMode {
 fn replace(mode: u32) -> u32 {
     let mut old = mode;
     // SAFETY: the mode is the one that Rust assumes, or the one that the thread had.
-    #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut old, in(reg) &raw const mode, options(nostack));
     }

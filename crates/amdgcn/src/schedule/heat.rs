@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::program::Translation;
-use crate::{Compilation, jit};
+use crate::dispatch::Compilation;
+use crate::jit;
+use crate::translate::Translation;
 
 /// Compiling an instruction takes about as long as interpreting it this many times.
 const COST_PER_INSTRUCTION: i64 = 100;
@@ -21,14 +22,18 @@ pub struct Heat {
 }
 
 impl Heat {
-    pub fn new(code: Translation, entry: u64, compilation: Compilation) -> Self {
+    pub fn new(
+        code: Translation,
+        compilation: Compilation,
+        balance: impl FnOnce() -> Arc<AtomicI64>,
+    ) -> Self {
         let compilation = if jit::is_supported() {
             compilation
         } else {
             Compilation::Never
         };
         let mut heat = Self {
-            balance: (compilation == Compilation::WhenHot).then(|| code.jit().heat(entry)),
+            balance: (compilation == Compilation::WhenHot).then(balance),
             is_hot: compilation == Compilation::Always,
             translated: code.size(),
         };

@@ -1,10 +1,21 @@
-//! Who runs what, and when: threads take work-groups, and a work-group's waves take turns.
+//! Who runs what, and when.
+//!
+//! A fixed set of host threads takes a dispatch's work-groups in ascending order. A work-group's
+//! waves take *turns*, and one turn for each is a *round*. Most work-groups run to their end. One that
+//! polls or runs for long is suspended at the end of its time *slice*, so that others, up to as many
+//! as the card holds, can start and go on.
 
+mod backlog;
+mod cycle;
 mod executor;
 mod float_mode;
 mod heat;
 mod job;
-mod stall;
+mod permits;
+mod runner;
+mod slice;
+mod standstill;
+mod worker;
 mod workgroup;
 
-pub use executor::{Executor, Spawner, lock};
+pub use executor::{Executor, Spawner};

@@ -1,9 +1,9 @@
 //! Instructions that move values between lanes, or between registers chosen at run time.
 
 use super::{Translator, destination, register};
-use crate::cross_lane::{Permutation, RelativeMove, gather};
 use crate::isa::{CrossLane, Operand};
 use crate::step::Step;
+use crate::step::cross_lane::{Permutation, RelativeMove, gather};
 
 impl Translator {
     pub(super) fn cross_lane(&mut self, operation: CrossLane) -> Option<()> {

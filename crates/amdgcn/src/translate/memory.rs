@@ -1,15 +1,14 @@
 //! Loads, stores and atomics: each kind of address becomes a flat [`Pointer`].
 
 use super::{Translator, destination, overlap, register};
-use crate::access::{self, BufferAddress, Direction, Pointer, Transfer, buffer};
-use crate::alu::{atomic, modifier};
-use crate::check::{Check, Observed};
 use crate::isa::{
-    Address, AtomicOp, Extension, Memory, MemoryOp, Operand, Part, Rest, ScalarLoad, Type,
+    Address, AtomicOp, Extension, Memory, MemoryOp, Operand, Part, Rest, ScalarLoad, Scope, Type,
 };
-use crate::slot::Slot;
+use crate::machine::Reg;
+use crate::machine::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::step::Step;
-use crate::{PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::step::access::{self, BufferAddress, Direction, Pointer, VectorAccess, buffer};
+use crate::step::alu::{atomic, modifier};
 
 impl Translator {
     pub(super) fn scalar_load(&mut self, load: ScalarLoad) -> Option<()> {
@@ -36,9 +35,6 @@ impl Translator {
             index,
             offset,
         };
-        if self.variant.check {
-            self.push(Step::Check(Check::ScalarLoad(load)));
-        }
         self.push(Step::ScalarLoad(load));
         Some(())
     }
@@ -51,29 +47,32 @@ impl Translator {
                 signed,
                 part,
             } => {
-                let pointer = self.pointer(memory, memory.offset, bytes);
+                let access = self.access(memory, memory.offset, bytes);
                 let loaded = if part == Part::Whole {
                     dst
                 } else {
                     self.vector_temporary()
                 };
-                self.load(pointer, loaded, bytes, signed);
+                self.push(access.step(Direction::Load {
+                    dst: loaded,
+                    signed,
+                }));
                 if part != Part::Whole {
                     self.insert(memory.dst, part, Rest::Preserve, loaded.into());
                 }
             }
             MemoryOp::Store { bytes, high } => {
-                let pointer = self.pointer(memory, memory.offset, bytes);
+                let access = self.access(memory, memory.offset, bytes);
                 if high {
                     let (extract, inputs) =
                         modifier::extract(data[0].into(), Part::Word(1), Extension::Zero);
-                    data[0] = self.apply(extract, &inputs).slot;
+                    data[0] = self.apply(extract, &inputs).reg;
                 }
-                self.store(pointer, data[0], bytes);
+                self.push(access.step(self.store(data[0])));
             }
             MemoryOp::Atomic(op, ty) => {
-                let pointer = self.pointer(memory, memory.offset, ty.bits() as u8 / 8);
-                self.atomic(op, ty, pointer, dst, data)?;
+                let access = self.access(memory, memory.offset, ty.bits() as u8 / 8);
+                self.push(access.step(atomic(op, ty, dst, data)?));
             }
             MemoryOp::LoadPair {
                 bytes,
@@ -91,24 +90,24 @@ impl Translator {
 
     fn two_accesses(&mut self, memory: Memory, bytes: u8, second_offset: i32) -> Option<()> {
         let (dst, dwords) = (destination(memory.dst), usize::from(bytes) / 4);
-        let first = self.pointer(memory, memory.offset, bytes);
-        let second = self.pointer(memory, second_offset, bytes);
+        let first = self.access(memory, memory.offset, bytes);
+        let second = self.access(memory, second_offset, bytes);
         let data = memory.data.map(register);
         // The first result must not land on an operand of the second access.
         let clobbers =
-            [(second.low, 1), (data[1], dwords)].map(|read| overlap((dst, dwords), read));
+            [(second.pointer.low, 1), (data[1], dwords)].map(|read| overlap((dst, dwords), read));
         let held = if clobbers == [false; 2] {
             dst
         } else {
             self.vector_temporary()
         };
-        for (pointer, dst, data) in [(first, held, data[0]), (second, dst.plus(dwords), data[1])] {
+        for (access, dst, data) in [(first, held, data[0]), (second, dst.plus(dwords), data[1])] {
             let ty = if dwords == 1 { Type::U32 } else { Type::U64 };
-            match (memory.op, memory.dst) {
-                (MemoryOp::LoadPair { .. }, _) => self.load(pointer, dst, bytes, false),
-                (_, Operand::None) => self.store(pointer, data, bytes),
-                _ => self.atomic(AtomicOp::Swap, ty, pointer, dst, [data, Slot::ZERO])?,
-            }
+            self.push(access.step(match (memory.op, memory.dst) {
+                (MemoryOp::LoadPair { .. }, _) => Direction::Load { dst, signed: false },
+                (_, Operand::None) => self.store(data),
+                _ => atomic(AtomicOp::Swap, ty, dst, [data, Reg::ZERO])?,
+            }));
         }
         for dword in (0..dwords).filter(|_| held != dst) {
             self.compute(
@@ -120,8 +119,9 @@ impl Translator {
         Some(())
     }
 
-    fn pointer(&mut self, memory: Memory, offset: i32, bytes: u8) -> Pointer {
-        match memory.address {
+    fn access(&mut self, memory: Memory, offset: i32, bytes: u8) -> Location {
+        let mut in_range = None;
+        let pointer = match memory.address {
             Address::Flat { base }
             | Address::Global {
                 base: base @ Operand::Vgpr(_),
@@ -149,69 +149,70 @@ impl Translator {
             } => {
                 let address = BufferAddress {
                     dst: self.vector_temporary(),
+                    in_range: *in_range.insert(self.scalar_temporary()),
                     descriptor: register(descriptor),
                     index: (index != Operand::None).then(|| register(index)),
                     vector: register(vector),
                     scalar: self.input(scalar),
                     offset,
                     size: bytes.into(),
-                    writes: !matches!(memory.op, MemoryOp::Load { .. }),
                 };
                 self.push(Step::BufferAddress(address));
                 Pointer::flat(address.dst, 0)
             }
+        };
+        let scope = memory.scope;
+        Location {
+            pointer,
+            bytes,
+            scope,
+            in_range,
         }
     }
 
-    fn load(&mut self, pointer: Pointer, dst: Slot, bytes: u8, signed: bool) {
-        self.transfer(pointer, bytes, Direction::Load { dst, signed }, true);
+    fn store(&self, data: Reg) -> Direction {
+        let is_computed = self.computed.contains(&data);
+        Direction::Store { data, is_computed }
     }
+}
 
-    fn store(&mut self, pointer: Pointer, data: Slot, bytes: u8) {
-        self.transfer(pointer, bytes, Direction::Store { data }, false);
-    }
+/// An access, but for its direction.
+#[derive(Clone, Copy)]
+struct Location {
+    pointer: Pointer,
+    bytes: u8,
+    scope: Scope,
+    in_range: Option<Reg>,
+}
 
-    fn atomic(
-        &mut self,
-        op: AtomicOp,
-        ty: Type,
-        pointer: Pointer,
-        dst: Slot,
-        data: [Slot; 2],
-    ) -> Option<()> {
-        let update = atomic::update(op, ty)?;
-        let direction = match op {
-            AtomicOp::Add if dst == Slot::DISCARD && !ty.is_float() => {
-                Direction::Sum { data: data[0] }
-            }
-            AtomicOp::Add if !ty.is_float() => Direction::FetchAdd { dst, data: data[0] },
-            _ => Direction::Atomic { update, dst, data },
-        };
-        self.transfer(
+impl Location {
+    fn step(self, direction: Direction) -> Step {
+        let Self {
             pointer,
-            ty.bits() as u8 / 8,
-            direction,
-            op != AtomicOp::Swap,
-        );
-        Some(())
-    }
-
-    /// `reads` says whether the old contents of memory matter.
-    fn transfer(&mut self, pointer: Pointer, bytes: u8, direction: Direction, reads: bool) {
-        let transfer = Transfer {
+            bytes,
+            scope,
+            in_range,
+        } = self;
+        Step::VectorAccess(VectorAccess {
             pointer,
             bytes,
             direction,
-        };
-        if self.variant.check {
-            let is_computed =
-                matches!(direction, Direction::Store { data } if self.computed.contains(&data));
-            self.push(Step::Check(Check::Transfer(Observed {
-                transfer,
-                reads,
-                is_computed,
-            })));
-        }
-        self.push(Step::Transfer(transfer));
+            scope,
+            in_range,
+        })
     }
+}
+
+fn atomic(op: AtomicOp, ty: Type, dst: Reg, data: [Reg; 2]) -> Option<Direction> {
+    let update = atomic::update(op, ty)?;
+    Some(match op {
+        AtomicOp::Add if dst == Reg::DISCARD && !ty.is_float() => Direction::Add { data: data[0] },
+        AtomicOp::Add if !ty.is_float() => Direction::FetchAdd { dst, data: data[0] },
+        _ => Direction::Atomic {
+            op,
+            update,
+            dst,
+            data,
+        },
+    })
 }

@@ -1,24 +1,26 @@
 //! Turns machine code into [`Step`]s, once.
 
+mod code;
 mod control;
 mod cross_lane;
 mod memory;
 mod scalar;
 mod vector;
 
+pub use code::{Code, Translation};
 pub use scalar::ROUNDING_MODES;
 
-use crate::group::Failure;
 use crate::isa::{self, Aperture, DecodeError, Operand, Operation, WaveSize};
-use crate::slot::Slot;
+use crate::machine::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::machine::{FaultKind, LaneFault, Reg};
 use crate::step::{Input, Step, Stop, Translated};
-use crate::{FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, check};
 
 /// What besides the code decides a translation.
 #[derive(Clone, Copy)]
 pub struct Variant {
     pub wave_size: WaveSize,
-    pub check: bool,
+    /// Whether a wave gives way whenever it waits for a load, as it does on a card.
+    pub interleaves: bool,
     /// Whether the kernel starts with denormals flushed. Others never ask for that later.
     pub flushes: bool,
 }
@@ -28,7 +30,7 @@ impl Variant {
 
     pub fn index(self) -> usize {
         let is_wave64 = self.wave_size == WaveSize::Wave64;
-        usize::from(is_wave64) | usize::from(self.check) << 1 | usize::from(self.flushes) << 2
+        usize::from(is_wave64) | usize::from(self.interleaves) << 1 | usize::from(self.flushes) << 2
     }
 }
 
@@ -43,7 +45,7 @@ pub struct Translator {
     /// The mode of `s_set_gpr_idx_on`.
     indexing: Option<u8>,
     /// The vector registers that last got a sum or a difference.
-    computed: Vec<Slot>,
+    computed: Vec<Reg>,
 }
 
 impl Translator {
@@ -89,13 +91,7 @@ impl Translator {
             }
         })?;
         (self.scalar_temporaries, self.vector_temporaries) = (0, 0);
-        if self.variant.check {
-            let check = check::follow_values(&instruction.operation, self.mask_dwords() as u32);
-            self.steps.extend(check.map(Step::Check));
-        }
         match instruction.operation {
-            // The waves of a work-group share a thread, so nothing needs ordering between them.
-            Operation::Control(_) if instruction.mnemonic == "buffer_gl0_inv" => Some(()),
             Operation::Control(control) => self.control(control, next),
             Operation::Scalar(scalar) => self.scalar(scalar, next),
             Operation::ScalarLoad(load) => self.scalar_load(load),
@@ -118,20 +114,20 @@ impl Translator {
 
     fn fail(&mut self, kind: FaultKind) {
         self.push(Step::routine(move |wave, _| {
-            Err(Failure::of_wave(kind.clone(), wave))
+            Err(LaneFault::of_wave(kind.clone(), wave))
         }));
         self.end_with(Step::Stop(Stop::End));
     }
 
     /// A pair of registers that is free until the next instruction.
-    fn scalar_temporary(&mut self) -> Slot {
+    fn scalar_temporary(&mut self) -> Reg {
         self.scalar_temporaries += 2;
-        Slot::SCALAR_TEMPORARIES.plus(self.scalar_temporaries - 2)
+        Reg::SCALAR_TEMPORARIES.plus(self.scalar_temporaries - 2)
     }
 
-    fn vector_temporary(&mut self) -> Slot {
+    fn vector_temporary(&mut self) -> Reg {
         self.vector_temporaries += 2;
-        Slot::VECTOR_TEMPORARIES.plus(self.vector_temporaries - 2)
+        Reg::VECTOR_TEMPORARIES.plus(self.vector_temporaries - 2)
     }
 
     fn input(&mut self, operand: Operand) -> Input {
@@ -148,9 +144,9 @@ impl Translator {
                     Aperture::PrivateLimit => PRIVATE_APERTURE + LIMIT,
                 });
             }
-            Operand::Scc => return Slot::SCC.into(),
-            Operand::VccZero => Slot::VCC,
-            Operand::ExecZero => Slot::EXEC,
+            Operand::Scc => return Reg::SCC.into(),
+            Operand::VccZero => Reg::VCC,
+            Operand::ExecZero => Reg::EXEC,
         };
         let is_zero = self.scalar_temporary();
         self.push(Step::on_registers([], move |wave| {
@@ -165,24 +161,24 @@ impl Translator {
     }
 }
 
-/// The slot that an operand is written to.
-pub fn destination(operand: Operand) -> Slot {
+/// The reg that an operand is written to.
+fn destination(operand: Operand) -> Reg {
     match operand {
-        Operand::Sgpr(number) => Slot::scalar(number),
-        Operand::Vgpr(number) => Slot::vector(number),
-        _ => Slot::DISCARD,
+        Operand::Sgpr(number) => Reg::scalar(number),
+        Operand::Vgpr(number) => Reg::vector(number),
+        _ => Reg::DISCARD,
     }
 }
 
-/// The slot of an operand that is a register or absent.
-pub fn register(operand: Operand) -> Slot {
+/// The reg of an operand that is a register or absent.
+fn register(operand: Operand) -> Reg {
     match destination(operand) {
-        Slot::DISCARD => Slot::ZERO,
-        slot => slot,
+        Reg::DISCARD => Reg::ZERO,
+        reg => reg,
     }
 }
 
-/// Whether two runs of registers, each a slot and a length, share one.
-fn overlap(a: (Slot, usize), b: (Slot, usize)) -> bool {
+/// Whether two runs of registers, each a reg and a length, share one.
+fn overlap(a: (Reg, usize), b: (Reg, usize)) -> bool {
     a.0 < b.0.plus(b.1) && b.0 < a.0.plus(a.1)
 }

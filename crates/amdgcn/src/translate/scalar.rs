@@ -4,13 +4,14 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use super::{Translator, destination};
-use crate::alu::scalar::{copy, step};
-use crate::group::Failure;
 use crate::isa::{HardwareField, Scalar, ScalarBinary, ScalarOp, register};
-use crate::slot::Slot;
+use crate::machine::FaultKind;
+use crate::machine::LaneFault;
+use crate::machine::Reg;
+use crate::machine::Wave;
+use crate::machine::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::step::alu::scalar::{copy, step};
 use crate::step::{Input, Step};
-use crate::wave::Wave;
-use crate::{FaultKind, PRIVATE_APERTURE, SHARED_APERTURE};
 
 /// The bits of MODE that ask for a rounding other than to nearest even.
 pub const ROUNDING_MODES: u32 = 0xf;
@@ -26,25 +27,27 @@ fn mask(field: HardwareField) -> u32 {
 
 fn hardware_register(wave: &Wave, register: u8) -> u32 {
     match register {
-        HardwareField::MODE => wave.scalar(Slot::MODE),
+        HardwareField::MODE => wave.scalar(Reg::MODE),
         HardwareField::MEMORY_BASES => {
             (PRIVATE_APERTURE >> 48 | SHARED_APERTURE >> 48 << 16) as u32
         }
-        HardwareField::SHADER_CYCLES => nanoseconds() as u32 & 0xf_ffff,
         _ => 0,
     }
 }
 
 fn set_mode(field: HardwareField, value: Input) -> Step {
     Step::routine(move |wave, _| {
-        let kept = wave.scalar(Slot::MODE) & !mask(field);
+        let kept = wave.scalar(Reg::MODE) & !mask(field);
         let mode = kept | value.scalar(wave) << field.offset & mask(field);
-        wave.set_scalar(Slot::MODE, mode);
+        wave.set_scalar(Reg::MODE, mode);
         if mode & ROUNDING_MODES == 0 {
             return Ok(());
         }
         let name = "that sets a rounding mode other than to nearest even".to_owned();
-        Err(Failure::of_wave(FaultKind::UnknownInstruction(name), wave))
+        Err(LaneFault::of_wave(
+            FaultKind::UnknownInstruction(name),
+            wave,
+        ))
     })
 }
 
@@ -55,18 +58,24 @@ impl Translator {
             scalar.op.types()[0].dwords() as usize,
         );
         let inputs = scalar.src.map(|operand| self.input(operand));
-        let exec = Input::from(Slot::EXEC);
+        let exec = Input::from(Reg::EXEC);
         let into_exec = |logic, ty| {
             let op = ScalarOp::Binary(ScalarBinary::Logic(logic), ty);
-            step(op, Slot::EXEC, [inputs[0], exec])
+            step(op, Reg::EXEC, [inputs[0], exec])
         };
         let reading = |value: Box<dyn Fn(&Wave) -> u64 + Send + Sync>| {
             Step::on_registers([], move |wave| wave.set_scalars(dst, dwords, value(wave)))
         };
+        let clock = |value: Box<dyn Fn(u64) -> u64 + Send + Sync>| {
+            Step::routine(move |wave, _| {
+                wave.set_scalars(dst, dwords, value(nanoseconds()));
+                Ok(())
+            })
+        };
         // Like hardware, takes a register out of range to be the first.
-        let relative = move |wave: &Wave, slot: Slot| {
-            let number = slot.index() + wave.scalar(Slot::M0) as usize;
-            Slot::at(if number + dwords <= register::SCALAR_COUNT {
+        let relative = move |wave: &Wave, reg: Reg| {
+            let number = reg.index() + wave.scalar(Reg::M0) as usize;
+            Reg::at(if number + dwords <= register::SCALAR_COUNT {
                 number
             } else {
                 0
@@ -74,6 +83,11 @@ impl Translator {
         };
         let step = match scalar.op {
             ScalarOp::GetPc => copy(2, dst, Input::constant(next)),
+            ScalarOp::GetRegister(field) if field.register == HardwareField::SHADER_CYCLES => {
+                clock(Box::new(move |now| {
+                    ((now as u32 & 0xf_ffff & mask(field)) >> field.offset).into()
+                }))
+            }
             ScalarOp::GetRegister(field) => reading(Box::new(move |wave| {
                 ((hardware_register(wave, field.register) & mask(field)) >> field.offset).into()
             })),
@@ -85,10 +99,10 @@ impl Translator {
                 | HardwareField::TRAP_STATUS => return Some(()),
                 _ => return None,
             },
-            ScalarOp::RealTime(_) => reading(Box::new(|_| nanoseconds() / 10)),
-            ScalarOp::Cycles => reading(Box::new(|_| nanoseconds())),
+            ScalarOp::RealTime(_) => clock(Box::new(|now| now / 10)),
+            ScalarOp::Cycles => clock(Box::new(|now| now)),
             ScalarOp::MoveFromRelative(_) => reading(Box::new(move |wave| {
-                wave.scalar_pair(relative(wave, inputs[0].slot))
+                wave.scalar_pair(relative(wave, inputs[0].reg))
             })),
             ScalarOp::MoveToRelative(_) => Step::on_registers([], move |wave| {
                 wave.set_scalars(relative(wave, dst), dwords, inputs[0].scalar_pair(wave));
@@ -101,7 +115,7 @@ impl Translator {
                 let saved = self.scalar_temporary();
                 self.push(copy(dwords, saved, exec));
                 self.push(into_exec(logic, ty)?);
-                if dst == Slot::EXEC {
+                if dst == Reg::EXEC {
                     return Some(());
                 }
                 copy(dwords, dst, saved.into())

@@ -1,14 +1,14 @@
 //! Vector ALU instructions. Modifiers become steps of their own, so the operation's has none.
 
 use super::{Translator, destination, overlap, register};
-use crate::alu::modifier::Side;
-use crate::alu::{Computation, Semantics, modifier, scalar};
-use crate::cross_lane::{self, RelativeMove};
 use crate::isa::{
     Binary, Destination, Extension, Operand, OutputScale, Part, Rest, Source, Type, Unary, Vector,
     VectorOp,
 };
-use crate::slot::Slot;
+use crate::machine::Reg;
+use crate::step::alu::modifier::Side;
+use crate::step::alu::{Computation, Semantics, modifier, scalar};
+use crate::step::cross_lane::{self, RelativeMove};
 use crate::step::{Input, Step};
 
 fn dwords(ty: Type) -> usize {
@@ -30,7 +30,7 @@ impl Translator {
         let written = (destination(first.dst.operand), dwords(first.dst.ty));
         let later_inputs = second.src.map(|source| {
             let input = self.input(source.operand);
-            match overlap(written, (input.slot, dwords(source.ty))) {
+            match overlap(written, (input.reg, dwords(source.ty))) {
                 true => self.apply(modifier::copy(), &[input]),
                 false => input,
             }
@@ -58,7 +58,7 @@ impl Translator {
         Some(())
     }
 
-    pub(super) fn compute(&mut self, semantics: Semantics, dst: Slot, inputs: &[Input]) {
+    pub(super) fn compute(&mut self, semantics: Semantics, dst: Reg, inputs: &[Input]) {
         self.push(Step::Vector(semantics.on(dst, inputs)));
     }
 
@@ -103,7 +103,7 @@ impl Translator {
             || signature.dst.is_none()
             || (part, rest) == (Part::Word(0), Rest::Zero) && semantics.gives_word();
         let dst = destination(operand);
-        self.computed.retain(|&slot| slot != dst);
+        self.computed.retain(|&reg| reg != dst);
         if let VectorOp::Binary(Binary::Add | Binary::Sub, _) | VectorOp::AddCarry = vector.op {
             self.computed.push(dst);
         }
@@ -115,7 +115,7 @@ impl Translator {
 
         let mask = match vector.mask_dst {
             _ if !vector.writes_exec => destination(vector.mask_dst),
-            Operand::None if vector.dpp.is_none() => Slot::EXEC,
+            Operand::None if vector.dpp.is_none() => Reg::EXEC,
             Operand::None => self.scalar_temporary(),
             operand => destination(operand),
         };
@@ -139,9 +139,9 @@ impl Translator {
             self.insert(operand, part, rest, result.into());
         }
         if vector.dpp.is_some() {
-            self.set_exec(Slot::SAVED_EXEC);
+            self.set_exec(Reg::SAVED_EXEC);
         }
-        if vector.writes_exec && mask != Slot::EXEC {
+        if vector.writes_exec && mask != Reg::EXEC {
             self.set_exec(mask);
         }
         Some(())
@@ -151,7 +151,7 @@ impl Translator {
         let old = if rest == Rest::Preserve {
             register(dst)
         } else {
-            Slot::ZERO
+            Reg::ZERO
         };
         let inputs = [
             value,
@@ -161,8 +161,8 @@ impl Translator {
         self.compute(modifier::insert(part, rest), destination(dst), &inputs);
     }
 
-    fn set_exec(&mut self, mask: Slot) {
-        self.push(scalar::copy(self.mask_dwords(), Slot::EXEC, mask.into()));
+    fn set_exec(&mut self, mask: Reg) {
+        self.push(scalar::copy(self.mask_dwords(), Reg::EXEC, mask.into()));
     }
 
     /// Applies a source's part, `abs` and `neg`.
@@ -176,7 +176,7 @@ impl Translator {
         let keep = if source.abs { !sign } else { u64::MAX };
         let flip = if source.neg { sign } else { 0 };
 
-        if input.slot == Slot::ZERO || (!source.abs && (!source.neg || can_negate)) {
+        if input.reg == Reg::ZERO || (!source.abs && (!source.neg || can_negate)) {
             input.constant = input.constant & keep ^ flip;
             return input;
         }

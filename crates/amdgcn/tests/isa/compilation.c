@@ -1,9 +1,5 @@
 // Kernels for the tests of when code is compiled, and of what that must not change.
 
-#define KERNEL __attribute__((amdgpu_kernel, visibility("protected"))) void
-#define THREAD __builtin_amdgcn_workitem_id_x()
-#define GROUP __builtin_amdgcn_workgroup_id_x()
-
 KERNEL scale(double *values) { values[256 * GROUP + THREAD] *= 0.5; }
 
 KERNEL one_long_loop(long *out) {

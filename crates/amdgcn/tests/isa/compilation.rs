@@ -7,7 +7,7 @@ use crate::device::{Image, Launch, TIERS};
 
 fn images() -> [Image; 2] {
     [Machine::GFX90A, Machine::GFX1100]
-        .map(|machine| Image::compile(machine, include_str!("compilation.c"), &["-O2"]).unwrap())
+        .map(|machine| Image::of_kernels(machine, include_str!("compilation.c"), &[]))
 }
 
 /// In thousandths.
@@ -17,7 +17,6 @@ fn interpreted_share(statistics: Statistics) -> u64 {
 
 #[track_caller]
 fn assert_mostly_compiled(statistics: Statistics) {
-    #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         return assert!(interpreted_share(statistics) < 100, "{statistics:?}");
     }
@@ -60,7 +59,7 @@ fn a_running_wave_moves_to_compiled_code() {
 }
 
 #[test]
-fn gathered_additions_all_land() {
+fn combined_additions_all_land() {
     for image in images() {
         let mut bins = [0; 32];
         let launch = Launch::new(1000, 256, Compilation::Always);
@@ -81,7 +80,6 @@ fn progress_that_registers_do_not_show_is_no_deadlock() {
 }
 
 /// As in a program that was linked with `-ffast-math`.
-#[cfg(target_arch = "x86_64")]
 #[test]
 fn a_host_that_flushes_denormals_does_not_make_kernels_do_so() {
     let [image, _] = images();

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use goblin::elf::{Elf, program_header::PT_LOAD};
 use omprtl_amdgcn::{
-    Compilation, DeviceMemory, Dispatch, Executor, Fault, Options, Program, Region, Statistics,
+    Compilation, DeviceMemory, Dispatch, Executor, Fault, LongWait, Options, Program, Region,
+    Statistics,
 };
 
 use crate::Machine;
@@ -40,6 +41,16 @@ pub struct Launch {
     pub groups: u32,
     pub group_size: u16,
     pub options: Options,
+    pub threads: usize,
+    pub compute_units: u32,
+    /// Bytes of stack beyond those that the kernel declares.
+    pub dynamic_stack: u32,
+    /// Whether the buffers are memory that the host could change.
+    pub is_fine_grained: bool,
+    /// Bytes that are cut from the end of each buffer.
+    pub trimmed_bytes: u64,
+    /// One more argument after the buffers, which others may use while the kernel runs.
+    pub shared: Option<Arc<AtomicU64>>,
 }
 
 impl Launch {
@@ -47,11 +58,22 @@ impl Launch {
         Self {
             groups,
             group_size,
+            threads: 2,
+            compute_units: 60,
+            dynamic_stack: DYNAMIC_STACK,
+            is_fine_grained: false,
+            trimmed_bytes: 0,
+            shared: None,
             options: Options {
                 compilation,
                 ..Options::default()
             },
         }
+    }
+
+    pub fn checked(mut self, check: bool) -> Self {
+        self.options.check = check;
+        self
     }
 }
 
@@ -78,7 +100,8 @@ fn region(start: u64, words: &mut [u64]) -> Region {
         len: size_of_val(words) as u64,
         host: words.as_mut_ptr().cast(),
         writable: true,
-        written: std::ptr::null_mut(),
+        coarse_grained: true,
+        shadow: std::ptr::null_mut(),
         owner: None,
     }
 }
@@ -113,6 +136,22 @@ impl Image {
                 .unwrap_or(&errors)
                 .into()),
         }
+    }
+
+    /// Compiles optimised C that uses `kernels.h`.
+    pub fn of_kernels(machine: Machine, source: &str, flags: &[&str]) -> Self {
+        let source = [include_str!("kernels.h"), source].concat();
+        Self::compile(
+            machine,
+            &source,
+            &[&["-O2", "-fconvergent-functions"], flags].concat(),
+        )
+        .unwrap()
+    }
+
+    /// The bytes from a function's start.
+    pub fn code(&self, function: &str) -> &[u8] {
+        &self.bytes[self.symbols[function] as usize..]
     }
 
     pub fn link(machine: Machine, object: &[u8]) -> Self {
@@ -177,27 +216,48 @@ impl Image {
         launch: Launch,
         buffers: &mut [&mut [u64]],
     ) -> Result<Statistics, Fault> {
+        let executor = Executor::new(NonZeroUsize::new(launch.threads).unwrap());
+        self.run_on(&executor, kernel, launch, buffers, |wait| {
+            panic!("{kernel}: {wait:?}")
+        })
+    }
+
+    /// As [`run`](Self::run). A warning of a long wait is passed on, and cancels the kernel.
+    pub fn run_on(
+        &self,
+        executor: &Executor,
+        kernel: &str,
+        launch: Launch,
+        buffers: &mut [&mut [u64]],
+        mut warn: impl FnMut(&LongWait),
+    ) -> Result<Statistics, Fault> {
         let descriptor = self.symbols[&format!("{kernel}.kd")];
         let mut image = words_of(&self.bytes);
         let segment_sizes = image[descriptor as usize / 8];
         let address = |index: usize| (index as u64 + 1) * BUFFER_SPACING - 256;
-        let mut arguments: Vec<_> = (1..=buffers.len()).map(address).collect();
+        let count = buffers.len() + usize::from(launch.shared.is_some());
+        let mut arguments: Vec<_> = (1..=count).map(address).collect();
         arguments.resize(128, 0);
         // Of the hidden arguments and the packet, these kernels read only the group's size, which
         // starts at byte 12 of the one and byte 4 of the other.
         let group_size = u64::from(launch.group_size) | 1 << 16 | 1 << 32;
-        for start in [buffers.len() + 1, PACKET_OFFSET as usize / 8] {
+        for start in [count + 1, PACKET_OFFSET as usize / 8] {
             arguments[start..][..2].copy_from_slice(&[group_size << 32, group_size >> 32]);
         }
         let mut regions = vec![
             region(LOAD_ADDRESS, &mut image),
             region(address(0), &mut arguments),
         ];
-        regions.extend(
-            (1..)
-                .zip(buffers)
-                .map(|(index, buffer)| region(address(index), buffer)),
-        );
+        let spans = buffers
+            .iter_mut()
+            .map(|buffer| (buffer.as_mut_ptr(), buffer.len()));
+        let spans = spans.chain(launch.shared.iter().map(|word| (word.as_ptr(), 1)));
+        regions.extend((1..).zip(spans).map(|(index, (host, words))| Region {
+            host: host.cast(),
+            len: 8 * words as u64 - launch.trimmed_bytes,
+            coarse_grained: !launch.is_fine_grained,
+            ..region(address(index), &mut [])
+        }));
         let cancel = Arc::new(AtomicBool::new(false));
         let dispatch = Dispatch {
             program: self.program.clone(),
@@ -206,22 +266,26 @@ impl Image {
             grid_size: [launch.groups * u32::from(launch.group_size), 1, 1],
             workgroup_size: [launch.group_size, 1, 1],
             group_segment_size: segment_sizes as u32,
-            private_segment_size: (segment_sizes >> 32) as u32 + DYNAMIC_STACK,
+            private_segment_size: (segment_sizes >> 32) as u32 + launch.dynamic_stack,
             kernarg_address: address(0),
             packet_address: address(0) + PACKET_OFFSET,
             queue_address: address(0) + PACKET_OFFSET + 64,
             dispatch_id: 0,
+            compute_units: launch.compute_units,
             options: Options {
                 cancel: Some(cancel.clone()),
                 ..launch.options
             },
         };
         // A kernel that never ends fails its test, in place of hanging the run.
-        let (_running, ended) = mpsc::channel::<()>();
+        let (running, ended) = mpsc::channel::<()>();
         std::thread::spawn(move || {
             let _ = ended.recv_timeout(Duration::from_secs(120));
             cancel.store(true, Ordering::Relaxed);
         });
-        Executor::new(NonZeroUsize::new(2).unwrap()).run(&dispatch)
+        executor.run(&dispatch, |wait| {
+            warn(wait);
+            running.send(()).unwrap();
+        })
     }
 }

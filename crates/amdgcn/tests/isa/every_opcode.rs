@@ -34,7 +34,7 @@ fn run(machine: Machine, words: &[u32], check: bool) -> Option<Result<(), String
             .run("raw", launch, &mut [])
             .map_err(|fault| fault.kind)
         {
-            Err(kind @ (FaultKind::UnknownInstruction(_) | FaultKind::InvalidDispatch(_))) => Err(
+            Err(kind @ (FaultKind::UnknownInstruction(_) | FaultKind::InvalidDispatch(..))) => Err(
                 format!("{machine} {} {code:08x?}: {kind}", instruction.mnemonic),
             ),
             // Its registers hold no valid addresses, so a memory access may fault.

@@ -2,11 +2,14 @@
 
 mod c_kernels;
 mod compilation;
+mod containment;
 mod device;
 mod division;
 mod encodings;
 mod every_opcode;
 mod instructions;
+mod layers;
+mod litmus;
 mod llvm_mc;
 mod progress;
 mod random_words;

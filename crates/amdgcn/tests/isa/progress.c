@@ -1,19 +1,7 @@
 // Kernels that end only if waves and groups wait for each other as they do on a GPU.
-// Each leaves its answer in out[0].
+// Each leaves its answer in out[0], and finds the number of groups in out[7].
 
-#define KERNEL __attribute__((amdgpu_kernel, visibility("protected"))) void
-#define SHARED static __attribute__((address_space(3), loader_uninitialized))
-#define THREAD __builtin_amdgcn_workitem_id_x()
-#define GROUP __builtin_amdgcn_workgroup_id_x()
-#define LOAD(cell) __atomic_load_n(cell, __ATOMIC_ACQUIRE)
-#define STORE(cell, value) __atomic_store_n(cell, value, __ATOMIC_RELEASE)
-#define ADD(cell, value) __atomic_fetch_add(cell, value, __ATOMIC_RELAXED)
-
-static void barrier(void) {
-  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
-  __builtin_amdgcn_s_barrier();
-  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
-}
+#define GROUPS out[7]
 
 // As in OpenMP's generic mode: the last wave hands out work at barriers of its own, then exits
 // without one.
@@ -66,16 +54,16 @@ KERNEL groups_start_in_order(long *out) {
   STORE(out, GROUP + 1);
 }
 
-// A card would have all six groups resident, so each may wait for the others.
+// A card would have all the groups resident, so each may wait for the others.
 KERNEL groups_wait_for_the_last(long *out) {
   if (THREAD != 0) return;
   ADD(&out[1], 1);
-  while (LOAD(&out[1]) != 6) __builtin_amdgcn_s_sleep(1);
+  while (LOAD(&out[1]) != GROUPS) __builtin_amdgcn_s_sleep(1);
   ADD(out, 1);
 }
 
 // Additions whose results are unused may be held back, but not past a store that publishes them.
-KERNEL sums_land_before_a_flag(long *out) {
+KERNEL additions_land_before_a_flag(long *out) {
   ADD(&out[1], 1);
   __builtin_amdgcn_s_barrier();
   if (THREAD != 0) return;
@@ -99,8 +87,116 @@ KERNEL absent_lanes_are_enabled(long *out) {
 }
 #endif
 
+// The batch of a thread that takes the first group may hold the second.
 KERNEL first_group_waits_for_the_second(long *out) {
   if (GROUP == 1) STORE(&out[1], 1);
   while (GROUP == 0 && !LOAD(&out[1])) __builtin_amdgcn_s_sleep(1);
+  if (THREAD == 0) ADD(out, 1);
+}
+
+// No state ever repeats.
+KERNEL wait_is_counted(long *out, long *polls) {
+  if (THREAD != 0) return;
+  long count = 0;
+  for (ADD(&out[1], 1); LOAD(&out[1]) != GROUPS;) count++;
+  polls[GROUP] = count;
   ADD(out, 1);
 }
+
+KERNEL wait_is_counted_in_memory(long *out) {
+  if (THREAD != 0) return;
+  for (ADD(&out[1], 1); LOAD(&out[1]) != GROUPS;) ADD(&out[2], 1);
+  ADD(out, 1);
+}
+
+// As with `omp flush`.
+KERNEL wait_uses_plain_loads(long *out) {
+  if (THREAD != 0) return;
+  for (ADD(&out[1], 1); out[1] != GROUPS;) __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent");
+  ADD(out, 1);
+}
+
+// The wave holds the lock at each point where it has cause to give way.
+KERNEL wait_holds_a_lock(long *out) {
+  if (THREAD != 0) return;
+  for (int arrived = 0, done = 0; !done; arrived = 1) {
+    while (__atomic_exchange_n(&out[2], 1, __ATOMIC_ACQUIRE)) {}
+    ADD(&out[1], !arrived);
+    done = LOAD(&out[1]) == GROUPS;
+    __builtin_amdgcn_s_sleep(1);
+    STORE(&out[2], 0);
+  }
+  ADD(out, 1);
+}
+
+// One thread polls, and the whole group goes round two barriers with it.
+KERNEL whole_group_waits(long *out) {
+  SHARED volatile int go;
+  if (THREAD == 0) ADD(&out[1], 1);
+  for (int done = 0; !done;) {
+    if (THREAD == 0) go = __atomic_load_n(&out[1], __ATOMIC_RELAXED) == GROUPS;
+    barrier();
+    done = __builtin_amdgcn_readfirstlane(go);
+    barrier();
+  }
+  if (THREAD == 0) ADD(out, 1);
+}
+
+KERNEL barriers_across_groups(long *out) {
+  for (int step = 1; step <= 5; step++) {
+    barrier();
+    if (THREAD == 0)
+      for (ADD(&out[1], 1); LOAD(&out[1]) < step * GROUPS;) {}
+    barrier();
+  }
+  if (THREAD == 0) ADD(out, 1);
+}
+
+// Nothing changes but the time, while the other waves wait.
+KERNEL waits_for_the_clock(long *out) {
+  if (THREAD < 64) {
+    unsigned long end = __builtin_readsteadycounter() + 30000000;
+    while (__builtin_readsteadycounter() < end) {}
+  }
+  barrier();
+  if (THREAD == 0) ADD(out, 1);
+}
+
+// The group that adds never fences, never writes anything else, and ends only when told.
+KERNEL additions_land_in_time(long *out, long *counter, long *stop) {
+  if (THREAD != 0) return;
+  if (GROUP == 0) {
+    while (LOAD(counter) < 1000) {}
+    STORE(stop, 1);
+    return;
+  }
+  for (; !*stop; ADD(counter, 1)) __asm__ volatile("" ::: "memory");
+  *out = 1;
+}
+
+KERNEL raise_then_wait(long *out, long *shared) {
+  if (THREAD == 0)
+    for (ADD(shared, 1); LOAD(shared) < out[1];) {}
+  barrier();
+}
+
+KERNEL spins_beside_a_barrier(long *out) {
+  SHARED int flag;
+  if (THREAD == 0) flag = 0;
+  barrier();
+  while (THREAD == 64 && !LOAD(&flag)) {}
+  barrier();
+  STORE(&flag, 1);
+}
+
+// The lane that gets the lock waits, in lockstep, for the others to get it too.
+KERNEL lanes_share_a_lock(long *out) {
+  SHARED int lock;
+  lock = 0;
+  while (__atomic_exchange_n(&lock, 1, __ATOMIC_ACQUIRE)) {}
+  barrier();
+  STORE(&lock, 0);
+}
+
+// Lacks an atomic. The lanes of one wave never collide.
+KERNEL increments_race(int *counters) { counters[THREAD % 32]++; }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use super::packet::{Kind, Packet};
-use crate::kernel::Descriptor;
+use crate::kernel::descriptor_at;
 use crate::memory::Span;
 use crate::{Agent, FrontEnd};
 
@@ -44,7 +44,7 @@ impl PacketLog {
 fn dispatch_fields(front: &impl FrontEnd, agent: &Agent, packet: &Packet) -> String {
     let object = packet.kernel_object();
     let name = front.kernel_name(object).unwrap_or("?".to_owned());
-    let size = Descriptor::at(front, object).map_or(0, |descriptor| descriptor.kernarg_size);
+    let size = descriptor_at(front, object).map_or(0, |descriptor| descriptor.kernarg_size());
     let span = Span::new(front, agent, packet.kernarg_address(), size.into(), false)
         .filter(|span| span.mapping.is_some());
     // SAFETY: the span is this long, and nothing writes the arguments of a submitted packet.

@@ -1,11 +1,11 @@
 //! Turns a kernel's fault into a report, and into what a card would tell the host.
 
-use amdgcn::{Access, AccessKind, Fault, FaultKind, Site};
+use amdgcn::{Access, AccessKind, Fault, FaultKind, LongWait, Site};
 
-use super::name_of;
+use super::{limits, name_of};
 use crate::aql::Packet;
 use crate::memory::{Denial, DenialKind};
-use crate::{Agent, Failure, FaultReason, FrontEnd, MemoryFault, QueueError};
+use crate::{Agent, Failure, FaultReason, FrontEnd, MemoryFault, QueueError, report};
 
 pub struct Diagnosis<'a, F> {
     pub front: &'a F,
@@ -47,22 +47,83 @@ impl<F: FrontEnd> Diagnosis<'_, F> {
             details,
             failure,
         } = self.examine(&fault.kind);
-        let mut lines = vec![("kernel", name_of(self.front, self.packet))];
-        if !matches!(fault.kind, FaultKind::InvalidDispatch(_)) {
+        let mut lines = Vec::new();
+        if fault.kind.has_site() {
             lines.push(("source", self.source(&fault.site)));
             lines.push(("thread", self.thread(&fault.site)));
         }
         lines.extend(details);
+        self.front.report(self.lay_out(&title, lines));
+        failure
+    }
+
+    /// Says where a kernel waits that may yet be released.
+    pub fn warn(&self, wait: &LongWait) {
+        let mut lines = self.waits(wait);
+        lines.push((
+            "hint",
+            "it goes on, since the host or another kernel may still end the wait".into(),
+        ));
+        report::print(self.lay_out(
+            "warning: a kernel has done nothing but poll for seconds",
+            lines,
+        ));
+    }
+
+    fn lay_out(&self, title: &str, lines: Vec<(&'static str, String)>) -> String {
         let mut text = format!("{title} on {}", self.agent);
-        for (label, value) in lines {
+        for (label, value) in [("kernel", name_of(self.front, self.packet))]
+            .into_iter()
+            .chain(lines)
+        {
             text += &format!(
                 "\n  {:8} {}",
                 format!("{label}:"),
                 value.replace('\n', "\n           ")
             );
         }
-        self.front.report(text);
-        failure
+        text
+    }
+
+    /// A line for each kind of wave, and one on teams that cannot start.
+    fn waits(&self, wait: &LongWait) -> Vec<(&'static str, String)> {
+        // Several instructions may be on one line.
+        let mut kinds: Vec<(String, amdgcn::Wait)> = Vec::new();
+        for wait in &wait.waits {
+            let source = self.source(&wait.site);
+            let mut known = kinds.iter_mut();
+            match known
+                .find(|known| known.0 == source && known.1.is_at_barrier == wait.is_at_barrier)
+            {
+                Some(known) => known.1.waves += wait.waves,
+                None => kinds.push((source, *wait)),
+            }
+        }
+        kinds.sort_by_key(|(_, wait)| wait.is_at_barrier);
+        let line = |(source, wait): (String, amdgcn::Wait)| {
+            let label = if wait.is_at_barrier {
+                "barrier"
+            } else {
+                "polling"
+            };
+            let waves = match wait.waves {
+                1 => "1 wave, of".to_owned(),
+                count => format!("{count} waves, such as that of"),
+            };
+            (
+                label,
+                format!("{waves} {}\n{source}", self.thread(&wait.site)),
+            )
+        };
+        let mut lines: Vec<_> = kinds.into_iter().map(line).collect();
+        let (resident, unstarted) = (wait.resident_groups, wait.unstarted_groups);
+        if unstarted != 0 {
+            let text = format!(
+                "the card holds {resident} at once, and {unstarted} more cannot start until one ends"
+            );
+            lines.push(("teams", text));
+        }
+        lines
     }
 
     fn examine(&self, kind: &FaultKind) -> Finding {
@@ -141,10 +202,21 @@ impl<F: FrontEnd> Diagnosis<'_, F> {
             FaultKind::UnknownInstruction(_) => {
                 Finding::exception(kind.to_string(), QueueError::IllegalInstruction)
             }
-            FaultKind::InvalidDispatch(_) => {
-                Finding::exception(kind.to_string(), QueueError::PacketFormat)
+            FaultKind::EndlessLoop => Finding::exception(kind.to_string(), QueueError::Fatal).with(
+                "hint",
+                "the threads of a wave run in lockstep, so one cannot wait for another, as for a lock",
+            ),
+            FaultKind::TooManyGroups(wait) => Finding {
+                details: self.waits(wait),
+                ..Finding::exception("teams wait for others that cannot start", QueueError::Fatal)
             }
-            _ => Finding::exception(kind.to_string(), QueueError::Trap),
+            .with("hint", format!("launch at most {} teams, or end the kernel where they wait", wait.resident_groups)),
+            FaultKind::InvalidDispatch(part, _) => Finding::exception(kind.to_string(), limits::error_for(*part)),
+            FaultKind::OutOfHostMemory(_) => Finding::exception(kind.to_string(), QueueError::Fatal).with(
+                "hint",
+                "raise the process's memory limit, or lower LIBOMPTARGET_STACK_SIZE or the number of teams",
+            ),
+            FaultKind::Internal | FaultKind::Cancelled => Finding::exception(kind.to_string(), QueueError::Fatal),
         }
     }
 

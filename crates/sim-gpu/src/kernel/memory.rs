@@ -46,7 +46,8 @@ impl<F: FrontEnd> KernelMemory<F> {
         lock(&self.leases).push(lease);
         Some(Region {
             host: mapping.host() as *mut u8,
-            written: mapping.shadow_unless_all_written(),
+            coarse_grained: mapping.is_cached(),
+            shadow: mapping.shadow_unless_all_written(),
             ..host_region(mapping.start(), mapping.reach(), mapping.is_writable())
         })
     }
@@ -74,7 +75,8 @@ fn host_region(start: u64, len: u64, writable: bool) -> Region {
         len,
         host: start as *mut u8,
         writable,
-        written: std::ptr::null_mut(),
+        coarse_grained: false,
+        shadow: std::ptr::null_mut(),
         owner: None,
     }
 }
@@ -89,5 +91,9 @@ unsafe impl<F: FrontEnd> DeviceMemory for KernelMemory<F> {
             None => self.ordinary_memory(address),
         };
         region.filter(|region| address.wrapping_sub(region.start) < region.len)
+    }
+
+    fn interrupt(&self) {
+        self.front.interrupt();
     }
 }

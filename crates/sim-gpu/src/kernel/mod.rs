@@ -10,9 +10,11 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+pub use amdgcn::{
+    Descriptor, MAX_LDS_BYTES, MAX_WORKITEMS, PRIVATE_APERTURE, SHARED_APERTURE, STACK_BASE,
+};
 use amdgcn::{Dispatch, Executor, FaultKind, Options, Program};
-pub use amdgcn::{PRIVATE_APERTURE, SHARED_APERTURE};
-pub use descriptor::Descriptor;
+pub use descriptor::descriptor_at;
 pub use limits::Refusal;
 pub use source::Source;
 
@@ -78,12 +80,11 @@ pub fn admit(
             Failure::Queue(QueueError::KernelObject)
         })?;
     let check = || {
-        limits::check_geometry(packet)?;
-        let descriptor = Descriptor::at(front, packet.kernel_object()).ok_or_else(|| {
+        let descriptor = descriptor_at(front, packet.kernel_object()).ok_or_else(|| {
             let reason = "its kernel object is no descriptor".to_owned();
             (QueueError::KernelObject, reason)
         })?;
-        limits::check_segments(&descriptor, packet)?;
+        limits::check(&descriptor, packet)?;
         front.check_arguments(agent, packet, &descriptor)?;
         Ok((code, descriptor))
     };
@@ -111,15 +112,25 @@ pub(crate) fn run(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<
         packet_address: memory.packet_address(),
         queue_address: launch.queue_address,
         dispatch_id: launch.index,
+        compute_units: agent.gpu.as_ref().map_or(1, |gpu| gpu.model.compute_units),
         options: Options {
             check: config.check,
             schedule_seed: config.seed.map(|seed| seed.wrapping_add(launch.index)),
             compilation: config.compilation,
             cancel: Some(launch.stop.0.clone()),
+            ..Options::default()
         },
     };
     let start = Instant::now();
-    let outcome = machine.compute_units.executor(config).run(&dispatch);
+    let diagnosis = Diagnosis {
+        front,
+        agent,
+        packet,
+    };
+    let outcome = machine
+        .compute_units
+        .executor(config)
+        .run(&dispatch, |wait| diagnosis.warn(wait));
     front.count(
         Counter::KernelNanoseconds,
         start.elapsed().as_nanos() as u64,
@@ -137,12 +148,7 @@ pub(crate) fn run(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<
             Ok(())
         }
         Err(fault) if fault.kind == FaultKind::Cancelled || launch.stop.is_set() => Ok(()),
-        Err(fault) => Err(Diagnosis {
-            front,
-            agent,
-            packet,
-        }
-        .report(&fault)),
+        Err(fault) => Err(diagnosis.report(&fault)),
     }
 }
 

@@ -53,11 +53,11 @@ fn symbol_info(image: &Image, symbol: Symbol<'_>, attribute: u32, value: Answer)
             0
         }),
         info::VARIABLE_SIZE if !symbol.is_kernel() => value.set(symbol.size as u32),
-        info::KERNARG_SEGMENT_SIZE => value.set(kernel()?.kernarg_size),
+        info::KERNARG_SEGMENT_SIZE => value.set(kernel()?.kernarg_size()),
         info::KERNARG_SEGMENT_ALIGNMENT => kernel().and_then(|_| value.set(16u32)),
-        info::GROUP_SEGMENT_SIZE => value.set(kernel()?.group_segment_size),
-        info::PRIVATE_SEGMENT_SIZE => value.set(kernel()?.private_segment_size),
-        info::DYNAMIC_CALLSTACK => value.set(kernel()?.dynamic_stack),
+        info::GROUP_SEGMENT_SIZE => value.set(kernel()?.group_segment_size()),
+        info::PRIVATE_SEGMENT_SIZE => value.set(kernel()?.private_segment_size()),
+        info::DYNAMIC_CALLSTACK => value.set(kernel()?.uses_dynamic_stack()),
         _ => Err(Status::INVALID_ARGUMENT),
     }
 }

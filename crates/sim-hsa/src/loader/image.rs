@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, SectionTable};
-use sim_gpu::kernel::{Code, Descriptor, Source};
+use sim_gpu::kernel::{Code, Descriptor, Source, descriptor_at};
 use sim_gpu::memory::{Span, State};
 use sim_gpu::model::TargetId;
 use sim_gpu::{Agent, Gpu};
@@ -171,7 +171,7 @@ impl Image {
     }
 
     pub fn descriptor(&self, offset: u64) -> Option<Descriptor> {
-        Descriptor::at(self.runtime, self.address(offset))
+        descriptor_at(self.runtime, self.address(offset))
     }
 
     /// The symbol that covers a device address.

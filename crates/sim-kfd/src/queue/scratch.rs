@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use sim_gpu::Failure;
 use sim_gpu::aql::{Kind, Packet};
-use sim_gpu::kernel::{self, Descriptor};
+use sim_gpu::kernel::{self, descriptor_at};
 
 use super::{AqlQueue, Queue, notify};
 use crate::stats::DriverCounter;
@@ -27,8 +27,11 @@ pub fn is_used_by(packet: &Packet) -> bool {
 
 /// Returns false if the queue was stopped instead, as ROCr does when it has no memory left.
 pub fn acquire(queue: &Queue, ring: &AqlQueue, packet: &Packet) -> Result<bool, Failure> {
-    let kernel = is_used_by(packet).then(|| Descriptor::at(queue.driver, packet.kernel_object()));
-    let Some(Descriptor { wave_size, .. }) = kernel.flatten() else {
+    let kernel = is_used_by(packet).then(|| descriptor_at(queue.driver, packet.kernel_object()));
+    let Some(wave_size) = kernel
+        .flatten()
+        .map(|kernel| kernel.wave_size().lanes() as u32)
+    else {
         return Ok(true);
     };
     while bytes_per_wave(queue, ring)

@@ -1,10 +1,10 @@
 //! DS, FLAT (with its global and scratch forms) and MUBUF.
 
 use super::{Decoder, Result, Word};
-use crate::isa::meaning::{self, memory::LdsMeaning};
+use crate::isa::mnemonics::{self, memory::LdsOperation};
 use crate::isa::{
-    Address, AtomicOp, CrossLane, Generation, Memory, MemoryOp, Operand, Operation, Target, Type,
-    tables,
+    Address, AtomicOp, Control, CrossLane, Generation, Memory, MemoryOp, Operand, Operation, Scope,
+    Target, Type, tables,
 };
 
 /// The scalar address field's value for "none" on gfx9, and for "no address at all" on gfx10.
@@ -39,6 +39,7 @@ impl Decoder<'_> {
         address: Address,
         offset: i32,
         fields: DataFields,
+        scope: Scope,
     ) -> Result<Operation> {
         let accumulation = fields.accumulation && self.target.has_unified_register_file();
         let registers = |number: Option<u32>, dwords| match number {
@@ -55,6 +56,7 @@ impl Decoder<'_> {
                 registers(Some(fields.data[0]), first)?,
                 registers(Some(fields.data[1]), second)?,
             ],
+            scope,
         }))
     }
 
@@ -68,7 +70,7 @@ impl Decoder<'_> {
         if global_share {
             return Err(self.unsupported("the global data share is not modelled"));
         }
-        let Some(LdsMeaning { mut op, returns }) = meaning::memory::lds(mnemonic) else {
+        let Some(LdsOperation { mut op, returns }) = mnemonics::memory::lds(mnemonic) else {
             return self.lds_permutation(word, second);
         };
         let mut offset = word.bits(15, 0) as i32;
@@ -96,6 +98,7 @@ impl Decoder<'_> {
                 data,
                 accumulation: word.bit(25),
             },
+            Scope::Workgroup,
         )
     }
 
@@ -139,15 +142,16 @@ impl Decoder<'_> {
 
     pub(super) fn flat(&mut self, word: Word) -> Result<Operation> {
         let second = self.next_word()?;
-        let (segment, returns) = match self.generation {
-            Generation::Gfx11 => (word.bits(17, 16), word.bit(14)),
-            _ => (word.bits(15, 14), word.bit(16)),
+        let segment = match self.generation {
+            Generation::Gfx11 => word.bits(17, 16),
+            _ => word.bits(15, 14),
         };
+        let bits = self.flat_cache_bits(word);
         let table = [&tables::FLAT, &tables::SCRATCH, &tables::GLOBAL]
             .get(segment as usize)
             .copied();
         let mnemonic = self.look_up(table.ok_or_else(|| self.unknown())?, word.bits(24, 18))?;
-        let op = meaning::memory::vector_memory(mnemonic).ok_or_else(|| self.not_modelled())?;
+        let op = mnemonics::memory::vector_memory(mnemonic).ok_or_else(|| self.not_modelled())?;
         if !self.target.has_architected_scratch() {
             self.refuse_transfer_to_lds(word.bit(13))?;
         }
@@ -164,8 +168,8 @@ impl Decoder<'_> {
             1 => (self.scratch_address(word, second)?, word.signed(sign_bit)),
             _ => (self.global_address(second)?, word.signed(sign_bit)),
         };
-        let fields = vector_memory_fields(op, second.bits(31, 24), returns, second);
-        self.access(op, address, offset, fields)
+        let fields = vector_memory_fields(op, second.bits(31, 24), bits.glc, second);
+        self.access(op, address, offset, fields, self.scope(op, address, bits))
     }
 
     fn scalar_address(&self, second: Word, dwords: u32) -> Result<Operand> {
@@ -210,9 +214,11 @@ impl Decoder<'_> {
             _ => word.bits(25, 18),
         };
         let mnemonic = self.look_up(&tables::MUBUF, opcode)?;
-        let Some(op) = meaning::memory::vector_memory(mnemonic) else {
-            return self.without_operands();
-        };
+        let bits = self.buffer_cache_bits(word, second);
+        if let Some(fence) = self.cache_operation(bits) {
+            return Ok(Operation::Control(Control::Fence(fence)));
+        }
+        let op = mnemonics::memory::vector_memory(mnemonic).ok_or_else(|| self.not_modelled())?;
         let (has_offset, has_index, reports_failure) = match self.generation {
             Generation::Gfx11 => (second.bit(22), second.bit(23), second.bit(21)),
             _ => {
@@ -231,8 +237,9 @@ impl Decoder<'_> {
             vector: self.vgpr_if(has_offset, second.bits(7, 0) + u32::from(has_index))?,
             scalar: self.source(second.bits(31, 24), Type::U32)?,
         };
-        let fields = vector_memory_fields(op, second.bits(15, 8), word.bit(14), second);
-        self.access(op, address, word.bits(11, 0) as i32, fields)
+        let fields = vector_memory_fields(op, second.bits(15, 8), bits.glc, second);
+        let scope = self.scope(op, address, bits);
+        self.access(op, address, word.bits(11, 0) as i32, fields, scope)
     }
 
     fn vgpr_if(&self, present: bool, number: u32) -> Result<Operand> {

@@ -1,5 +1,6 @@
 //! The decoder: bit fields to an [`Instruction`], by way of the opcode's mnemonic.
 
+mod fence;
 mod memory;
 mod operands;
 mod packed;
@@ -8,7 +9,7 @@ mod vector;
 mod vector_fields;
 
 use super::tables::{self, Table};
-use super::{DecodeError, Generation, Instruction, Operation, Target, WaveSize, meaning};
+use super::{DecodeError, Generation, Instruction, Operation, Target, WaveSize, mnemonics};
 
 type Result<T> = std::result::Result<T, DecodeError>;
 
@@ -101,7 +102,7 @@ impl Decoder<'_> {
 
     /// The last resort for a mnemonic: a hint, a fence or the like, or else a refusal.
     fn without_operands(&self) -> Result<Operation> {
-        meaning::scalar::without_operands(self.mnemonic)
+        mnemonics::scalar::without_operands(self.mnemonic)
             .map(Operation::Control)
             .ok_or_else(|| self.not_modelled())
     }

@@ -3,27 +3,27 @@
 use super::operands::FIRST_VGPR;
 use super::vector_fields::{Fields, Layout};
 use super::{Decoder, Result, Word};
-use crate::isa::meaning::vector::{self as meaning, Form, Meaning};
+use crate::isa::mnemonics::vector::{self as mnemonics, Form, Mnemonic};
 use crate::isa::{
     Extension, Operand, Operation, Part, Rest, Type, Vector, VectorOp, WaveSize, tables,
 };
 
 impl Decoder<'_> {
-    fn meaning_of(&self, name: &str) -> Result<Meaning> {
-        meaning::alu(name).ok_or_else(|| self.not_modelled())
+    fn meaning_of(&self, name: &str) -> Result<Mnemonic> {
+        mnemonics::alu(name).ok_or_else(|| self.not_modelled())
     }
 
     pub(super) fn packed(&mut self, word: Word) -> Result<Operation> {
         let second = self.next_word()?;
         let name = &self.look_up(&tables::VOP3P, word.bits(22, 16))?["v_".len()..];
         let half_name = name.strip_prefix("pk_");
-        let meaning = self.meaning_of(half_name.unwrap_or(name))?;
+        let parsed = self.meaning_of(half_name.unwrap_or(name))?;
         let mut fields = self.long_fields(Layout::Long, word, second)?;
         fields.dst_high = false;
         let op_sel_hi = [second.bit(27), second.bit(28), word.bit(14)];
         if half_name.is_none() {
             return self
-                .unpacked(meaning, fields, op_sel_hi)
+                .unpacked(parsed, fields, op_sel_hi)
                 .map(Operation::Vector);
         }
         let (mut low, mut high) = (fields, fields);
@@ -36,12 +36,12 @@ impl Decoder<'_> {
         }
         Ok(Operation::Pair(match name.ends_with("16") {
             true => [
-                self.word_half(meaning, low, 0)?,
-                self.word_half(meaning, high, 1)?,
+                self.word_half(parsed, low, 0)?,
+                self.word_half(parsed, high, 1)?,
             ],
             false => [
-                self.dword_half(meaning, low, 0)?,
-                self.dword_half(meaning, high, 1)?,
+                self.dword_half(parsed, low, 0)?,
+                self.dword_half(parsed, high, 1)?,
             ],
         }))
     }
@@ -49,27 +49,27 @@ impl Decoder<'_> {
     /// `v_pk_fmac_f16`, the one packed instruction with a short encoding.
     pub(super) fn packed_accumulation(&mut self, mut fields: Fields) -> Result<Operation> {
         self.require(fields.dst_selection.is_none())?;
-        let meaning = Meaning {
+        let parsed = Mnemonic {
             form: Form::Plain,
             ..self.meaning_of("fmac_f16")?
         };
         fields.src[2].code = FIRST_VGPR + fields.dst;
-        let low = self.word_half(meaning, fields, 0)?;
+        let low = self.word_half(parsed, fields, 0)?;
         fields.src.iter_mut().for_each(|source| source.high = true);
-        Ok(Operation::Pair([low, self.word_half(meaning, fields, 1)?]))
+        Ok(Operation::Pair([low, self.word_half(parsed, fields, 1)?]))
     }
 
-    fn word_half(&mut self, meaning: Meaning, mut fields: Fields, half: u8) -> Result<Vector> {
+    fn word_half(&mut self, parsed: Mnemonic, mut fields: Fields, half: u8) -> Result<Vector> {
         for source in &mut fields.src {
             source.selection = Some((Part::Word(source.high.into()), Extension::Zero));
         }
         fields.dst_selection = Some((Part::Word(half), Rest::Preserve));
-        self.vector(meaning, fields)
+        self.vector(parsed, fields)
     }
 
-    fn dword_half(&mut self, meaning: Meaning, mut fields: Fields, half: u32) -> Result<Vector> {
+    fn dword_half(&mut self, parsed: Mnemonic, mut fields: Fields, half: u32) -> Result<Vector> {
         fields.dst += half;
-        let mut vector = self.vector(meaning, fields)?;
+        let mut vector = self.vector(parsed, fields)?;
         for (source, encoded) in vector.src.iter_mut().zip(fields.src) {
             if !encoded.high || source.operand == Operand::None {
                 continue;
@@ -91,7 +91,7 @@ impl Decoder<'_> {
     /// The VOP3P instructions that have one result: mixed precision, dot products, AGPR moves.
     fn unpacked(
         &mut self,
-        mut meaning: Meaning,
+        mut parsed: Mnemonic,
         mut fields: Fields,
         op_sel_hi: [bool; 3],
     ) -> Result<Vector> {
@@ -101,7 +101,7 @@ impl Decoder<'_> {
                     is_half.then_some((Part::Word(source.high.into()), Extension::Half));
             }
             fields.dst_high = self.mnemonic == "v_fma_mixhi_f16";
-            return self.vector(meaning, fields);
+            return self.vector(parsed, fields);
         }
         let [a, b, _] = fields.src;
         if self.mnemonic.starts_with("v_dot2")
@@ -109,7 +109,7 @@ impl Decoder<'_> {
         {
             return Err(self.unsupported("op_sel is not modelled on dot products"));
         }
-        match &mut meaning.op {
+        match &mut parsed.op {
             VectorOp::DotHalves { negate, .. } => {
                 *negate = u8::from(a.neg != b.neg) | u8::from(a.abs != b.abs) << 1;
             }
@@ -119,11 +119,11 @@ impl Decoder<'_> {
             } if self.mnemonic.contains("_iu") => {
                 (*a_signed, *b_signed) = (a.neg, b.neg);
             }
-            _ => return self.vector(meaning, fields),
+            _ => return self.vector(parsed, fields),
         }
         fields.src.iter_mut().for_each(|source| source.abs = false);
         (fields.src[0].neg, fields.src[1].neg) = (false, false);
-        self.vector(meaning, fields)
+        self.vector(parsed, fields)
     }
 
     pub(super) fn dual(&mut self, word: Word) -> Result<Operation> {

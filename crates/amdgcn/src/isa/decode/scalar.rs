@@ -2,7 +2,7 @@
 
 use super::operands::{LITERAL, integer_constant};
 use super::{Decoder, Result, Word};
-use crate::isa::meaning::{self, memory::width_named};
+use crate::isa::mnemonics::{self, memory::width_named};
 use crate::isa::{
     Control, Generation, HardwareField, Operand, Operation, Scalar, ScalarBinary, ScalarLoad,
     ScalarOp, Type, tables,
@@ -54,7 +54,7 @@ impl Decoder<'_> {
     }
 
     fn scalar_op(&self) -> Result<ScalarOp> {
-        meaning::scalar::alu(self.mnemonic).ok_or_else(|| self.not_modelled())
+        mnemonics::scalar::alu(self.mnemonic).ok_or_else(|| self.not_modelled())
     }
 
     fn two_sources(&mut self, op: ScalarOp, word: Word) -> Result<[Operand; 2]> {
@@ -118,7 +118,7 @@ impl Decoder<'_> {
                 offset: 4 * word.signed(15),
             })),
             mnemonic => {
-                let Some(op) = meaning::scalar::alu(mnemonic) else {
+                let Some(op) = mnemonics::scalar::alu(mnemonic) else {
                     return self.without_operands();
                 };
                 let immediate = match op {
@@ -146,12 +146,13 @@ impl Decoder<'_> {
             match self.look_up(&tables::SOPP, word.bits(22, 16))? {
                 "s_round_mode" => return set_mode(0),
                 "s_denorm_mode" => return set_mode(4),
+                "s_waitcnt" => Control::Fence(self.wait(word)),
                 "s_trap" => Control::Trap(immediate as u8),
                 "s_sethalt" if immediate == 0 => Control::Nop,
                 "s_sethalt" | "s_sendmsghalt" => Control::Halt,
                 "s_sendmsg" if deallocates => Control::Nop,
                 "s_sendmsg" => Control::SendMessage(immediate),
-                mnemonic => match meaning::scalar::branch_condition(mnemonic) {
+                mnemonic => match mnemonics::scalar::branch_condition(mnemonic) {
                     Some(condition) => Control::Branch {
                         condition,
                         offset: 4 * word.signed(15),

@@ -3,7 +3,7 @@
 use super::operands::{FIRST_VGPR, LITERAL};
 use super::vector_fields::{Fields, Layout, SourceFields};
 use super::{Decoder, Result};
-use crate::isa::meaning::vector::{self as meaning, Form, Meaning};
+use crate::isa::mnemonics::vector::{self as mnemonics, Form, Mnemonic};
 use crate::isa::{
     Control, CrossLane, Destination, DppPattern, Extension, Generation, Operand, Operation,
     OutputScale, Part, Rest, Source, Ternary, Type, Vector, VectorOp, WaveSize, register,
@@ -15,22 +15,22 @@ impl Decoder<'_> {
         if name == "pk_fmac_f16" {
             return self.packed_accumulation(fields);
         }
-        let Some(meaning) = meaning::alu(name) else {
+        let Some(parsed) = mnemonics::alu(name) else {
             return self.cross_lane(fields);
         };
-        let vector = self.vector(meaning, fields)?;
+        let vector = self.vector(parsed, fields)?;
         if name.starts_with("swap") {
             return self.swap(vector);
         }
         Ok(Operation::Vector(vector))
     }
 
-    pub(super) fn vector(&mut self, meaning: Meaning, mut fields: Fields) -> Result<Vector> {
-        let Meaning {
+    pub(super) fn vector(&mut self, parsed: Mnemonic, mut fields: Fields) -> Result<Vector> {
+        let Mnemonic {
             op,
             form,
             reads_mask,
-        } = meaning;
+        } = parsed;
         let signature = op.signature();
         let literal = Fields::plain(fields.layout, 0, [LITERAL; 3]).src[0];
         match form {

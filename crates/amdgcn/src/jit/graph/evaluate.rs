@@ -1,9 +1,10 @@
 //! What each operation computes, which gives nodes their samples and folds constants.
 
 use super::{FloatOp, Graph, Layout, Load, Op, Rounding, Sample, Size, Value};
-use crate::alu::number::Float;
 use crate::isa::Predicate;
-use crate::wave::Bits;
+use crate::machine::Bits;
+use crate::machine::memory::host;
+use crate::step::alu::number::Float;
 
 impl Graph {
     pub(super) fn evaluate(&self, op: Op, size: Size, args: &[Value]) -> Sample {
@@ -47,16 +48,16 @@ impl Graph {
                 Layout::Strided(stride) => (i64::from(stride) * lane as i64) as u64,
                 Layout::Indexed(scale) => self[args[1]].sample.at(lane) * u64::from(scale),
             };
-            let host = self.sample(args[0]).wrapping_add(offset) as usize;
-            let (mut bytes, unused) = ([0; 8], 64 - 8 * load.bytes);
-            // SAFETY: the caller's promise.
-            unsafe {
-                std::ptr::with_exposed_provenance::<u8>(host)
-                    .copy_to(bytes.as_mut_ptr(), load.bytes.into())
-            };
+            let address = self.sample(args[0]).wrapping_add(offset) as usize;
+            let (at, unused) = (
+                std::ptr::with_exposed_provenance(address),
+                64 - 8 * load.bytes,
+            );
+            // SAFETY: the lane's address is valid in the sample, as the caller promises.
+            let bits = unsafe { host::load(at, load.bytes.into()) };
             match load.signed {
-                true => (i64::from_le_bytes(bytes) << unused >> unused) as u32 as u64,
-                false => u64::from_le_bytes(bytes),
+                true => ((bits as i64) << unused >> unused) as u32 as u64,
+                false => bits,
             }
         };
         if load.layout == Layout::Strided(0) {

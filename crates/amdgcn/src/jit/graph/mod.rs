@@ -14,8 +14,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::isa::Predicate;
-use crate::slot::Slot;
-use crate::wave::MAX_LANES;
+use crate::machine::MAX_LANES;
+use crate::machine::Reg;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);
@@ -62,7 +62,7 @@ impl Size {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Record {
     Wave,
-    Group,
+    Frame,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -123,7 +123,7 @@ pub enum Op {
     Field(Record, usize),
     FieldAddress(Record, usize),
     /// A vector register's row as the code starts, or two rows of quadwords.
-    Row(Slot),
+    Row(Reg),
     /// The argument plus this much for each lane, wrapping.
     Ramp(i64),
     Load(Load),

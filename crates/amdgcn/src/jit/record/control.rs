@@ -1,15 +1,15 @@
-//! Branches and jumps, which the unit follows for as long as they always go one way.
+//! Branches and jumps, which the trace follows for as long as they always go one way.
 
 use super::{Lowered, Recorder, Refusal};
-use crate::interpret::tested_by;
 use crate::isa::Condition;
 use crate::jit::graph::{Size, Value};
-use crate::jit::unit::{Claim, Ending};
-use crate::slot::Slot;
+use crate::jit::trace::{Claim, Ending};
+use crate::machine::Reg;
 use crate::step::Input;
+use crate::step::tested_by;
 
 impl Recorder<'_> {
-    /// Whether the unit may go on in the direction that a value has in the sample.
+    /// Whether the trace may go on in the direction that a value has in the sample.
     fn may_follow(&self, deciding: Value) -> bool {
         self.attempt.speculates() && !self.graph[deciding].needs_lanes && !self.ends_at_fork()
     }
@@ -20,12 +20,13 @@ impl Recorder<'_> {
         target: u64,
         next: u64,
     ) -> Lowered<Ending> {
-        let (slot, if_set) = tested_by(condition);
-        let tested = match slot {
-            Slot::SCC => self.read_scalar(slot),
-            _ => self.read_mask(slot.into()),
+        let (reg, if_set) = tested_by(condition);
+        let tested = match reg {
+            Reg::SCC => self.read_scalar(reg),
+            _ => self.read_mask(reg.into()),
         };
         let (is_set, has_bits) = (self.is_set(tested), self.graph.sample(tested) != 0);
+        self.defer_branch(is_set, if_set)?;
         let as_sampled = if has_bits {
             is_set
         } else {
@@ -49,7 +50,7 @@ impl Recorder<'_> {
         self.leave(&targets[..1], Ending::Go(targets[0]))
     }
 
-    pub(super) fn jump(&mut self, address: Input, link: Slot, next: u64) -> Lowered<Ending> {
+    pub(super) fn jump(&mut self, address: Input, link: Reg, next: u64) -> Lowered<Ending> {
         let (address, next) = (
             self.scalar_input(address, Size::Quad),
             self.graph.constant(Size::Quad, next),

@@ -1,10 +1,10 @@
 //! Moves between lanes, and between registers chosen at run time.
 
 use super::{Lowered, Recorder};
-use crate::cross_lane::{Permutation, RelativeMove};
 use crate::jit::graph::{Graph, Op, Size, Value};
-use crate::slot::Slot;
+use crate::machine::Reg;
 use crate::step::Input;
+use crate::step::cross_lane::{Permutation, RelativeMove};
 
 impl Recorder<'_> {
     /// A dword in the lane that a scalar names.
@@ -38,8 +38,8 @@ impl Recorder<'_> {
         self.lane_at(value, lane)
     }
 
-    pub(super) fn read_lane(&mut self, dst: Slot, src: Input, lane: Option<Input>) -> Lowered {
-        let whole = self.whole(src.slot);
+    pub(super) fn read_lane(&mut self, dst: Reg, src: Input, lane: Option<Input>) -> Lowered {
+        let whole = self.whole(src.reg);
         let value = match lane {
             Some(lane) => {
                 let lane = self.scalar_input(lane, Size::Dword);
@@ -55,7 +55,7 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    pub(super) fn write_lane(&mut self, dst: Slot, src: Input, lane: Input) -> Lowered {
+    pub(super) fn write_lane(&mut self, dst: Reg, src: Input, lane: Input) -> Lowered {
         let [value, lane] = [src, lane].map(|input| self.scalar_input(input, Size::Dword));
         let (first, old) = (self.graph.mask(1), self.whole(dst));
         let only = self.graph.shift_left(first, lane);
@@ -65,10 +65,10 @@ impl Recorder<'_> {
 
     pub(super) fn move_relative(&mut self, relative: &RelativeMove) -> Lowered {
         self.settle_exec()?;
-        let m0 = self.read_scalar(Slot::M0);
+        let m0 = self.read_scalar(Reg::M0);
         let index = self.graph.with(Graph::and, m0, relative.index_mask.into());
         let (dst, src) = relative.operands(self.pin_scalar(index)? as u32);
-        let value = self.read(src.slot);
+        let value = self.read(src.reg);
         let value = self.graph.with(Graph::xor, value, src.constant);
         self.write(dst, value);
         self.patterns += 1;
@@ -81,7 +81,7 @@ impl Recorder<'_> {
             self.exec(),
             u64::from(permutation.chosen_bits(self.graph.lanes)),
         );
-        let [source, address] = [permutation.src, permutation.address].map(|slot| self.read(slot));
+        let [source, address] = [permutation.src, permutation.address].map(|reg| self.read(reg));
         let pattern = self.pin(address);
         self.patterns += u32::from(pattern.is_some());
         let address = pattern.unwrap_or(address);

@@ -2,10 +2,10 @@
 //! guard.
 
 use super::{Lowered, Recorder, Refusal};
-use crate::alu::number::Float;
-use crate::alu::{Formula, divide};
 use crate::isa::{Binary as B, Predicate as P, Ternary as T, Type, Unary as U, VectorOp};
 use crate::jit::graph::{FloatOp, Graph, Op, Rounding, Size, Value};
+use crate::step::alu::number::Float;
+use crate::step::alu::{Formula, divide};
 
 impl Graph {
     fn number<F: Float>(&mut self, value: f64) -> Value {

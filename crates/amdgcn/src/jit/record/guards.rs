@@ -2,25 +2,25 @@
 
 use super::{Lowered, Recorder, Refusal};
 use crate::jit::graph::{Graph, Op, Size, Value};
-use crate::jit::unit::{Claim, Guard};
-use crate::slot::Slot;
+use crate::jit::trace::{Claim, Guard};
+use crate::machine::Reg;
 
 /// The most scalars that are fixed in order to make a vector constant.
 const MAX_PINNED: usize = 3;
-/// The most instructions that units for different ways through a fork each have before it.
+/// The most instructions that traces for different ways through a fork each have before it.
 const MAX_REPEATED: u32 = 8;
 
-/// Where a unit stands among those with one starting point. Each failure before it makes it assume
+/// Where a trace stands among those with one starting point. Each failure before it makes it assume
 /// less, and the last has no guards.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attempt {
     failures: u8,
-    /// Whether an earlier unit found that additions were not being gathered.
+    /// Whether an earlier trace found that additions were not being combined.
     pub adds_directly: bool,
 }
 
 impl Attempt {
-    /// Assumes only what memory accesses and short cuts need.
+    /// Assumes only what memory accesses and fast paths need.
     pub const CAUTIOUS: Self = Self {
         failures: 6,
         adds_directly: false,
@@ -217,7 +217,7 @@ impl Recorder<'_> {
         Ok(self.graph.sample(value))
     }
 
-    /// Whether control has gone more than one way here, and a unit for each would repeat too much.
+    /// Whether control has gone more than one way here, and a trace for each would repeat too much.
     pub(super) fn ends_at_fork(&self) -> bool {
         self.knowledge.forks.contains(&self.pc)
             && (self.length >= MAX_REPEATED || self.attempt.failures >= 3)
@@ -245,7 +245,7 @@ impl Recorder<'_> {
         self.decide(is_full);
         // Half of a wave64 is all that a team of 32 has.
         if self.graph.lanes == 64 && lanes >> 32 == 0 && self.attempt.speculates() {
-            let upper = self.read_scalar(Slot::EXEC.plus(1));
+            let upper = self.read_scalar(Reg::EXEC.plus(1));
             self.fix(upper, Claim::Values);
         }
         self.settled_exec = Some(self.exec());

@@ -1,25 +1,24 @@
-//! Finds the host addresses of an access: its window through a shortcut, with guards that its lanes
+//! Finds the host addresses of an access: its window through an inline cache, with guards that its lanes
 //! stay inside.
 
 use std::mem::offset_of;
 
-use super::ramps::Span;
+use super::ramps::RampRange;
 use super::{Lowered, Recorder, Refusal};
-use crate::PRIVATE_APERTURE;
-use crate::access::{self, Purpose, Shortcut, Shortcuts, Space, Window};
-use crate::group::Group;
+use crate::jit::Frame;
 use crate::jit::graph::{Graph, Layout, Op, Record, Size, Value};
-use crate::jit::unit::Claim;
-use crate::wave::{Bits, Wave};
+use crate::jit::trace::Claim;
+use crate::machine::memory::{InlineCache, InlineCaches, Purpose, Space, Window, can_combine};
+use crate::machine::{Bits, Wave};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Intent {
     Read,
     Write,
-    Sum,
+    Add,
 }
 
-/// A window, as the compiled code finds it in a shortcut.
+/// A window, as the compiled code finds it in an inline cache.
 struct Opened {
     window: Window,
     /// Of the address that was looked up.
@@ -28,7 +27,8 @@ struct Opened {
     last: Value,
     fits: Value,
     host: Value,
-    marks: Option<Value>,
+    shadow: Option<Value>,
+    is_shadowed: bool,
     guard: Option<usize>,
 }
 
@@ -36,7 +36,10 @@ struct Opened {
 #[derive(Clone, Copy)]
 pub struct Located {
     pub host: Value,
-    pub marks: Option<Value>,
+    /// For a read.
+    pub shadow: Option<Value>,
+    /// Whether the window may have a shadow.
+    pub is_shadowed: bool,
     pub layout: Layout,
     pub index: Option<Value>,
     /// Those whose addresses are valid.
@@ -46,52 +49,50 @@ pub struct Located {
 }
 
 impl Recorder<'_> {
-    /// Guards that a shortcut's window holds a scalar address.
+    /// Guards that an inline cache's window holds a scalar address.
     fn open(&mut self, address: Value, bytes: u64, intent: Intent) -> Lowered<Opened> {
         let sample = self.graph.sample(address);
         let window = self
-            .spaces
+            .memory
             .find(sample)
             .filter(|window| window.holds(sample, 1) && self.attempt.may_guard());
         let window = window
             .filter(|window| window.writable || intent == Intent::Read)
             .ok_or(Refusal::Interpret)?;
-        let marked = !window.written.is_null();
+        let shadowed = !window.shadow.is_null();
         let purpose = match (intent, window.space) {
-            (_, Space::Private) if window.start != PRIVATE_APERTURE => {
-                return Err(Refusal::Interpret);
-            }
-            (Intent::Sum, Space::Global) if access::can_gather(&window) => Purpose::Sum {
-                marked,
+            (Intent::Add, Space::Global) if can_combine(&window) => Purpose::Combine {
                 pc: self.pc,
                 size: bytes.min(8) as u32,
             },
-            (Intent::Sum, Space::Global) => return Err(Refusal::Interpret),
+            (Intent::Add, Space::Global) => return Err(Refusal::Interpret),
             _ => Purpose::of(&window, intent != Intent::Read),
         };
         if intent == Intent::Read && self.written.contains(&window.space) {
             return Err(Refusal::Split);
         }
-        let shortcut = Shortcut::new(purpose, self.knowledge.accesses);
+        let cache = InlineCache::new(purpose, self.knowledge.accesses);
         self.knowledge.accesses += 1;
-        let (graph, samples) = (&mut self.graph, Shortcuts::entry_for(&window));
-        let [start, len, host, marks] = std::array::from_fn(|field| {
-            let offset = offset_of!(Group, spaces.shortcuts) + shortcut.offsets()[field];
-            graph.field(Record::Group, offset, Size::Quad, samples[field])
+        let (graph, samples) = (&mut self.graph, InlineCaches::entry_for(&window));
+        let [start, len, host, shadow] = std::array::from_fn(|field| {
+            let offset =
+                offset_of!(Frame, interpreter.memory.inline_caches) + cache.offsets()[field];
+            graph.field(Record::Frame, offset, Size::Quad, samples[field])
         });
         let (offset, size) = (graph.sub(address, start), graph.like(address, bytes));
         let is_inside = graph.less(offset, len, false);
         // Lengths are far below 2^63, so this is negative if the window is too short.
         let last = graph.sub(len, size);
         let fits = graph.at_most(offset, last, true);
-        let guard = self.guard(is_inside, Claim::Window(shortcut, address), None);
+        let guard = self.guard(is_inside, Claim::Window(cache, address), None);
         Ok(Opened {
             window,
             offset,
             last,
             fits,
             host,
-            marks: marked.then_some(marks),
+            shadow: (shadowed && intent == Intent::Read).then_some(shadow),
+            is_shadowed: shadowed || intent == Intent::Add && window.space == Space::Global,
             guard,
         })
     }
@@ -103,11 +104,11 @@ impl Recorder<'_> {
         bytes: usize,
         intent: Intent,
     ) -> Lowered<Located> {
-        if let Some(span) = self.span_in(address, lanes) {
-            let lowest = self.graph.sample(span.lowest());
-            let fits = |window: Window| window.holds(lowest, (span.extent + bytes as u64) as u32);
-            if span.stride == 0 || self.spaces.find(lowest).is_some_and(fits) {
-                return self.locate_span(span, lanes, bytes, intent);
+        if let Some(range) = self.range_in(address, lanes) {
+            let lowest = self.graph.sample(range.lowest());
+            let fits = |window: Window| window.holds(lowest, (range.extent + bytes as u64) as u32);
+            if range.stride == 0 || self.memory.find(lowest).is_some_and(fits) {
+                return self.locate_ramp(range, lanes, bytes, intent);
             }
         }
         let exec = self.exec();
@@ -171,7 +172,7 @@ impl Recorder<'_> {
         let active = self.graph.sample(exec).trailing_zeros() as usize;
         let [guess, real] = [cheapest, active].map(|lane| self.graph[address].sample.at(lane));
         let is_near = self
-            .spaces
+            .memory
             .find(real)
             .is_some_and(|window| window.holds(guess, 16));
         if self.graph[exec].is_constant() || is_near && self.attempt.fixes_values() {
@@ -182,23 +183,23 @@ impl Recorder<'_> {
         self.graph.join(low, high)
     }
 
-    fn locate_span(
+    fn locate_ramp(
         &mut self,
-        span: Span,
+        range: RampRange,
         lanes: u64,
         bytes: usize,
         intent: Intent,
     ) -> Lowered<Located> {
-        let mut opened = self.open(span.lowest(), bytes as u64, intent)?;
-        let last = self.graph.with(Graph::sub, opened.last, span.extent);
+        let mut opened = self.open(range.lowest(), bytes as u64, intent)?;
+        let last = self.graph.with(Graph::sub, opened.last, range.extent);
         opened.fits = self.graph.at_most(opened.offset, last, true);
         let guard = self.require(opened.fits, opened.guard)?;
         let origin = self.graph.with(
             Graph::sub,
             opened.offset,
-            (span.stride * span.lowest_lane()) as u64,
+            (range.stride * range.lowest_lane()) as u64,
         );
-        let stride = span.stride + self.workitem_stride(&opened.window) as i64;
+        let stride = range.stride + self.workitem_stride(&opened.window) as i64;
         if lanes.is_power_of_two() {
             let only = self.graph.with(
                 Graph::add,
@@ -231,7 +232,7 @@ impl Recorder<'_> {
         };
         let (index, origin) = (graph[term].args[0], graph.sample(base));
         let window = self
-            .spaces
+            .memory
             .find(origin)
             .filter(|window| shift <= 3 && window.holds(origin, bytes as u32))?;
         let is_plain = |lane: usize| {
@@ -243,12 +244,12 @@ impl Recorder<'_> {
             .then_some((base, index, shift))
     }
 
-    /// The distance between lanes' stacks, which the unit is then compiled for.
+    /// The distance between lanes' stacks, which the trace is then compiled for.
     fn workitem_stride(&mut self, window: &Window) -> u64 {
         let stride = window.workitem_stride.into();
         if stride != 0 {
-            let offset = offset_of!(Group, spaces.stack.workitem_stride);
-            let field = self.graph.field(Record::Group, offset, Size::Dword, stride);
+            let offset = offset_of!(Frame, interpreter.memory.local.stack.workitem_stride);
+            let field = self.graph.field(Record::Frame, offset, Size::Dword, stride);
             self.fix(field, Claim::Values);
         }
         stride
@@ -278,10 +279,11 @@ impl Recorder<'_> {
             let address = graph.add(start, variable);
             graph.with(Graph::add, address, constant)
         };
-        let (host, marks) = (at_origin(host), opened.marks.map(at_origin));
+        let (host, shadow) = (at_origin(host), opened.shadow.map(at_origin));
         Located {
             host,
-            marks,
+            shadow,
+            is_shadowed: opened.is_shadowed,
             layout,
             index,
             lanes,

@@ -4,28 +4,24 @@ use std::mem::offset_of;
 
 use super::locate::{Intent, Located};
 use super::{Lowered, Recorder, Refusal};
-use crate::PRIVATE_APERTURE;
-use crate::access::buffer::{BASE_BITS, STACK_BASE};
-use crate::access::{BufferAddress, Direction, Pointer, ScalarLoad, Space, Transfer};
-use crate::group::Group;
-use crate::jit::Scratch;
 use crate::jit::graph::{Graph, Layout, Load, Op, Record, Sample, Size, Value};
-use crate::jit::unit::Store;
-
-/// The marks of eight written bytes.
-const WRITTEN: u64 = u64::MAX / 255;
+use crate::jit::trace::Store;
+use crate::jit::{Frame, Scratch};
+use crate::machine::memory::{PRIVATE_APERTURE, STACK_BASE, Space, host};
+use crate::observe::{AccessEvent, check};
+use crate::step::access::buffer::BASE_BITS;
+use crate::step::access::{BufferAddress, Direction, Pointer, ScalarLoad, VectorAccess};
+use crate::step::ordering::{self, HostOrder};
 
 /// The offsets and sizes of the parts in which an access is made.
 fn pieces(bytes: usize) -> impl Iterator<Item = (usize, u8)> {
-    (0..bytes)
-        .step_by(8)
-        .map(move |offset| (offset, (bytes - offset).min(8) as u8))
+    host::pieces(bytes).map(|(offset, size)| (offset, size as u8))
 }
 
 impl Recorder<'_> {
-    pub(super) fn transfer(&mut self, transfer: &Transfer) -> Lowered {
+    pub(super) fn vector_access(&mut self, access: &VectorAccess) -> Lowered {
         self.settle_exec()?;
-        let (lanes, bytes) = (self.possible_lanes(), usize::from(transfer.bytes));
+        let (lanes, bytes) = (self.possible_lanes(), usize::from(access.bytes));
         if lanes == 0 {
             return Ok(());
         }
@@ -34,49 +30,37 @@ impl Recorder<'_> {
         if self.graph.sample(exec) == 0 {
             return Err(Refusal::Split);
         }
-        let address = self.address(&transfer.pointer);
-        let (data, intent) = match transfer.direction {
-            Direction::Load { dst, signed } => {
-                let located = self.locate(address, lanes, bytes, Intent::Read)?;
-                self.defer_checks(located.space, address, Intent::Read)?;
-                for (offset, value) in self.load(located, bytes, signed)? {
-                    self.write(dst.plus(offset / 4), value);
-                }
-                return Ok(());
-            }
-            Direction::Store { data } => (data, Intent::Write),
-            Direction::Sum { data } if !self.attempt.adds_directly => (data, Intent::Sum),
+        let intent = match access.direction {
+            Direction::Load { .. } => Intent::Read,
+            Direction::Store { .. } => Intent::Write,
+            Direction::Add { .. } if !self.attempt.adds_directly => Intent::Add,
             _ => return Err(Refusal::Interpret),
         };
+        let address = self.address(&access.pointer);
         let located = self.locate(address, lanes, bytes, intent)?;
-        self.defer_checks(located.space, address, intent)?;
-        if intent == Intent::Sum {
-            self.require_aligned(address, bytes)?;
-            self.require_written(located, bytes)?;
+        if located.space == Space::Global && ordering::of_access(access) == HostOrder::Fence {
+            return Err(Refusal::Interpret);
         }
-        for (offset, bytes) in pieces(bytes) {
-            let data = self.read_sized(data.plus(offset / 4), Size::holding(bytes.into()));
-            self.store(
-                located,
-                located.host,
-                (offset, bytes),
-                data,
-                intent == Intent::Sum,
-            );
-            if let (Some(marks), Intent::Write) = (located.marks, intent) {
-                let written = self.graph.like(data, WRITTEN);
-                self.store(located, marks, (offset, bytes), written, false);
+        self.defer_access(
+            AccessEvent::vector(self.pc, access, 0),
+            &located,
+            address,
+            exec,
+        )?;
+        if let Direction::Load { dst, signed } = access.direction {
+            for (offset, value) in self.load(located, bytes, signed)? {
+                self.write(dst.plus(offset / 4), value);
             }
         }
-        self.written.push(located.space);
-        Ok(())
-    }
-
-    fn defer_checks(&mut self, space: Space, address: Value, intent: Intent) -> Lowered {
-        match self.observed.take() {
-            Some(observed) if space == Space::Lds => return self.defer_order(&observed, address),
-            Some(_) if intent == Intent::Sum => self.defer_synchronize(),
-            _ => {}
+        if let [Some(data), _] = access.direction.data() {
+            if intent == Intent::Add {
+                self.require_aligned(address, bytes)?;
+            }
+            for (offset, bytes) in pieces(bytes) {
+                let data = self.read_sized(data.plus(offset / 4), Size::holding(bytes.into()));
+                self.store(located, (offset, bytes), data, intent == Intent::Add);
+            }
+            self.written.push(located.space);
         }
         Ok(())
     }
@@ -95,6 +79,13 @@ impl Recorder<'_> {
         if located.space != Space::Global {
             return Err(Refusal::Interpret);
         }
+        let all = self.graph.mask(u64::MAX);
+        self.defer_access(
+            AccessEvent::scalar(self.pc, load, 0, 0),
+            &located,
+            address,
+            all,
+        )?;
         for (offset, value) in self.load(located, 4 * load.dwords, false)? {
             self.write_scalar(load.dst.plus(offset / 4), value);
         }
@@ -116,6 +107,7 @@ impl Recorder<'_> {
         );
         let base = graph.add(base, scalar);
         let (low, high) = (graph.low(base), graph.high(base));
+        let high = graph.with(Graph::and, high, STACK_BASE >> 32);
         let is_stack = graph.with(Graph::equal, high, STACK_BASE >> 32);
         let frame = graph.shift_right_by(low, graph.lanes.ilog2().into(), false);
         let offset = graph.add(frame, vector);
@@ -194,14 +186,14 @@ impl Recorder<'_> {
     }
 
     fn require_written(&mut self, located: Located, bytes: usize) -> Lowered {
-        let Some(marks) = located.marks else {
+        let Some(shadow) = located.shadow else {
             return Ok(());
         };
         for piece in pieces(bytes) {
-            let marks = self.load_piece(located, marks, piece, false);
+            let shadow = self.load_piece(located, shadow, piece, false);
             let are_written = self
                 .graph
-                .with(Graph::equal, marks, WRITTEN >> (64 - 8 * piece.1));
+                .with(Graph::equal, shadow, check::written(piece.1.into()));
             self.require(are_written, None)?;
         }
         Ok(())
@@ -225,14 +217,7 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    fn store(
-        &mut self,
-        located: Located,
-        start: Value,
-        (offset, bytes): (usize, u8),
-        data: Value,
-        adds: bool,
-    ) {
+    fn store(&mut self, located: Located, (offset, bytes): (usize, u8), data: Value, adds: bool) {
         let Located {
             layout,
             index,
@@ -240,7 +225,7 @@ impl Recorder<'_> {
             ..
         } = located;
         let (exec, graph) = (self.exec(), &mut self.graph);
-        let host = graph.with(Graph::add, start, offset as u64);
+        let host = graph.with(Graph::add, located.host, offset as u64);
         let mut store = Store {
             host,
             layout,
@@ -261,7 +246,7 @@ impl Recorder<'_> {
                 (Layout::Strided(stride), _) => graph.ramp(host, stride.into()),
                 (Layout::Indexed(_), None) => unreachable!("an indexed access has an index"),
             };
-            let sink = Op::FieldAddress(Record::Group, offset_of!(Group, scratch) + Scratch::SINK);
+            let sink = Op::FieldAddress(Record::Frame, offset_of!(Frame, scratch) + Scratch::SINK);
             let sink = graph.leaf(sink, Size::Quad, || Sample::Uniform(0));
             let (is_active, sinks) = (graph.expand(exec), graph.ramp(sink, 8));
             store.index = Some(graph.select(is_active, addresses, sinks));

@@ -1,11 +1,11 @@
-//! Turns the instructions ahead of a wave into a [`Unit`], without running them.
+//! Turns the instructions ahead of a wave into a [`Trace`], without running them.
 //!
 //! Wherever it pays to assume something, such as the way a branch goes or that an index does not
 //! wrap, the recorder assumes what is true of this wave, and adds a guard.
 
-mod checks;
 mod control;
 mod cross_lane;
+mod events;
 mod float;
 mod guards;
 mod integer;
@@ -25,35 +25,35 @@ use registers::Registers;
 use super::context::Context;
 use super::graph::{Graph, Value};
 use super::liveness::{Live, Liveness};
-use super::unit::{Ending, Guard, Outputs, Store, Unit};
-use crate::access::{Shortcut, Space, Spaces};
-use crate::check::{Check, Observed};
-use crate::program::Translation;
+use super::trace::{Ending, Guard, Outputs, Store, Trace};
+use crate::machine::Wave;
+use crate::machine::memory::{AddressSpace, InlineCache, Space};
+use crate::observe::Interest;
 use crate::step::{Step, Translated};
-use crate::wave::Wave;
+use crate::translate::Translation;
 
 const MAX_INSTRUCTIONS: u32 = 256;
 const MAX_NODES: usize = 2000;
 /// Leaves room for those of the last instruction.
-const MAX_ACCESSES: usize = Shortcut::AT_ONCE / 4;
+const MAX_ACCESSES: usize = InlineCache::AT_ONCE / 4;
 
 /// What the compiler has learnt of a program.
 #[derive(Default)]
 pub struct Knowledge {
     pub liveness: Liveness,
-    /// The addresses at which units start.
+    /// The addresses at which traces start.
     pub starts: FxHashSet<u64>,
-    /// The addresses at which a [`Claim::Path`](super::unit::Claim) has failed.
+    /// The addresses at which a [`Claim::Path`](super::trace::Claim) has failed.
     pub forks: FxHashSet<u64>,
-    /// How many accesses have been given a shortcut.
+    /// How many accesses have been given an inline cache.
     accesses: usize,
 }
 
-/// Why an instruction cannot be part of this unit.
+/// Why an instruction cannot be part of this trace.
 enum Refusal {
     /// Only the interpreter can run it.
     Interpret,
-    /// It can be the first of another unit.
+    /// It can be the first of another trace.
     Split,
 }
 
@@ -63,26 +63,25 @@ pub struct Recorder<'a> {
     code: Translation<'a>,
     knowledge: &'a mut Knowledge,
     wave: &'a Wave,
-    spaces: &'a mut Spaces,
+    memory: &'a mut AddressSpace,
     context: &'a Context,
     attempt: Attempt,
+    interest: Interest,
     graph: Graph,
     registers: Registers,
     guards: Vec<Guard>,
     /// The scalars that guards have made constant.
     known: FxHashMap<Value, Value>,
     stores: Vec<Store>,
-    /// The spaces that those write to.
+    /// The memory that those write to.
     written: Vec<Space>,
     /// The carries of dword sums and differences, and what they came from.
     carries: FxHashMap<Value, integer::Carry>,
     /// The EXEC about which all that is worth assuming has been assumed.
     settled_exec: Option<Value>,
-    /// Of a jump that ends the unit.
+    /// Of a jump that ends the trace.
     jump_target: Option<Value>,
-    pending: Vec<checks::Pending>,
-    /// The check of the current access.
-    observed: Option<Observed>,
+    pending: Vec<events::Pending>,
     first_access: usize,
     /// The instructions so far, each with the number of `patterns` before its last visit.
     visited: FxHashMap<u64, u32>,
@@ -99,17 +98,18 @@ impl<'a> Recorder<'a> {
         code: Translation<'a>,
         knowledge: &'a mut Knowledge,
         (wave, context): (&'a Wave, &'a Context),
-        spaces: &'a mut Spaces,
-        attempt: Attempt,
+        memory: &'a mut AddressSpace,
+        (attempt, interest): (Attempt, Interest),
     ) -> Self {
         Self {
             code,
             first_access: knowledge.accesses,
             knowledge,
             wave,
-            spaces,
+            memory,
             context,
             attempt,
+            interest,
             graph: Graph::new(wave.size()),
             registers: Registers::default(),
             guards: Vec::new(),
@@ -120,7 +120,6 @@ impl<'a> Recorder<'a> {
             settled_exec: None,
             jump_target: None,
             pending: Vec::new(),
-            observed: None,
             visited: FxHashMap::default(),
             length: 0,
             patterns: 0,
@@ -129,28 +128,28 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// The unit that starts at `pc`, where there is an instruction.
-    pub fn record(mut self, pc: u64) -> Unit {
+    /// The trace that starts at `pc`, where there is an instruction.
+    pub fn record(mut self, pc: u64) -> Trace {
         let ending = self.follow(pc);
         let outputs = self.outputs(ending);
         self.into_unit(outputs, ending)
     }
 
-    /// A unit that only converts the registers to a context that claims less.
-    pub fn adapt(mut self, pc: u64, wanted: &Context) -> Unit {
+    /// A trace that only converts the registers to a context that claims less.
+    pub fn adapt(mut self, pc: u64, wanted: &Context) -> Trace {
         let outputs = self.outputs_in(wanted, pc);
         self.into_unit(outputs, Ending::Go(pc))
     }
 
-    fn into_unit(self, outputs: Outputs, ending: Ending) -> Unit {
-        Unit {
+    fn into_unit(self, outputs: Outputs, ending: Ending) -> Trace {
+        Trace {
             graph: self.graph,
             guards: self.guards,
             stores: self.stores,
-            checks: self
+            events: self
                 .pending
                 .into_iter()
-                .map(|pending| pending.check)
+                .map(|pending| pending.event)
                 .collect(),
             outputs,
             ending,
@@ -179,14 +178,14 @@ impl<'a> Recorder<'a> {
                 Ok(Ending::Go(next)) => pc = next,
                 Ok(ending) => return ending,
                 Err(Refusal::Split) if self.length != 0 => return Ending::Go(pc),
-                // Checks must be made in order.
+                // Events must be reported in order.
                 Err(_) if !self.pending.is_empty() => return Ending::Go(pc),
                 Err(_) => return Ending::Interpret(pc),
             }
         }
     }
 
-    /// Whether the unit should end before the instruction at `pc`.
+    /// Whether the trace should end before the instruction at `pc`.
     fn ends_at(&self, pc: u64) -> bool {
         // A loop with those is a reduction or a walk through registers. It is short, and its rounds differ.
         self.visited.get(&pc) == Some(&self.patterns)
@@ -213,7 +212,7 @@ impl<'a> Recorder<'a> {
             match *step {
                 Step::Vector(ref computation) => self.vector(computation)?,
                 Step::Scalar(ref computation) => self.scalar(computation)?,
-                Step::Transfer(ref transfer) => self.transfer(transfer)?,
+                Step::VectorAccess(ref access) => self.vector_access(access)?,
                 Step::ScalarLoad(ref load) => self.scalar_load(load)?,
                 Step::BufferAddress(ref address) => self.stack_address(address)?,
                 Step::ReadLane { dst, src, lane } => self.read_lane(dst, src, lane)?,
@@ -223,10 +222,8 @@ impl<'a> Recorder<'a> {
                 Step::Branch { condition, target } => return self.branch(condition, target, next),
                 Step::Jump { address, link } => return self.jump(address, link, next),
                 Step::Stop(stop) => return Ok(Ending::Stop(stop, next)),
-                Step::Check(Check::Transfer(observed)) => self.observed = Some(observed),
-                // Compiled code runs only while nothing is tainted, and reads the marks itself.
-                Step::Check(_) => {}
-                Step::Fence | Step::Routine(_) => return Err(Refusal::Interpret),
+                Step::Fence(fence) => self.fence(fence)?,
+                Step::Routine(_) => return Err(Refusal::Interpret),
             }
         }
         Ok(Ending::Go(next))

@@ -1,17 +1,17 @@
-//! Decides what a unit leaves in the wave, and in which forms.
+//! Decides what a trace leaves in the wave, and in which forms.
 
 use std::mem::offset_of;
 use std::sync::Arc;
 
 use super::Recorder;
 use crate::jit::context::{Context, Form, scalar_offset};
-use crate::jit::footprint::Footprint;
 use crate::jit::graph::{Op, Record, Size, Value};
 use crate::jit::liveness::Live;
-use crate::jit::unit::{Ending, Outputs};
-use crate::slot::Slot;
+use crate::jit::trace::{Ending, Outputs};
+use crate::machine::Reg;
+use crate::machine::Wave;
 use crate::step::Stop;
-use crate::wave::Wave;
+use crate::step::Usage;
 
 impl Recorder<'_> {
     pub(super) fn outputs(&mut self, ending: Ending) -> Outputs {
@@ -26,7 +26,7 @@ impl Recorder<'_> {
                     .instruction(pc)
                     .into_iter()
                     .flat_map(|instruction| &instruction.steps);
-                interpreted.extend(steps.map(|step| Footprint::of(step, self.graph.lanes / 32)));
+                interpreted.extend(steps.map(|step| Usage::of(step, self.graph.lanes / 32)));
                 self.live_at(pc)
             }
             Ending::Jump => Live::EVERYTHING,
@@ -34,7 +34,7 @@ impl Recorder<'_> {
         let mut outputs = self.scalar_outputs(&live);
         self.vector_outputs(
             live,
-            |slot| interpreted.iter().any(|step| step.touches(slot)),
+            |reg| interpreted.iter().any(|step| step.touches(reg)),
             &mut outputs,
         );
         self.pair_fields(&mut outputs);
@@ -48,19 +48,19 @@ impl Recorder<'_> {
             context: wanted.clone(),
             ..Outputs::default()
         };
-        for &(slot, ref form) in &self.context.0 {
-            match (form, wanted.form(slot)) {
+        for &(reg, ref form) in &self.context.0 {
+            match (form, wanted.form(reg)) {
                 (Form::Table { values, .. }, Some(Form::Ramp { .. })) => {
                     outputs.fields.push((
-                        scalar_offset(slot),
+                        scalar_offset(reg),
                         self.graph.constant(Size::Dword, values[0].into()),
                     ));
                 }
                 (_, Some(_)) => {}
                 (_, None) => {
                     let dwords = if *form == Form::Wide { 2 } else { 1 };
-                    for slot in slot.run(dwords).filter(|&slot| live.in_any_lane(slot)) {
-                        outputs.rows.push((slot, self.whole(slot), all));
+                    for reg in reg.run(dwords).filter(|&reg| live.in_any_lane(reg)) {
+                        outputs.rows.push((reg, self.whole(reg), all));
                     }
                 }
             }
@@ -70,15 +70,15 @@ impl Recorder<'_> {
 
     fn scalar_outputs(&mut self, live: &Live) -> Outputs {
         let mut outputs = Outputs::default();
-        for slot in live.scalars() {
+        for reg in live.scalars() {
             if self
                 .registers
-                .get(slot)
-                .is_some_and(|value| !self.is_initial(slot, value))
+                .get(reg)
+                .is_some_and(|value| !self.is_initial(reg, value))
             {
-                let (value, initial) = (self.read_scalar(slot), self.initial_scalar(slot));
+                let (value, initial) = (self.read_scalar(reg), self.initial_scalar(reg));
                 if self.known.get(&initial) != Some(&value) {
-                    outputs.fields.push((scalar_offset(slot), value));
+                    outputs.fields.push((scalar_offset(reg), value));
                 }
             }
         }
@@ -92,8 +92,8 @@ impl Recorder<'_> {
         outputs
     }
 
-    fn is_initial(&self, slot: Slot, scalar: Value) -> bool {
-        self.graph[scalar].op == Op::Field(Record::Wave, scalar_offset(slot))
+    fn is_initial(&self, reg: Reg, scalar: Value) -> bool {
+        self.graph[scalar].op == Op::Field(Record::Wave, scalar_offset(reg))
     }
 
     /// Stores the halves of a quadword together.
@@ -116,55 +116,53 @@ impl Recorder<'_> {
     fn vector_outputs(
         &mut self,
         mut live: Live,
-        needs_row: impl Fn(Slot) -> bool,
+        needs_row: impl Fn(Reg) -> bool,
         outputs: &mut Outputs,
     ) {
         let (exec, all) = (self.exec(), self.graph.mask(u64::MAX));
         if exec == all {
             live = live.without_inactive_lanes();
         }
-        let mut slots = live.vectors().peekable();
-        while let Some(slot) = slots.next() {
-            let is_plain = |slot: Slot| {
-                self.registers.get(slot).is_none() && self.context.form(slot).is_none()
-            };
-            if is_plain(slot) && self.context.form(Slot::at(slot.index() - 1)) != Some(&Form::Wide)
-            {
+        let mut regs = live.vectors().peekable();
+        while let Some(reg) = regs.next() {
+            let is_plain =
+                |reg: Reg| self.registers.get(reg).is_none() && self.context.form(reg).is_none();
+            if is_plain(reg) && self.context.form(Reg::at(reg.index() - 1)) != Some(&Form::Wide) {
                 continue;
             }
-            let relevant = |slots: &[Slot]| {
-                if slots.iter().any(|&slot| live.in_inactive_lanes(slot)) {
+            let relevant = |regs: &[Reg]| {
+                if regs.iter().any(|&reg| live.in_inactive_lanes(reg)) {
                     all
                 } else {
                     exec
                 }
             };
-            let pair = [slot, slot.plus(1)];
-            if slots.peek() == Some(&pair[1]) && !pair.into_iter().any(&needs_row) {
+            let pair = [reg, reg.plus(1)];
+            if regs.peek() == Some(&pair[1]) && !pair.into_iter().any(&needs_row) {
                 let mask = relevant(&pair);
-                let [low, high] = pair.map(|slot| self.whole_within(slot, mask));
+                let [low, high] = pair.map(|reg| self.whole_within(reg, mask));
                 if let Some(whole) = self
                     .graph
                     .rejoin(low, high)
                     .filter(|&whole| self.is_irregular(whole))
                 {
-                    outputs.context.0.push((slot, Form::Wide));
-                    outputs.rows.push((slot, whole, self.graph[mask].possible));
-                    slots.next();
+                    outputs.context.0.push((reg, Form::Wide));
+                    outputs.rows.push((reg, whole, self.graph[mask].possible));
+                    regs.next();
                     continue;
                 }
             }
-            let mask = relevant(&[slot]);
-            let (value, lanes) = (self.whole_within(slot, mask), self.graph[mask].possible);
-            if needs_row(slot) || self.keep_in_form(slot, value, lanes, outputs).is_none() {
-                outputs.rows.push((slot, value, lanes));
+            let mask = relevant(&[reg]);
+            let (value, lanes) = (self.whole_within(reg, mask), self.graph[mask].possible);
+            if needs_row(reg) || self.keep_in_form(reg, value, lanes, outputs).is_none() {
+                outputs.rows.push((reg, value, lanes));
             }
         }
     }
 
     /// Keeps a merge with undefined lanes, which says which lanes are worth computing.
-    fn whole_within(&mut self, slot: Slot, mask: Value) -> Value {
-        let whole = self.whole(slot);
+    fn whole_within(&mut self, reg: Reg, mask: Value) -> Value {
+        let whole = self.whole(reg);
         match self.graph.as_constant(mask) == Some(self.graph.all_lanes()) {
             true => whole,
             false => self.graph.within(whole, mask),
@@ -193,7 +191,7 @@ impl Recorder<'_> {
     /// Leaves a register as a ramp or a table, if it is one in the `relevant` lanes.
     fn keep_in_form(
         &mut self,
-        slot: Slot,
+        reg: Reg,
         value: Value,
         relevant: u64,
         outputs: &mut Outputs,
@@ -211,18 +209,18 @@ impl Recorder<'_> {
             Form::Table { values, lanes }
         } else {
             let (first, stride) = self.graph.as_ramp(newest)?;
-            if !self.is_initial(slot, first) {
-                outputs.fields.push((scalar_offset(slot), first));
+            if !self.is_initial(reg, first) {
+                outputs.fields.push((scalar_offset(reg), first));
             }
             Form::Ramp {
                 stride: stride as i32,
                 lanes,
             }
         };
-        outputs.context.0.push((slot, form));
+        outputs.context.0.push((reg, form));
         outputs
             .rows
-            .extend(rest.map(|rest| (slot, rest, relevant & !valid)));
+            .extend(rest.map(|rest| (reg, rest, relevant & !valid)));
         Some(())
     }
 }

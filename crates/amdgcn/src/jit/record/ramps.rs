@@ -9,7 +9,7 @@ const MAX_STRIDE: u64 = 1 << 24;
 
 /// A ramp over the lanes from the first that can be active to the last.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct RampRange {
     pub stride: i64,
     first_lane: i64,
     pub start: Value,
@@ -18,7 +18,7 @@ pub struct Span {
     pub extent: u64,
 }
 
-impl Span {
+impl RampRange {
     pub fn lowest(&self) -> Value {
         if self.stride < 0 {
             self.end
@@ -38,7 +38,7 @@ impl Span {
     }
 }
 
-/// What a guard has shown of a span that does not wrap.
+/// What a guard has shown of a range that does not wrap.
 #[derive(PartialEq)]
 enum Sign {
     NotNegative,
@@ -46,7 +46,7 @@ enum Sign {
 }
 
 impl Recorder<'_> {
-    pub(super) fn span_in(&mut self, value: Value, lanes: u64) -> Option<Span> {
+    pub(super) fn range_in(&mut self, value: Value, lanes: u64) -> Option<RampRange> {
         let (first, stride) = self.graph.as_ramp(value)?;
         if lanes == 0 || stride.unsigned_abs() > MAX_STRIDE {
             return None;
@@ -55,7 +55,7 @@ impl Recorder<'_> {
         let [start, end] =
             ends.map(|lane| self.graph.with(Graph::add, first, (stride * lane) as u64));
         let extent = stride.unsigned_abs() * (ends[1] - ends[0]) as u64;
-        Some(Span {
+        Some(RampRange {
             stride,
             first_lane: ends[0],
             start,
@@ -64,38 +64,38 @@ impl Recorder<'_> {
         })
     }
 
-    fn span(&mut self, value: Value) -> Option<Span> {
+    fn range(&mut self, value: Value) -> Option<RampRange> {
         let lanes = self.possible_lanes();
-        self.span_in(value, lanes)
+        self.range_in(value, lanes)
     }
 
-    /// The span of a value that is neither a scalar nor a constant.
-    fn slope(&mut self, value: Value) -> Option<Span> {
+    /// The range of a value that is neither a scalar nor a constant.
+    fn slope(&mut self, value: Value) -> Option<RampRange> {
         let node = &self.graph[value];
         (!node.is_uniform() && !node.is_constant())
-            .then(|| self.span(value))
+            .then(|| self.range(value))
             .flatten()
-            .filter(|span| span.extent != 0)
+            .filter(|range| range.extent != 0)
     }
 
-    /// The ramp that has `start` where a span starts.
-    fn ramp_from(&mut self, span: Span, start: Value, stride: i64) -> Value {
+    /// The ramp that has `start` where a range starts.
+    fn ramp_from(&mut self, range: RampRange, start: Value, stride: i64) -> Value {
         let first = self.graph.with(
             Graph::sub,
             start,
-            stride.wrapping_mul(span.first_lane) as u64,
+            stride.wrapping_mul(range.first_lane) as u64,
         );
         self.graph.ramp(first, stride)
     }
 
-    /// Guards that a span does not wrap, if it does not.
-    fn steady(&mut self, span: Span, signed: bool) -> Option<Sign> {
-        let (lowest, size) = (span.lowest(), self.graph[span.start].size);
-        if span.stride == 0 {
+    /// Guards that a range does not wrap, if it does not.
+    fn steady(&mut self, range: RampRange, signed: bool) -> Option<Sign> {
+        let (lowest, size) = (range.lowest(), self.graph[range.start].size);
+        if range.stride == 0 {
             return Some(Sign::Unknown);
         }
         let mut stays_below = |limit: u64, signed: bool| {
-            let bound = self.graph.like(lowest, limit.wrapping_sub(span.extent));
+            let bound = self.graph.like(lowest, limit.wrapping_sub(range.extent));
             self.graph.less(lowest, bound, signed)
         };
         // One guard serves signed and unsigned uses alike.
@@ -123,11 +123,13 @@ impl Recorder<'_> {
     pub(super) fn settle_in(&mut self, value: Value, lanes: u64) -> Value {
         let mut settled = || {
             let whole = self.graph.as_unary(Op::High, value)?;
-            let span = self.span_in(whole, lanes).filter(|span| span.stride != 0)?;
+            let range = self
+                .range_in(whole, lanes)
+                .filter(|range| range.stride != 0)?;
             let low = self.graph.low(whole);
-            let low = self.span_in(low, lanes)?;
+            let low = self.range_in(low, lanes)?;
             self.steady(low, false)?;
-            Some(self.graph.high(span.start))
+            Some(self.graph.high(range.start))
         };
         settled().unwrap_or(value)
     }
@@ -143,23 +145,23 @@ impl Recorder<'_> {
         }
         let (low, high) = (self.settle(low), self.settle(high));
         if self.graph[high].is_uniform()
-            && let Some(span) = self.span(low).filter(|span| span.stride != 0)
-            && self.steady(span, false).is_some()
+            && let Some(range) = self.range(low).filter(|range| range.stride != 0)
+            && self.steady(range, false).is_some()
         {
-            let start = self.graph.join(span.start, high);
-            return self.ramp_from(span, start, span.stride);
+            let start = self.graph.join(range.start, high);
+            return self.ramp_from(range, start, range.stride);
         }
         self.graph.join(low, high)
     }
 
     pub(super) fn extend(&mut self, half: Value, signed: bool) -> Value {
-        if let Some(span) = self.slope(half)
-            && let Some(sign) = self.steady(span, signed)
+        if let Some(range) = self.slope(half)
+            && let Some(sign) = self.steady(range, signed)
         {
             let start = self
                 .graph
-                .extend(span.start, signed && sign == Sign::Unknown);
-            return self.ramp_from(span, start, span.stride);
+                .extend(range.start, signed && sign == Sign::Unknown);
+            return self.ramp_from(range, start, range.stride);
         }
         self.graph.extend(half, signed)
     }
@@ -175,19 +177,19 @@ impl Recorder<'_> {
 
     pub(super) fn shift_right(&mut self, a: Value, amount: Value, signed: bool) -> Value {
         let mut simplified = || {
-            let (span, bits) = (self.slope(a)?, self.graph[a].size.bits());
+            let (range, bits) = (self.slope(a)?, self.graph[a].size.bits());
             let by = self.graph.as_constant(amount)? % bits;
-            let keeps_slope = u64::from(span.stride.trailing_zeros()) >= by;
-            if !keeps_slope && span.extent >> by != 0 {
+            let keeps_slope = u64::from(range.stride.trailing_zeros()) >= by;
+            if !keeps_slope && range.extent >> by != 0 {
                 return None;
             }
-            if self.steady(span, signed)? == Sign::NotNegative && by == bits - 1 {
+            if self.steady(range, signed)? == Sign::NotNegative && by == bits - 1 {
                 return Some(self.graph.like(a, 0));
             }
             let ends =
-                [span.start, span.end].map(|end| self.graph.shift_right(end, amount, signed));
+                [range.start, range.end].map(|end| self.graph.shift_right(end, amount, signed));
             match keeps_slope {
-                true => Some(self.ramp_from(span, ends[0], span.stride >> by)),
+                true => Some(self.ramp_from(range, ends[0], range.stride >> by)),
                 false => self.level(ends),
             }
         };
@@ -213,31 +215,31 @@ impl Recorder<'_> {
             graph.high(product)
         };
         let mut simplified = || {
-            let span = self.slope(a).filter(|_| self.graph[b].is_uniform())?;
+            let range = self.slope(a).filter(|_| self.graph[b].is_uniform())?;
             let factor = self.graph.sample(b);
             let factor = if signed {
                 Size::Dword.signed(factor).unsigned_abs()
             } else {
                 factor
             };
-            self.steady(span, signed)
-                .filter(|_| (factor * span.extent) >> 32 == 0)?;
-            let ends = [span.start, span.end].map(|end| high(&mut self.graph, end));
+            self.steady(range, signed)
+                .filter(|_| (factor * range.extent) >> 32 == 0)?;
+            let ends = [range.start, range.end].map(|end| high(&mut self.graph, end));
             self.level(ends)
         };
         simplified().unwrap_or_else(|| high(&mut self.graph, a))
     }
 
-    fn spans(&mut self, a: Value, b: Value) -> Option<[Span; 2]> {
+    fn ranges(&mut self, a: Value, b: Value) -> Option<[RampRange; 2]> {
         let is_slope = self.slope(a).is_some() || self.slope(b).is_some();
         is_slope
-            .then(|| Some([self.span(a)?, self.span(b)?]))
+            .then(|| Some([self.range(a)?, self.range(b)?]))
             .flatten()
     }
 
     pub(super) fn less(&mut self, a: Value, b: Value, signed: bool) -> Value {
         let mut simplified = || {
-            let [a, b] = self.spans(a, b)?;
+            let [a, b] = self.ranges(a, b)?;
             self.steady(a, signed)?;
             self.steady(b, signed)?;
             let ends =
@@ -264,14 +266,14 @@ impl Recorder<'_> {
 
     pub(super) fn equal(&mut self, a: Value, b: Value) -> Value {
         let mut simplified = || {
-            self.spans(a, b)?;
+            self.ranges(a, b)?;
             let difference = self.graph.sub(a, b);
-            let span = self.span(difference)?;
-            if span.stride == 0 {
-                return Some(self.graph.with(Graph::equal, span.start, 0));
+            let range = self.range(difference)?;
+            if range.stride == 0 {
+                return Some(self.graph.with(Graph::equal, range.start, 0));
             }
-            let below_lowest = self.graph.with(Graph::sub, span.lowest(), 1);
-            let bound = self.graph.like(a, !span.extent);
+            let below_lowest = self.graph.with(Graph::sub, range.lowest(), 1);
+            let bound = self.graph.like(a, !range.extent);
             let misses_zero = self.graph.less(below_lowest, bound, false);
             self.decide(misses_zero).then(|| self.graph.like(a, 0))
         };
@@ -288,35 +290,35 @@ impl Recorder<'_> {
         let (a, b) = self.graph.scalar_last(a, b);
         let plain = operation(&mut self.graph, a, b);
         let mut simplified = || {
-            let span = self.slope(a).filter(|_| self.graph[b].is_uniform())?;
+            let range = self.slope(a).filter(|_| self.graph[b].is_uniform())?;
             let bits = self.graph.sample(b);
             let alike = match self.graph[b].is_constant() {
                 true => bits.trailing_zeros().max(bits.trailing_ones()),
-                false => span.extent.ilog2() + 1,
+                false => range.extent.ilog2() + 1,
             };
             let changing = u64::MAX >> (64 - alike.min(32));
-            if self.graph.as_ramp(plain).is_some() || span.extent > changing {
+            if self.graph.as_ramp(plain).is_some() || range.extent > changing {
                 return None;
             }
-            let offset = self.graph.with(Graph::and, span.lowest(), changing);
-            let room = self.graph.like(a, changing - span.extent);
+            let offset = self.graph.with(Graph::and, range.lowest(), changing);
+            let room = self.graph.like(a, changing - range.extent);
             let stays_within = self.graph.at_most(offset, room, false);
             let treatment = self.graph.with(Graph::and, b, changing);
             let treats_alike = self
                 .graph
                 .with(Graph::equal, treatment, (bits & 1) * changing);
             (self.decide(treats_alike) && self.decide(stays_within)).then_some(())?;
-            let ends = [span.start, span.end].map(|end| operation(&mut self.graph, end, b));
+            let ends = [range.start, range.end].map(|end| operation(&mut self.graph, end, b));
             let [start, end] = ends.map(|end| self.graph.sample(end) as i64);
             // A ramp that exactly fills its bits, as a lane number does, is a constant.
             let is_lane_number =
-                span.extent == changing && self.graph[ends[0]].possible <= changing;
+                range.extent == changing && self.graph[ends[0]].possible <= changing;
             let first = if is_lane_number {
                 self.graph.sampled(ends[0])
             } else {
                 ends[0]
             };
-            Some(self.ramp_from(span, first, (end - start).signum() * span.stride.abs()))
+            Some(self.ramp_from(range, first, (end - start).signum() * range.stride.abs()))
         };
         simplified().unwrap_or(plain)
     }

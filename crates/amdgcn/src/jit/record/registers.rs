@@ -3,14 +3,14 @@
 use super::Recorder;
 use crate::jit::context::{Form, lane_position, row_offset, scalar_offset, wide_lane};
 use crate::jit::graph::{Graph, Op, Record, Sample, Size, Value};
-use crate::slot::{SLOTS, Slot};
+use crate::machine::{REGS, Reg};
 use crate::step::Input;
 
 pub struct Registers {
     /// The dwords that have been written.
-    values: Box<[Option<Value>; SLOTS]>,
+    values: Box<[Option<Value>; REGS]>,
     /// What the current instruction has overwritten.
-    replaced: Vec<(Slot, Option<Value>)>,
+    replaced: Vec<(Reg, Option<Value>)>,
 }
 
 impl Default for Registers {
@@ -23,46 +23,46 @@ impl Default for Registers {
 }
 
 impl Registers {
-    pub fn get(&self, slot: Slot) -> Option<Value> {
-        self.values[slot.index()]
+    pub fn get(&self, reg: Reg) -> Option<Value> {
+        self.values[reg.index()]
     }
 
-    pub fn set(&mut self, slot: Slot, value: Value) {
+    pub fn set(&mut self, reg: Reg, value: Value) {
         self.replaced
-            .push((slot, self.values[slot.index()].replace(value)));
+            .push((reg, self.values[reg.index()].replace(value)));
     }
 
     /// Ends an instruction, and takes back its writes unless it `has_run`.
     pub fn end_instruction(&mut self, has_run: bool) {
-        for (slot, old) in self.replaced.drain(..).rev().filter(|_| !has_run) {
-            self.values[slot.index()] = old;
+        for (reg, old) in self.replaced.drain(..).rev().filter(|_| !has_run) {
+            self.values[reg.index()] = old;
         }
     }
 }
 
 impl Recorder<'_> {
-    pub(super) fn initial_scalar(&mut self, slot: Slot) -> Value {
-        let sample = self.wave.scalar(slot).into();
+    pub(super) fn initial_scalar(&mut self, reg: Reg) -> Value {
+        let sample = self.wave.scalar(reg).into();
         self.graph
-            .field(Record::Wave, scalar_offset(slot), Size::Dword, sample)
+            .field(Record::Wave, scalar_offset(reg), Size::Dword, sample)
     }
 
-    pub(super) fn initial_row(&mut self, slot: Slot, size: Size) -> Value {
+    pub(super) fn initial_row(&mut self, reg: Reg, size: Size) -> Value {
         let lane = |lane: usize| match size {
-            Size::Dword => self.wave.lane(slot, lane).into(),
-            Size::Quad => wide_lane(self.wave, slot, lane),
+            Size::Dword => self.wave.lane(reg, lane).into(),
+            Size::Quad => wide_lane(self.wave, reg, lane),
         };
-        self.graph.leaf(Op::Row(slot), size, || {
+        self.graph.leaf(Op::Row(reg), size, || {
             Sample::Varying(Box::new(std::array::from_fn(lane)))
         })
     }
 
-    fn initial_vector(&mut self, slot: Slot) -> Value {
-        let before = Slot::at(slot.index() - 1);
-        let (value, lanes) = match (self.context.form(slot), self.context.form(before)) {
-            _ if slot == Slot::LANE => return self.graph.table(Size::Dword, |lane| lane as u64),
+    fn initial_vector(&mut self, reg: Reg) -> Value {
+        let before = Reg::at(reg.index() - 1);
+        let (value, lanes) = match (self.context.form(reg), self.context.form(before)) {
+            _ if reg == Reg::LANE => return self.graph.table(Size::Dword, |lane| lane as u64),
             (Some(&Form::Ramp { stride, lanes }), _) => {
-                let first = self.initial_scalar(slot);
+                let first = self.initial_scalar(reg);
                 (self.graph.ramp(first, stride.into()), lanes)
             }
             (Some(Form::Table { values, lanes }), _) => (
@@ -70,54 +70,54 @@ impl Recorder<'_> {
                 *lanes,
             ),
             (Some(Form::Wide), _) => {
-                let whole = self.initial_row(slot, Size::Quad);
+                let whole = self.initial_row(reg, Size::Quad);
                 return self.graph.low(whole);
             }
             (None, Some(Form::Wide)) => {
                 let whole = self.initial_row(before, Size::Quad);
                 return self.graph.high(whole);
             }
-            (None, _) => return self.initial_row(slot, Size::Dword),
+            (None, _) => return self.initial_row(reg, Size::Dword),
         };
         if lanes == self.graph.all_lanes() {
             return value;
         }
-        let (mask, row) = (self.graph.mask(lanes), self.initial_row(slot, Size::Dword));
+        let (mask, row) = (self.graph.mask(lanes), self.initial_row(reg, Size::Dword));
         self.graph.merge(mask, value, row)
     }
 
     /// All the lanes of a register of either kind.
-    pub(super) fn whole(&mut self, slot: Slot) -> Value {
-        match self.registers.get(slot) {
-            _ if !slot.is_vector() => self.read_scalar(slot),
+    pub(super) fn whole(&mut self, reg: Reg) -> Value {
+        match self.registers.get(reg) {
+            _ if !reg.is_vector() => self.read_scalar(reg),
             Some(value) => value,
-            None => self.initial_vector(slot),
+            None => self.initial_vector(reg),
         }
     }
 
-    pub(super) fn read_scalar(&mut self, slot: Slot) -> Value {
-        let value = match self.registers.get(slot) {
+    pub(super) fn read_scalar(&mut self, reg: Reg) -> Value {
+        let value = match self.registers.get(reg) {
             Some(value) => value,
-            None if (Slot::ZERO..Slot::DISCARD).contains(&slot) || slot == Slot::SCC.plus(1) => {
+            None if (Reg::ZERO..Reg::DISCARD).contains(&reg) || reg == Reg::SCC.plus(1) => {
                 self.graph.constant(Size::Dword, 0)
             }
-            None => self.initial_scalar(slot),
+            None => self.initial_scalar(reg),
         };
         self.known.get(&value).copied().unwrap_or(value)
     }
 
     pub(super) fn scalar_input(&mut self, input: Input, size: Size) -> Value {
-        let mut value = self.read_scalar(input.slot);
+        let mut value = self.read_scalar(input.reg);
         if size == Size::Quad {
-            let high = self.read_scalar(input.slot.plus(1));
+            let high = self.read_scalar(input.reg.plus(1));
             value = self.graph.join(value, high);
         }
         self.graph.with(Graph::xor, value, input.constant)
     }
 
-    pub(super) fn write_scalar(&mut self, slot: Slot, value: Value) {
-        for (slot, dword) in slot.run(2).zip(self.dwords(value)) {
-            self.registers.set(slot, dword);
+    pub(super) fn write_scalar(&mut self, reg: Reg, value: Value) {
+        for (reg, dword) in reg.run(2).zip(self.dwords(value)) {
+            self.registers.set(reg, dword);
         }
     }
 
@@ -133,7 +133,7 @@ impl Recorder<'_> {
     }
 
     pub(super) fn exec(&mut self) -> Value {
-        self.read_mask(Slot::EXEC.into())
+        self.read_mask(Reg::EXEC.into())
     }
 
     /// The lanes that can be active.
@@ -149,11 +149,11 @@ impl Recorder<'_> {
         let node = &self.graph[value];
         let (size, sample) = (node.size, node.sample.at(lane));
         match node.op {
-            Op::Row(slot) => {
+            Op::Row(reg) => {
                 let (row, dword) = lane_position(size, lane);
                 self.graph.field(
                     Record::Wave,
-                    row_offset(slot.plus(row)) + 4 * dword,
+                    row_offset(reg.plus(row)) + 4 * dword,
                     size,
                     sample,
                 )
@@ -179,8 +179,8 @@ impl Recorder<'_> {
     }
 
     /// What the active lanes read from a register. With one of them, everything is a scalar.
-    pub(super) fn read(&mut self, slot: Slot) -> Value {
-        let (whole, exec) = (self.whole(slot), self.exec());
+    pub(super) fn read(&mut self, reg: Reg) -> Value {
+        let (whole, exec) = (self.whole(reg), self.exec());
         let value = match self.graph[exec].possible {
             lanes if lanes.is_power_of_two() => self.lane(whole, lanes.ilog2() as usize),
             _ => self.graph.within(whole, exec),
@@ -188,30 +188,30 @@ impl Recorder<'_> {
         self.known.get(&value).copied().unwrap_or(value)
     }
 
-    pub(super) fn read_sized(&mut self, slot: Slot, size: Size) -> Value {
-        let low = self.read(slot);
+    pub(super) fn read_sized(&mut self, reg: Reg, size: Size) -> Value {
+        let low = self.read(reg);
         match size {
             Size::Dword => low,
             Size::Quad => {
-                let high = self.read(slot.plus(1));
+                let high = self.read(reg.plus(1));
                 self.join(low, high)
             }
         }
     }
 
     /// Writes the active lanes of one vector register or two.
-    pub(super) fn write(&mut self, slot: Slot, value: Value) {
+    pub(super) fn write(&mut self, reg: Reg, value: Value) {
         let exec = self.exec();
-        for (slot, dword) in slot
+        for (reg, dword) in reg
             .run(2)
             .zip(self.dwords(value))
-            .filter(|(slot, _)| slot.is_vector())
+            .filter(|(reg, _)| reg.is_vector())
         {
-            let old = match self.live.in_inactive_lanes(slot) {
-                true => self.whole(slot),
+            let old = match self.live.in_inactive_lanes(reg) {
+                true => self.whole(reg),
                 false => self.graph.undefined(Size::Dword),
             };
-            self.registers.set(slot, self.graph.merge(exec, dword, old));
+            self.registers.set(reg, self.graph.merge(exec, dword, old));
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Scalar arithmetic.
 
 use super::{Lowered, Recorder, Refusal};
-use crate::alu::{Computation, Formula, Width};
 use crate::isa::{Logic, ScalarBinary as B, ScalarOp, ScalarUnary as U};
 use crate::jit::graph::{Graph, Size, Value};
-use crate::slot::Slot;
+use crate::machine::Reg;
+use crate::step::alu::{Computation, Formula, Width};
 
 impl Recorder<'_> {
     pub(super) fn scalar(&mut self, computation: &Computation) -> Lowered {
@@ -14,13 +14,13 @@ impl Recorder<'_> {
         };
         // What EXEC was does not matter much to an instruction that enables lanes again.
         let restores = matches!(formula, ScalarOp::Binary(B::Logic(Logic::Or), _));
-        if !restores && inputs.iter().any(|input| input.slot == Slot::EXEC) {
+        if !restores && inputs.iter().any(|input| input.reg == Reg::EXEC) {
             self.settle_exec()?;
         }
         let sources: [Value; 4] = std::array::from_fn(|source| match op.sources[source] {
             Width::Absent => self.graph.constant(Size::Dword, 0),
             Width::Bit => {
-                let scc = self.read_scalar(Slot::SCC);
+                let scc = self.read_scalar(Reg::SCC);
                 self.is_set(scc)
             }
             width => self.scalar_input(inputs[source], Size::holding(4 * width.dwords())),
@@ -35,7 +35,7 @@ impl Recorder<'_> {
         if op.has_flag {
             let flag = self.graph.resize(flag, Size::Dword, true);
             let scc = self.graph.with(Graph::and, flag, 1);
-            self.write_scalar(Slot::SCC, scc);
+            self.write_scalar(Reg::SCC, scc);
         }
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! Vector arithmetic: operands, and the operations on integers.
 
 use super::{Lowered, Recorder, Refusal};
-use crate::alu::{Computation, Formula, LaneOp, Width};
 use crate::isa::{Binary as B, Logic, Ternary as T, Type, Unary as U, VectorOp};
 use crate::jit::graph::{Graph, Size, Value};
 use crate::step::Input;
+use crate::step::alu::{Computation, Formula, LaneOp, Width};
 
 impl Recorder<'_> {
     pub(super) fn vector(&mut self, computation: &Computation) -> Lowered {
@@ -51,8 +51,8 @@ impl Recorder<'_> {
                 let (mask, exec) = (self.read_mask(input), self.exec());
                 return self.graph.expand_within(mask, exec);
             }
-            Width::Word | Width::Dword => self.read(input.slot),
-            Width::Pair => self.read_sized(input.slot, Size::Quad),
+            Width::Word | Width::Dword => self.read(input.reg),
+            Width::Pair => self.read_sized(input.reg, Size::Quad),
         };
         self.graph.with(Graph::xor, value, input.constant)
     }

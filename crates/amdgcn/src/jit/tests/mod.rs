@@ -1,23 +1,27 @@
 //! Compiled code must do what the interpreter does.
 
+mod generator;
+mod log;
 mod operations;
 mod programs;
 
 use std::sync::Arc;
 
 use fastrand::Rng;
+use log::Log;
 
-use crate::group::Group;
+use super::{CodeCache, Frame, Jit, Resumption};
 use crate::isa::{
-    Destination, Instruction, Operand, Operation, OutputScale, Part, Rest, Source, Type, Vector,
-    VectorOp, WaveSize,
+    Destination, Instruction, Operand, Operation, OutputScale, Part, Rest, Source, Target, Type,
+    Vector, VectorOp, WaveSize,
 };
-use crate::program::Translation;
-use crate::slot::Slot;
+use crate::jit;
+use crate::machine::memory::{DeviceMemory, LocalMemory, LocalSizes, Region, Window, host};
+use crate::machine::{AccessKind, FaultKind, LaneFault, Placement, Reg, Wave, Waves, all_lanes};
+use crate::observe::check::Checker;
+use crate::observe::{Interest, Observer};
 use crate::step::{Step, Stop, Translated};
-use crate::translate::{Translator, Variant};
-use crate::wave::{Waves, all_lanes};
-use crate::{DeviceMemory, Dispatch, FaultKind, Options, Program, Region, interpret, jit};
+use crate::translate::{self, Translator, Variant};
 
 const SCALARS: u8 = 16;
 const VECTORS: u16 = 10;
@@ -113,63 +117,105 @@ unsafe impl DeviceMemory for Buffers {
 }
 
 /// What a program leaves.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 struct State {
     fault: Option<(FaultKind, usize, Option<u64>)>,
     instructions: i64,
+    /// Those of them that were interpreted.
+    interpreted: u64,
+    /// These two are of one wave after another.
     scalars: Vec<u32>,
     vectors: Vec<Vec<u32>>,
     buffers: [Vec<u64>; 2],
-    marks: Vec<u8>,
+    shadow: Vec<u8>,
+    /// LDS, then the stacks.
+    local: Vec<u64>,
+    events: Vec<String>,
 }
 
 struct Bench {
     waves: Waves,
-    group: Box<Group>,
+    frame: Box<Frame>,
+}
+
+/// Who watches a program.
+#[derive(Clone, Copy, PartialEq)]
+enum Watch {
+    Nobody,
+    Checker,
+    Log,
 }
 
 struct Code {
-    program: Arc<Program>,
+    code: translate::Code,
+    cache: CodeCache,
     variant: Variant,
+    watch: Watch,
+    waves: usize,
     /// The vector registers that are read at the end.
-    results: Vec<Slot>,
+    results: Vec<Reg>,
+}
+
+fn variant(wave_size: WaveSize) -> Variant {
+    Variant {
+        wave_size,
+        interleaves: false,
+        flushes: false,
+    }
 }
 
 impl Code {
-    /// Instruction `n` is at address `4 * n`.
-    fn new(operations: &[Operation], variant: Variant, results: Vec<Slot>) -> Self {
-        let program =
-            Arc::new(Program::new("gfx1100", 0, &vec![0; 4 * operations.len() + 8]).unwrap());
-        let (code, mut translator) = (program.translation(variant), Translator::new(variant));
+    /// For one wave that nobody watches. Instruction `n` is at address `4 * n`.
+    fn new(operations: &[Operation], variant: Variant, results: Vec<Reg>) -> Self {
+        let code = translate::Code::new(Target::Gfx1100, 0, &vec![0; 4 * operations.len() + 8]);
+        let (translation, mut translator) = (code.translation(variant), Translator::new(variant));
         for (pc, &operation) in (0..).step_by(4).zip(operations) {
             let instruction = Instruction {
                 mnemonic: "test",
                 length: 4,
                 operation,
             };
-            code.define(translator.instruction(pc, Ok(instruction)).0);
+            translation.define(translator.instruction(pc, Ok(instruction)).0);
         }
-        let (pc, steps) = (
-            4 * operations.len() as u64,
-            [
-                Step::on_registers(results.clone(), |_| {}),
-                Step::Stop(Stop::End),
-            ],
-        );
-        code.define(Translated {
+        let pc = 4 * operations.len() as u64;
+        let steps = [
+            Step::on_registers(results.clone(), |_| {}),
+            Step::Stop(Stop::End),
+        ];
+        translation.define(Translated {
             steps: steps.into(),
             pc,
             next: pc + 4,
         });
+        let cache = CodeCache::new(Interest::default());
         Self {
-            program,
+            code,
+            cache,
             variant,
+            watch: Watch::Nobody,
+            waves: 1,
             results,
         }
     }
 
-    fn translation(&self) -> Translation<'_> {
-        self.program.translation(self.variant)
+    fn watched_by(self, watch: Watch) -> Self {
+        let cache = CodeCache::new(match watch {
+            Watch::Nobody => Interest::default(),
+            Watch::Checker => Checker::INTEREST,
+            Watch::Log => Log::INTEREST,
+        });
+        Self {
+            cache,
+            watch,
+            ..self
+        }
+    }
+
+    fn jit(&self) -> Jit<'_> {
+        Jit {
+            code: self.code.translation(self.variant),
+            cache: &self.cache,
+        }
     }
 }
 
@@ -177,57 +223,100 @@ fn wave_size(random: &mut Rng) -> WaveSize {
     random.choice([WaveSize::Wave32, WaveSize::Wave64]).unwrap()
 }
 
+/// Fills the registers. `shapes` decides which are uniform or ramps, so that states can share code.
+fn scramble(wave: &mut Wave, mut shapes: Rng, random: &mut Rng, dword: fn(&mut Rng) -> u32) {
+    wave.scalars.fill(0);
+    wave.scalars[..SCALARS.into()].fill_with(|| dword(random));
+    for reg in [Reg::EXEC, Reg::VCC] {
+        wave.set_scalars(reg, 2, mask(random));
+    }
+    wave.set_scalar(Reg::SCC, random.bool().into());
+    wave.set_scalar(Reg::MODE, random.u32(..16) << 4);
+    for reg in Reg::V0.run(usize::from(VECTORS) + 4) {
+        let stride = shapes
+            .choice([1, 1, 1, 2, 3, 4, 8, 8, -1, -4, 1 << 20])
+            .unwrap();
+        let (first, row) = (dword(random), &mut wave.rows[reg.index()]);
+        match shapes.u8(..7) {
+            0 | 1 => row.fill_with(|| dword(random)),
+            2 | 3 => row.fill(first),
+            _ => *row = std::array::from_fn(|lane| first.wrapping_add_signed(stride * lane as i32)),
+        }
+    }
+}
+
+fn contents(window: &Window, workitem: usize) -> impl Iterator<Item = u64> {
+    let addresses = (window.start..window.start + window.len).step_by(8);
+    // SAFETY: the window holds the address, for each work-item that the memory was sized for.
+    addresses.map(move |address| unsafe { host::load(window.host(address, workitem), 8) })
+}
+
 impl Bench {
     fn new() -> Self {
         Self {
             waves: Waves::default(),
-            group: Box::default(),
+            frame: Box::default(),
         }
     }
 
-    /// Fills the registers. `shapes` decides which are uniform or ramps, so that states can share code.
-    fn scramble(
+    /// Runs the waves one after another from barrier to barrier, so that both ways take one order.
+    fn run_waves(
         &mut self,
-        size: WaveSize,
-        mut shapes: Rng,
-        random: &mut Rng,
-        dword: fn(&mut Rng) -> u32,
-    ) {
-        let wave = &mut self.waves.first(1)[0];
-        (wave.pc, wave.all_lanes, wave.resumption) = (0, all_lanes(size), Default::default());
-        wave.first_workitem = (size.lanes() * random.usize(..2)) as u32;
-        wave.scalars.fill(0);
-        wave.scalars[..SCALARS.into()].fill_with(|| dword(random));
-        for slot in [Slot::EXEC, Slot::VCC] {
-            wave.set_scalars(slot, 2, mask(random));
-        }
-        wave.set_scalar(Slot::SCC, random.bool().into());
-        wave.set_scalar(Slot::MODE, random.u32(..16) << 4);
-        for slot in Slot::V0.run(usize::from(VECTORS) + 4) {
-            let stride = shapes
-                .choice([1, 1, 1, 2, 3, 4, 8, 8, -1, -4, 1 << 20])
-                .unwrap();
-            let (first, row) = (dword(random), &mut wave.rows[slot.index()]);
-            match shapes.u8(..7) {
-                0 | 1 => row.fill_with(|| dword(random)),
-                2 | 3 => row.fill(first),
-                _ => {
-                    *row =
-                        std::array::from_fn(|lane| first.wrapping_add_signed(stride * lane as i32))
+        code: &Code,
+        is_compiled: bool,
+        budget: &mut i64,
+    ) -> Result<(), Box<LaneFault>> {
+        let (jit, frame, mut random) = (code.jit(), &mut *self.frame, Rng::with_seed(7));
+        let mut live: Vec<_> = self
+            .waves
+            .as_mut()
+            .iter_mut()
+            .map(|wave| (wave, Resumption::default()))
+            .collect();
+        while !live.is_empty() {
+            let mut stops = Vec::new();
+            for (wave, resumption) in &mut live {
+                let mut stop = Stop::Yield;
+                while stop == Stop::Yield {
+                    assert!(*budget > 0, "the program does not end");
+                    if is_compiled
+                        && !resumption.is_compiled()
+                        && !frame.interpreter.observers.is_stepping(wave)
+                    {
+                        *resumption = jit.enter(wave);
+                    }
+                    stop = match resumption.is_compiled() {
+                        // SAFETY: the wave has entered this code, and the frame has its stacks.
+                        true => unsafe { jit.run(wave, resumption, frame, budget)? },
+                        false => frame.interpreter.run(jit.code, wave, budget)?,
+                    };
+                    if stop != Stop::End && random.u8(..4) == 0 {
+                        // SAFETY: the wave is in this code, if in any.
+                        unsafe { jit.leave(wave, resumption) };
+                    }
                 }
+                stops.push(stop);
             }
+            let mut stops = stops.into_iter();
+            live.retain(|_| stops.next() != Some(Stop::End));
+            frame
+                .interpreter
+                .observers
+                .tell(|observer| observer.barrier());
         }
+        Ok(())
     }
 
     fn run(&mut self, code: &Code, is_compiled: bool) -> State {
         let mut random = Rng::with_seed(7);
-        let mut buffers = [(); 2].map(|()| {
+        let mut buffer = || {
             (0..BUFFER_WORDS)
                 .map(|_| random.u64(..) & 0x1ff_0000_01ff)
                 .collect::<Vec<_>>()
-        });
+        };
+        let mut buffers = [buffer(), buffer()];
         // In checked code, the second buffer has a part that was never written.
-        let mut marks: Vec<_> = (0..8 * BUFFER_WORDS)
+        let mut shadow: Vec<_> = (0..8 * BUFFER_WORDS)
             .map(|byte| u8::from(!(1900..2100).contains(&byte)))
             .collect();
         let regions = std::array::from_fn(|index| Region {
@@ -235,79 +324,96 @@ impl Bench {
             len: 8 * BUFFER_WORDS as u64,
             host: buffers[index].as_mut_ptr().cast(),
             writable: true,
-            written: if code.variant.check && index == 1 {
-                marks.as_mut_ptr()
-            } else {
-                std::ptr::null_mut()
+            coarse_grained: true,
+            shadow: match code.watch == Watch::Checker && index == 1 {
+                true => shadow.as_mut_ptr(),
+                false => std::ptr::null_mut(),
             },
             owner: None,
         });
-        let dispatch = Dispatch {
-            program: code.program.clone(),
-            memory: Arc::new(Buffers(regions)),
-            kernel_object: 0,
-            grid_size: [1; 3],
-            workgroup_size: [1; 3],
-            group_segment_size: 4096,
-            private_segment_size: 512,
-            kernarg_address: 0,
-            packet_address: 0,
-            queue_address: 0,
-            dispatch_id: 0,
-            options: Options::default(),
-        };
-        let (wave, group, mut budget) = (
-            &mut self.waves.first(1)[0],
-            &mut *self.group,
-            MAX_INSTRUCTIONS,
+        let (lanes, mut local) = (
+            code.waves * code.variant.wave_size.lanes(),
+            LocalMemory::default(),
         );
-        (group.spaces, group.checker) = Default::default();
-        group.attach(&dispatch, 128);
-        group.placement.size = [128, 1, 1];
-        group.checker.start_group();
-        let fault = loop {
-            if is_compiled && !wave.resumption.is_compiled() && !group.checker.is_tainted(wave) {
-                jit::enter(code.translation(), wave);
-            }
-            let stop = match wave.resumption.is_compiled() {
-                // SAFETY: the wave has entered this code.
-                true => unsafe { jit::run(code.translation(), wave, group, &mut budget, false) },
-                false => interpret::run(code.translation(), wave, group, &mut budget),
-            };
-            assert!(code.variant.check || wave.resumption.is_compiled() == is_compiled);
-            match stop {
-                Ok(Stop::End) => break None,
-                Ok(_) if budget <= 0 => break Some((FaultKind::Cancelled, 0, None)),
-                // SAFETY: the code still exists.
-                Ok(_) if wave.resumption.is_compiled() && random.u8(..4) == 0 => unsafe {
-                    jit::leave(wave)
-                },
-                Ok(_) => {}
-                Err(failure) => break Some((failure.kind, failure.lane, failure.pc)),
-            }
+        local
+            .resize(LocalSizes {
+                lds: 4096,
+                stack: 320,
+                lanes,
+            })
+            .unwrap();
+        self.frame.forget_code();
+        let interpreter = &mut self.frame.interpreter;
+        interpreter.memory.swap_local(&mut local);
+        interpreter
+            .memory
+            .attach(&(Arc::new(Buffers(regions)) as _), &Arc::default());
+        interpreter.observers.0 = Vec::from_iter(match code.watch {
+            Watch::Nobody => None,
+            Watch::Checker => Some(Box::<Checker>::default() as Box<dyn Observer>),
+            Watch::Log => Some(Box::<Log>::default() as _),
+        });
+        let placement = Placement {
+            id: [0; 3],
+            size: [lanes as u32, 1, 1],
         };
-        group.spaces.detach();
-        let scalars = Slot::scalar(0)
-            .run(SCALARS.into())
-            .chain(Slot::VCC.run(2))
-            .chain([Slot::SCC, Slot::EXEC]);
-        let has_ended = fault.is_none();
-        // Compiled code goes on for a little after a race.
-        if let Some((FaultKind::LdsRace { .. }, ..)) = fault {
-            (budget, buffers, marks) = Default::default();
+        interpreter
+            .observers
+            .tell(|observer| observer.start_group(placement));
+
+        let mut budget = MAX_INSTRUCTIONS;
+        let fault = self.run_waves(code, is_compiled, &mut budget).err();
+        let interpreter = &mut self.frame.interpreter;
+        interpreter.memory.detach();
+        let (fault, interpreted) = (
+            fault.map(|fault| (fault.kind, fault.lane, fault.pc)),
+            std::mem::take(&mut interpreter.executed),
+        );
+        match fault {
+            // Compiled code goes on for a little after the events that show these.
+            Some((FaultKind::LdsRace { .. }, ..)) => {
+                return State {
+                    fault,
+                    ..State::default()
+                };
+            }
+            Some((FaultKind::NeverWritten(access), ..)) if access.kind == AccessKind::Atomic => {
+                return State {
+                    fault,
+                    ..State::default()
+                };
+            }
+            _ => {}
         }
+        let local = &interpreter.memory.local;
+        let stacks = (0..lanes).flat_map(|workitem| contents(&local.stack, workitem));
+        let scalars = Reg::scalar(0)
+            .run(SCALARS.into())
+            .chain(Reg::VCC.run(2))
+            .chain([Reg::SCC, Reg::EXEC]);
+        let ended = self.waves.as_mut().iter().filter(|_| fault.is_none());
+        let results = |wave: &Wave| -> Vec<_> {
+            code.results
+                .iter()
+                .map(|&reg| wave.read(reg)[..wave.size()].to_vec())
+                .collect()
+        };
         State {
-            fault,
             instructions: MAX_INSTRUCTIONS - budget,
-            scalars: scalars
-                .filter(|_| has_ended)
-                .map(|slot| wave.scalar(slot))
+            interpreted,
+            scalars: ended
+                .clone()
+                .flat_map(|wave| scalars.clone().map(|reg| wave.scalar(reg)))
                 .collect(),
-            vectors: (code.results.iter().filter(|_| has_ended))
-                .map(|&slot| wave.read(slot)[..wave.size()].to_vec())
-                .collect(),
+            vectors: ended.flat_map(results).collect(),
             buffers,
-            marks,
+            shadow,
+            local: contents(&local.lds, 0).chain(stacks).collect(),
+            events: interpreter
+                .observers
+                .find::<Log>()
+                .map_or(Vec::new(), |log| std::mem::take(&mut log.0)),
+            fault,
         }
     }
 
@@ -319,13 +425,15 @@ impl Bench {
         seed: u64,
         dword: fn(&mut Rng) -> u32,
     ) -> [State; 2] {
+        let size = code.variant.wave_size;
+        self.waves.resize(code.waves).unwrap();
         [false, true].map(|is_compiled| {
-            self.scramble(
-                code.variant.wave_size,
-                Rng::with_seed(shapes),
-                &mut Rng::with_seed(seed),
-                dword,
-            );
+            let mut random = Rng::with_seed(seed);
+            for (number, wave) in self.waves.as_mut().iter_mut().enumerate() {
+                (wave.pc, wave.all_lanes) = (0, all_lanes(size));
+                wave.first_workitem = (size.lanes() * number) as u32;
+                scramble(wave, Rng::with_seed(shapes), &mut random, dword);
+            }
             self.run(code, is_compiled)
         })
     }
@@ -349,7 +457,10 @@ fn difference([expected, actual]: &[State; 2]) -> Option<String> {
                 &[actual.instructions],
             )
         })
-        .or_else(|| first("mark", &expected.marks, &actual.marks))
+        .or_else(|| first("event", &expected.events, &actual.events))
+        .or_else(|| first("events", &[expected.events.len()], &[actual.events.len()]))
+        .or_else(|| first("shadow", &expected.shadow, &actual.shadow))
+        .or_else(|| first("local memory", &expected.local, &actual.local))
         .or_else(|| first("scalar", &expected.scalars, &actual.scalars))
         .or_else(|| {
             vectors

@@ -1,11 +1,13 @@
 //! Each operation alone, on operands of every form.
 
+use std::collections::BTreeMap;
+
 use super::*;
-use crate::alu::Semantics;
 use crate::isa::{
     Binary as B, Extension, Logic, Predicate as P, Scalar, ScalarBinary as SB, ScalarOp,
     ScalarUnary as SU, Ternary as T, Unary as U,
 };
+use crate::step::alu::Semantics;
 
 const PREDICATES: [P; 16] = [
     P::Never,
@@ -26,7 +28,7 @@ const PREDICATES: [P; 16] = [
     P::NotLt,
 ];
 
-/// Those that can be compiled, and some that cannot.
+/// Those that can be compiled, at least for ordinary operands.
 pub fn vector_operations() -> Vec<VectorOp> {
     use {Type::*, VectorOp::*};
     let unary = [
@@ -128,7 +130,8 @@ pub fn vector_operations() -> Vec<VectorOp> {
             Compare(P::Lg, ty),
         ]);
     }
-    all.retain(|&op| Semantics::of(op, false).is_some());
+    // No instruction reverses the bits of a signed type.
+    all.retain(|&op| Semantics::of(op, false).is_some() && op != Unary(U::ReverseBits, I32));
     all
 }
 
@@ -301,6 +304,8 @@ fn each_gives_what_the_interpreter_gives() {
     }
     let (mut bench, mut random) = (Bench::new(), Rng::with_seed(setting("AMDGCN_TEST_SEED", 0)));
     let mut failures = Vec::new();
+    // For each operation, whether it has been compiled in a run where it had work to do.
+    let mut tally = BTreeMap::<_, bool>::new();
     for _ in 0..setting("AMDGCN_TEST_ROUNDS", 12) {
         let vectors = vector_operations().into_iter().map(|op| {
             Operation::Vector(with_modifiers(random_vector(&mut random, op), &mut random))
@@ -314,15 +319,11 @@ fn each_gives_what_the_interpreter_gives() {
         for operation in operations {
             let variant = Variant {
                 wave_size: wave_size(&mut random),
-                check: false,
+                interleaves: false,
                 flushes: random.u8(..8) == 0,
             };
             let (code, shapes) = (
-                Code::new(
-                    &[operation],
-                    variant,
-                    Slot::V0.run(VECTORS.into()).collect(),
-                ),
+                Code::new(&[operation], variant, Reg::V0.run(VECTORS.into()).collect()),
                 random.u64(..),
             );
             for round in 0..6 {
@@ -333,6 +334,16 @@ fn each_gives_what_the_interpreter_gives() {
                     if round % 3 == 0 { ordinary } else { dword },
                 );
                 assert_eq!(states[0].fault, None, "{operation:?}");
+                let (name, has_work) = match operation {
+                    Operation::Vector(vector) => (
+                        format!("{:?}", vector.op),
+                        bench.waves.as_mut()[0].exec() != 0,
+                    ),
+                    Operation::Scalar(scalar) => (format!("s {:?}", scalar.op), true),
+                    _ => unreachable!(),
+                };
+                // The instruction that ends the program is always interpreted.
+                *tally.entry(name).or_default() |= has_work && states[1].interpreted == 1;
                 if let Operation::Vector(vector) = operation {
                     states
                         .iter_mut()
@@ -350,4 +361,6 @@ fn each_gives_what_the_interpreter_gives() {
         failures.len(),
         failures[..failures.len().min(20)].join("\n")
     );
+    tally.retain(|_, is_compiled| !*is_compiled);
+    assert!(tally.is_empty(), "never compiled: {:?}", tally.keys());
 }

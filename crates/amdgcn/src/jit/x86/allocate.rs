@@ -5,9 +5,9 @@ use std::mem::offset_of;
 use iced_x86::{Code, OpKind, Register};
 use smallvec::SmallVec;
 
-use super::assemble::{Assembler, GROUP, Placed, WAVE};
+use super::assemble::{Assembler, FRAME, Placed, WAVE};
 use super::instruction::*;
-use crate::group::Group;
+use crate::jit::Frame;
 use crate::jit::Scratch;
 use crate::jit::graph::Record;
 
@@ -55,7 +55,7 @@ pub struct Allocator<'a> {
     holders: [Option<Id>; 32],
     /// A bit for each register that the current instruction uses.
     locked: u32,
-    free_slots: Vec<Address>,
+    free_regs: Vec<Address>,
     scratch: usize,
 }
 
@@ -80,7 +80,7 @@ impl<'a> Allocator<'a> {
             values,
             holders: [None; _],
             locked: 0,
-            free_slots: Vec::new(),
+            free_regs: Vec::new(),
             scratch: listing.scratch,
         };
         listing
@@ -126,10 +126,10 @@ impl<'a> Allocator<'a> {
         self.assembler.instruction(instruction.code, &operands);
         for id in dead {
             let value = &mut self.values[id.index()];
-            if let (true, Some(Home::Memory(slot))) =
+            if let (true, Some(Home::Memory(reg))) =
                 (std::mem::take(&mut value.is_spilled), value.home)
             {
-                self.free_slots.push(slot);
+                self.free_regs.push(reg);
             }
         }
     }
@@ -166,7 +166,7 @@ impl<'a> Allocator<'a> {
     ) -> Placed {
         let base = match base {
             Base::Record(Record::Wave) => WAVE,
-            Base::Record(Record::Group) => GROUP,
+            Base::Record(Record::Frame) => FRAME,
             Base::Pool => Register::RIP,
             Base::Value(id) => register(self.in_register(id), View::Quad),
         };
@@ -286,11 +286,11 @@ impl<'a> Allocator<'a> {
         if self.values[id.index()].home.is_some() {
             return;
         }
-        let slot = self.free_slots.pop().unwrap_or_else(|| {
+        let reg = self.free_regs.pop().unwrap_or_else(|| {
             self.scratch += VECTOR_BYTES;
             Address::within(
-                Record::Group,
-                offset_of!(Group, scratch) + Scratch::FREE + self.scratch - VECTOR_BYTES,
+                Record::Frame,
+                offset_of!(Frame, scratch) + Scratch::FREE + self.scratch - VECTOR_BYTES,
             )
         });
         let value = &mut self.values[id.index()];
@@ -298,8 +298,8 @@ impl<'a> Allocator<'a> {
             true => (Code::VEX_Vmovups_ymmm256_ymm, View::Ymm),
             false => (Code::Mov_rm64_r64, View::Quad),
         };
-        (value.view, value.home, value.is_spilled) = (view, Some(Home::Memory(slot)), true);
-        let operands = [self.memory(slot), Placed::Register(register(number, view))];
+        (value.view, value.home, value.is_spilled) = (view, Some(Home::Memory(reg)), true);
+        let operands = [self.memory(reg), Placed::Register(register(number, view))];
         self.assembler.instruction(code, &operands);
     }
 }

@@ -1,4 +1,4 @@
-//! Lays a unit out in executable memory: its constants, its exits, and then its body.
+//! Lays a trace out in executable memory: its constants, its exits, and then its body.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,20 +11,20 @@ use super::instruction::Listing;
 use crate::jit::Scratch;
 
 pub const WAVE: Register = Register::R15;
-pub const GROUP: Register = Register::R14;
+pub const FRAME: Register = Register::R14;
 /// How many more instructions the wave may run before it gives way.
 const BUDGET: Register = Register::R13;
 
 const PAGE: usize = 4096;
 const CACHE_LINE: usize = 64;
 
-/// A way out of a unit. It leaves a link's address in RAX.
+/// A way out of a trace. It leaves a link's address in RAX.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Return(usize),
     /// Goes to the code whose address is the link's first field.
     Follow(usize),
-    /// As `Follow`, where that is known to be this unit.
+    /// As `Follow`, where that is known to be this trace.
     Repeat(usize),
 }
 
@@ -109,7 +109,7 @@ impl Assembler {
         self.position += length.unwrap_or(0) as u64;
     }
 
-    /// `end` is how many instructions have been run, and where the body starts, if the unit is done.
+    /// `end` is how many instructions have been run, and where the body starts, if the trace is done.
     fn exit(&mut self, exit: Exit, end: Option<(u32, u64)>) -> u64 {
         let (start, rax) = (self.position, Register::RAX);
         let (Exit::Return(link) | Exit::Follow(link) | Exit::Repeat(link)) = exit;
@@ -179,9 +179,9 @@ pub fn assemble(listing: &Listing, exits: &Exits, length: u32) -> Option<Machine
     map(&assembler.encoder.take_buffer(), body as usize)
 }
 
-/// No memory is ever writable and executable at once, so each unit has pages of its own.
+/// No memory is ever writable and executable at once, so each trace has pages of its own.
 fn map(code: &[u8], entry: usize) -> Option<Machine> {
-    // Units that all started their pages would compete for the same sets of the cache.
+    // Traces that all started their pages would compete for the same sets of the cache.
     static LINES: AtomicUsize = AtomicUsize::new(0);
     let size = code.len().next_multiple_of(PAGE);
     let spare_lines = (size - code.len()) / CACHE_LINE;

@@ -51,7 +51,7 @@ impl From<Size> for View {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
     Record(Record),
-    /// The unit's constant vectors.
+    /// The trace's constant vectors.
     Pool,
     Value(Id),
 }
@@ -184,7 +184,7 @@ impl Condition {
     }
 }
 
-/// A unit's instructions. Only moves may come between one that sets the flags and one that tests them.
+/// A trace's instructions. Only moves may come between one that sets the flags and one that tests them.
 #[derive(Default)]
 pub struct Listing {
     pub instructions: Vec<Instruction>,
@@ -192,6 +192,6 @@ pub struct Listing {
     pub pool: Vec<[u8; VECTOR_BYTES]>,
     /// The bytes of scratch space that are taken.
     pub scratch: usize,
-    /// For a unit that ends in a branch, when the flags at the end mean its first target.
+    /// For a trace that ends in a branch, when the flags at the end mean its first target.
     pub branch: Option<Condition>,
 }

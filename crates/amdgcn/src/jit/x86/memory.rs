@@ -11,8 +11,8 @@ use super::instruction::*;
 use super::scalar::byte;
 use super::select::{Parts, Selector, chunk_lanes};
 use crate::jit::graph::{Layout, Load, Size, Value};
-use crate::jit::unit::Store;
-use crate::wave::Bits;
+use crate::jit::trace::Store;
+use crate::machine::Bits;
 
 /// Leaves room in a displacement for the strides of a wave.
 const MAX_OFFSET: u64 = 1 << 24;

@@ -1,4 +1,4 @@
-//! Compiles a [`Unit`] to x86-64 code with AVX2.
+//! Compiles a [`Trace`] to x86-64 code with AVX2.
 //!
 //! The code has no loops. Each vector operation is repeated for every *chunk* of eight lanes, and
 //! the work is ordered chunk by chunk, so that intermediate values stay in registers.
@@ -16,14 +16,14 @@ mod select;
 mod vector;
 
 pub use assemble::{Exit, Exits, Machine};
-pub use enter::{clear_vectors, enter, is_supported, return_at_once};
+pub use enter::{enter, is_supported, return_at_once};
 
-use super::unit::Unit;
+use super::trace::Trace;
 
-/// `None` if the unit needs too much scratch space, or the system grants no executable memory.
-pub fn compile(unit: &Unit, exits: &Exits) -> Option<Machine> {
-    let mut listing = select::select(unit);
+/// `None` if the trace needs too much scratch space, or the system grants no executable memory.
+pub fn compile(trace: &Trace, exits: &Exits) -> Option<Machine> {
+    let mut listing = select::select(trace);
     schedule::remove_unused(&mut listing);
     schedule::delay_outputs(&mut listing);
-    assemble::assemble(&listing, exits, unit.length)
+    assemble::assemble(&listing, exits, trace.length)
 }

@@ -149,7 +149,7 @@ impl Selector<'_> {
         let vector = match node.op {
             _ if node.is_uniform() => return self.scalar(value),
             Op::Table(_) => return self.immediate(node.size, node.sample.at(lane)),
-            Op::Row(slot) => Self::row_address(slot, chunk, part),
+            Op::Row(reg) => Self::row_address(reg, chunk, part),
             _ => self.stage(value, chunk).plus((part * VECTOR_BYTES) as i64),
         };
         self.at_home(

@@ -1,4 +1,4 @@
-//! Passes over a unit's instructions, before they are given registers.
+//! Passes over a trace's instructions, before they are given registers.
 
 use rustc_hash::FxHashMap;
 

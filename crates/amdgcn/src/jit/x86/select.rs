@@ -1,4 +1,4 @@
-//! Chooses a unit's instructions, each when its value is first needed.
+//! Chooses a trace's instructions, each when its value is first needed.
 
 use std::mem::offset_of;
 
@@ -6,18 +6,18 @@ use iced_x86::{Code, OpKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::instruction::*;
-use crate::group::Group;
+use crate::jit::Frame;
 use crate::jit::Scratch;
 use crate::jit::context::row_offset;
 use crate::jit::graph::{Graph, Op, Record, Size, Value};
-use crate::jit::unit::{Claim, Ending, Unit};
-use crate::slot::Slot;
+use crate::jit::trace::{Claim, Ending, Trace};
+use crate::machine::Reg;
 
 /// A chunk of a value: dwords in the first vector, or quadwords in both.
 pub type Parts = [Id; 2];
 
 pub struct Selector<'a> {
-    unit: &'a Unit,
+    trace: &'a Trace,
     pub graph: &'a Graph,
     pub listing: Listing,
     pub scalars: Vec<Option<Id>>,
@@ -43,50 +43,50 @@ pub fn chunk_lanes(lanes: u64, chunk: usize) -> u8 {
     (lanes >> (CHUNK * chunk)) as u8
 }
 
-fn branch_condition(unit: &Unit) -> Option<Value> {
-    match unit.ending {
+fn branch_condition(trace: &Trace) -> Option<Value> {
+    match trace.ending {
         Ending::Branch(condition, _) => Some(condition),
         _ => None,
     }
 }
 
-pub fn select(unit: &Unit) -> Listing {
-    let mut selector = Selector::new(unit);
-    let needs_lanes = |guard: &usize| unit.graph[unit.guards[*guard].condition].needs_lanes;
-    let (late, early): (Vec<_>, Vec<_>) = (0..unit.guards.len()).partition(needs_lanes);
+pub fn select(trace: &Trace) -> Listing {
+    let mut selector = Selector::new(trace);
+    let needs_lanes = |guard: &usize| trace.graph[trace.guards[*guard].condition].needs_lanes;
+    let (late, early): (Vec<_>, Vec<_>) = (0..trace.guards.len()).partition(needs_lanes);
     early
         .into_iter()
         .for_each(|guard| selector.test(Some(guard), 0));
     let masks = selector.masks_in_use();
-    for chunk in 0..unit.graph.lanes / CHUNK {
+    for chunk in 0..trace.graph.lanes / CHUNK {
         selector.chunk(chunk, &masks);
     }
     for guard in late
         .into_iter()
-        .filter(|&guard| unit.guards[guard].lanes == 0)
+        .filter(|&guard| trace.guards[guard].lanes == 0)
     {
         selector.test(Some(guard), 0);
     }
-    for &(offset, value) in &unit.outputs.fields {
+    for &(offset, value) in &trace.outputs.fields {
         selector.store_scalar(Address::within(Record::Wave, offset), value);
     }
     // Whatever is loaded from memory is loaded before the first store.
-    let branch = branch_condition(unit);
-    if let Some(condition) = branch.filter(|_| !unit.stores.is_empty()) {
+    let branch = branch_condition(trace);
+    if let Some(condition) = branch.filter(|_| !trace.stores.is_empty()) {
         selector.scalar(condition);
     }
-    unit.stores.iter().for_each(|store| selector.store(store));
+    trace.stores.iter().for_each(|store| selector.store(store));
     selector.listing.branch = branch.map(|condition| selector.condition(condition));
     selector.listing
 }
 
 impl<'a> Selector<'a> {
-    fn new(unit: &'a Unit) -> Self {
+    fn new(trace: &'a Trace) -> Self {
         let mut selector = Self {
-            unit,
-            graph: &unit.graph,
+            trace,
+            graph: &trace.graph,
             listing: Listing::default(),
-            scalars: vec![None; unit.graph.len()],
+            scalars: vec![None; trace.graph.len()],
             vectors: FxHashMap::default(),
             partial_masks: FxHashMap::default(),
             staged: FxHashMap::default(),
@@ -104,10 +104,10 @@ impl<'a> Selector<'a> {
 
     /// The masks of booleans that are needed as scalars.
     fn masks_in_use(&self) -> Vec<Value> {
-        let unit = self.unit;
-        let mut pending: Vec<_> = (unit.guards.iter().map(|guard| guard.condition))
-            .chain(unit.outputs.fields.iter().map(|field| field.1))
-            .chain(branch_condition(unit))
+        let trace = self.trace;
+        let mut pending: Vec<_> = (trace.guards.iter().map(|guard| guard.condition))
+            .chain(trace.outputs.fields.iter().map(|field| field.1))
+            .chain(branch_condition(trace))
             .collect();
         let (mut seen, mut masks) = (FxHashSet::default(), Vec::new());
         while let Some(value) = pending.pop() {
@@ -124,18 +124,18 @@ impl<'a> Selector<'a> {
 
     /// Computes all that is needed of one chunk.
     fn chunk(&mut self, chunk: usize, masks: &[Value]) {
-        let unit = self.unit;
+        let trace = self.trace;
         masks
             .iter()
             .for_each(|&mask| _ = self.partial_mask(mask, chunk + 1));
-        for store in unit
+        for store in trace
             .stores
             .iter()
             .filter(|store| has_chunk(store.lanes, chunk))
         {
             self.prepare_store(store, chunk);
         }
-        for &(slot, value, _) in unit
+        for &(reg, value, _) in trace
             .outputs
             .rows
             .iter()
@@ -143,7 +143,7 @@ impl<'a> Selector<'a> {
         {
             let parts = self.vector(value, chunk);
             for (part, &id) in parts[..self.part_count(value)].iter().enumerate() {
-                let address = Self::row_address(slot, chunk, part);
+                let address = Self::row_address(reg, chunk, part);
                 if id != self.undefined
                     && self.listing.definitions[id.index()].home != Some(Home::Memory(address))
                 {
@@ -152,15 +152,15 @@ impl<'a> Selector<'a> {
                 }
             }
         }
-        let is_due = |&guard: &usize| has_chunk(unit.guards[guard].lanes, chunk);
-        let due: Vec<_> = (0..unit.guards.len()).filter(is_due).collect();
+        let is_due = |&guard: &usize| has_chunk(trace.guards[guard].lanes, chunk);
+        let due: Vec<_> = (0..trace.guards.len()).filter(is_due).collect();
         self.test_lanes(&due, chunk);
     }
 
     /// Tests a guard, unless that has been done. One on a scalar is the same for every chunk.
     pub fn test(&mut self, guard: Option<usize>, chunk: usize) {
         let Some(number) = guard else { return };
-        let guard = &self.unit.guards[number];
+        let guard = &self.trace.guards[number];
         if guard.lanes != 0 {
             return self.test_lanes(&[number], chunk);
         }
@@ -179,7 +179,7 @@ impl<'a> Selector<'a> {
         let (mut all, mut exit) = (None, None);
         for &number in guards {
             if self.tested.insert((number, chunk)) {
-                let guard = &self.unit.guards[number];
+                let guard = &self.trace.guards[number];
                 self.test(guard.after, chunk);
                 let parts = self.vector(guard.condition, chunk);
                 for &part in &parts[..self.part_count(guard.condition)] {
@@ -209,15 +209,15 @@ impl<'a> Selector<'a> {
         }
     }
 
-    pub fn row_address(slot: Slot, chunk: usize, part: usize) -> Address {
+    pub fn row_address(reg: Reg, chunk: usize, part: usize) -> Address {
         Address::within(
             Record::Wave,
-            row_offset(slot.plus(part)) + VECTOR_BYTES * chunk,
+            row_offset(reg.plus(part)) + VECTOR_BYTES * chunk,
         )
     }
 
     fn scratch_address(offset: usize) -> Address {
-        Address::within(Record::Group, offset_of!(Group, scratch) + offset)
+        Address::within(Record::Frame, offset_of!(Frame, scratch) + offset)
     }
 
     /// Takes scratch space for some vectors.

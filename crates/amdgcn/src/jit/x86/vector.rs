@@ -136,8 +136,8 @@ impl Selector<'_> {
             Op::Float(op) if plain_codes(node.op).is_none() => self.float(value, op, chunk),
             op if node.is_uniform() && !matches!(op, Op::Float(_)) => [self.broadcast(value); 2],
             Op::Undefined => [self.undefined; 2],
-            Op::Row(slot) => self.each_part(value, |s, part| {
-                s.at_home(Ymm, Home::Memory(Self::row_address(slot, chunk, part)))
+            Op::Row(reg) => self.each_part(value, |s, part| {
+                s.at_home(Ymm, Home::Memory(Self::row_address(reg, chunk, part)))
             }),
             Op::Ramp(stride) => {
                 let (first, code) = (

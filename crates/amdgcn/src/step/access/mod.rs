@@ -1,0 +1,11 @@
+//! Loads, stores and atomics. Every kind of address is first made a flat one.
+
+pub mod buffer;
+mod pointer;
+mod scalar;
+mod vector;
+
+pub use buffer::BufferAddress;
+pub use pointer::Pointer;
+pub use scalar::ScalarLoad;
+pub use vector::{Direction, VectorAccess};

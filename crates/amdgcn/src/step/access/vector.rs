@@ -1,0 +1,217 @@
+//! A vector memory instruction's access, which the interpreter makes lane by lane.
+
+use super::Pointer;
+use crate::isa::{AtomicOp, Scope};
+use crate::machine::memory::{AddressSpace, Poll, Space, host};
+use crate::machine::{Access, AccessKind, Bits, Fallible, FaultKind, LaneFault, Reg, Wave};
+use crate::step::alu::LaneOp;
+use crate::step::ordering::{self, HostOrder};
+
+#[derive(Clone, Copy)]
+pub struct VectorAccess {
+    pub pointer: Pointer,
+    /// 1, 2, 4, 8, 12 or 16.
+    pub bytes: u8,
+    pub direction: Direction,
+    pub scope: Scope,
+    /// For a buffer, the mask of the lanes that lie inside it. The others read 0 and write nothing.
+    pub in_range: Option<Reg>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Load {
+        dst: Reg,
+        signed: bool,
+    },
+    Store {
+        data: Reg,
+        /// Whether the data is known to come from arithmetic, as a counter's does and a flag's does not.
+        is_computed: bool,
+    },
+    /// Stores `update` of the old value and the data, and gives `dst` the old value.
+    Atomic {
+        op: AtomicOp,
+        update: &'static LaneOp,
+        dst: Reg,
+        data: [Reg; 2],
+    },
+    /// An atomic integer addition, which the host can make without first reading the value.
+    FetchAdd {
+        dst: Reg,
+        data: Reg,
+    },
+    /// An atomic integer addition whose result is unused, and so can be held back.
+    Add {
+        data: Reg,
+    },
+}
+
+impl Direction {
+    /// The register that gets what is read, if any does.
+    #[inline(always)]
+    pub fn result(self) -> Option<Reg> {
+        match self {
+            Self::Load { dst, .. } | Self::FetchAdd { dst, .. } => Some(dst),
+            Self::Atomic { dst, .. } => Some(dst).filter(|&dst| dst != Reg::DISCARD),
+            Self::Store { .. } | Self::Add { .. } => None,
+        }
+    }
+
+    /// The registers from which operands start.
+    pub fn data(self) -> [Option<Reg>; 2] {
+        match self {
+            Self::Load { .. } => [None; 2],
+            Self::Store { data, .. } | Self::FetchAdd { data, .. } | Self::Add { data } => {
+                [Some(data), None]
+            }
+            Self::Atomic { data, .. } => data.map(Some),
+        }
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> AccessKind {
+        match self {
+            Self::Load { .. } => AccessKind::Read,
+            Self::Store { .. } => AccessKind::Write,
+            _ => AccessKind::Atomic,
+        }
+    }
+}
+
+impl VectorAccess {
+    /// The registers that a lane's value takes.
+    #[inline(always)]
+    pub fn dwords(&self) -> usize {
+        usize::from(self.bytes).div_ceil(4)
+    }
+
+    /// The lanes that touch memory.
+    #[inline(always)]
+    pub fn lanes(&self, wave: &Wave) -> u64 {
+        wave.exec() & self.in_range.map_or(u64::MAX, |mask| wave.mask(mask))
+    }
+
+    #[inline(always)]
+    pub fn in_lane(&self, wave: &Wave, lane: usize) -> Access {
+        Access {
+            address: self.pointer.address(wave, lane),
+            size: self.bytes.into(),
+            kind: self.direction.kind(),
+        }
+    }
+
+    /// Returns whether the wave polled global memory and found nothing new.
+    pub fn run(&self, pc: u64, wave: &mut Wave, memory: &mut AddressSpace) -> Fallible<bool> {
+        let (lanes, result) = (self.lanes(wave), self.direction.result());
+        let needs_fence = ordering::of_access(self) == HostOrder::Fence;
+        let (mut poll, mut previous) = (None, None);
+        for lane in Bits(lanes) {
+            let access = self.in_lane(wave, lane);
+            if let (Direction::Load { dst, .. }, Some((address, from))) = (self.direction, previous)
+                && address == access.address
+            {
+                // Compilers rely on lanes that load from one address getting one value.
+                for reg in dst.run(self.dwords()) {
+                    wave.set_lane(reg, 1, lane, wave.lane(reg, from).into());
+                }
+                continue;
+            }
+            let (host, space) = self
+                .locate(pc, access, wave.first_workitem as usize + lane, memory)
+                .map_err(|fault| LaneFault::new(*fault, lane))?;
+            previous = (space != Space::Private).then_some((access.address, lane));
+            let poll = (needs_fence && space == Space::Global).then(|| {
+                poll.get_or_insert_with(|| {
+                    memory.fence();
+                    Poll::new(pc, wave.number())
+                })
+            });
+            // SAFETY: a window allows the access. An atomic one is aligned, since device and host
+            // addresses agree in their low bits.
+            let has_updated = unsafe { self.run_lane(wave, lane, host) };
+            if let (Some(poll), Some(result)) = (poll, result) {
+                poll.has_updated |= has_updated;
+                for reg in result.run(self.dwords()) {
+                    poll.add(access.address, wave.lane(reg, lane));
+                }
+            }
+        }
+        for lane in Bits(wave.exec() & !lanes) {
+            for reg in result.iter().flat_map(|result| result.run(self.dwords())) {
+                wave.set_lane(reg, 1, lane, 0);
+            }
+        }
+        Ok(poll.is_some_and(|poll| memory.local.polls.note(&poll)))
+    }
+
+    #[inline(always)]
+    fn locate(
+        &self,
+        pc: u64,
+        access: Access,
+        workitem: usize,
+        memory: &mut AddressSpace,
+    ) -> Result<(*mut u8, Space), Box<FaultKind>> {
+        if access.kind == AccessKind::Atomic && access.address as u32 & (access.size - 1) != 0 {
+            return Err(FaultKind::MisalignedAtomic(access).into());
+        }
+        let window = match self.direction {
+            Direction::Add { .. } => &memory.window_for_addition(pc, access)?,
+            _ => memory.window(pc, access)?,
+        };
+        Ok((window.host(access.address, workitem), window.space))
+    }
+
+    /// Returns whether an atomic operation changed memory.
+    ///
+    /// # Safety
+    ///
+    /// `at` is valid for the access, and aligned if that is atomic.
+    #[inline(always)]
+    unsafe fn run_lane(&self, wave: &mut Wave, lane: usize, at: *mut u8) -> bool {
+        let (dwords, bytes) = (self.dwords(), usize::from(self.bytes));
+        // SAFETY: each call stays within the `bytes` at `at`, which the caller vouches for.
+        unsafe {
+            match self.direction {
+                Direction::Load { dst, signed: true } if bytes < 4 => {
+                    let unused = 64 - 8 * bytes;
+                    let value = (host::load(at, bytes) << unused) as i64 >> unused;
+                    wave.set_lane(dst, 1, lane, value as u64);
+                }
+                // An atomic load or store is a plain one in machine code, so 8 bytes go as one.
+                Direction::Load { dst, .. } => {
+                    for (offset, size) in host::pieces(bytes) {
+                        let value = host::load(at.add(offset), size);
+                        wave.set_lane(dst.plus(offset / 4), size.div_ceil(4), lane, value);
+                    }
+                }
+                Direction::Store { data, .. } => {
+                    for (offset, size) in host::pieces(bytes) {
+                        host::store(
+                            at.add(offset),
+                            size,
+                            wave.lane_pair(data.plus(offset / 4), lane),
+                        );
+                    }
+                }
+                Direction::Atomic {
+                    update, dst, data, ..
+                } => {
+                    let [x, y] = data.map(|data| wave.lane_pair(data, lane));
+                    let (old, new) =
+                        host::update(at, bytes, |old| (update.apply)([old, x, y, 0]).value);
+                    wave.set_lane(dst, dwords, lane, old);
+                    return old != new;
+                }
+                Direction::FetchAdd { dst, data } => {
+                    let addend = wave.lane_pair(data, lane) << (64 - 8 * bytes) >> (64 - 8 * bytes);
+                    wave.set_lane(dst, dwords, lane, host::add(at, bytes, addend));
+                    return addend != 0;
+                }
+                Direction::Add { data } => _ = host::add(at, bytes, wave.lane_pair(data, lane)),
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,121 @@
+//! Arithmetic: what each operation does in one lane.
+
+pub mod atomic;
+mod computation;
+pub mod divide;
+mod float;
+mod integer;
+mod lane;
+pub mod modifier;
+pub mod number;
+mod packed;
+pub mod scalar;
+
+pub use computation::Computation;
+use half::f16;
+use lane::LaneFn;
+pub use lane::{LaneOp, Width};
+
+use crate::isa::{Predicate, ScalarOp, Type, VectorOp};
+use crate::machine::Reg;
+use crate::step::Input;
+
+/// Names an operation for the compiler, which cannot see into its closure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Formula {
+    Opaque,
+    Vector(VectorOp),
+    Scalar(ScalarOp),
+    /// These are the [`modifier`]s of the same names.
+    ChangeSign,
+    Insert,
+    Clamp,
+    Flush,
+}
+
+/// An operation, ready to be given operands.
+#[derive(Clone, Copy)]
+pub struct Semantics {
+    op: &'static LaneOp,
+    formula: Formula,
+    /// A source that follows the instruction's own.
+    extra: Option<Input>,
+}
+
+impl Semantics {
+    /// `None` for a combination that no instruction has.
+    pub fn of(op: VectorOp, saturating: bool) -> Option<Self> {
+        use VectorOp::*;
+        if saturating && let Some(semantics) = integer::saturating(op) {
+            return Some(semantics);
+        }
+        let semantics = match op {
+            Convert { to, from } => float::convert(to, from),
+            FmaToHalf | Dot { .. } | DotHalves { .. } => packed::semantics(op),
+            AddCarry | SubBorrow | Select(_) | MulAddWide(_) => integer::dword(op),
+            Unary(_, ty)
+            | Binary(_, ty)
+            | Ternary(_, ty)
+            | Compare(_, ty)
+            | Class(ty)
+            | DivScale(ty)
+            | DivFmas(ty) => match ty {
+                Type::F16 => float::semantics::<f16>(op),
+                Type::F32 => float::semantics::<f32>(op),
+                Type::F64 => float::semantics::<f64>(op),
+                _ => integer::semantics(op, ty),
+            }
+            .or_else(|| packed::semantics(op)),
+        };
+        Some(semantics?.named(Formula::Vector(op)))
+    }
+
+    /// The operation on these operands, with its flag unused.
+    pub fn on(self, dst: Reg, inputs: &[Input]) -> Computation {
+        let mut inputs = inputs.iter().copied().chain(self.extra);
+        Computation {
+            op: self.op,
+            formula: self.formula,
+            dst,
+            flag: Reg::DISCARD,
+            inputs: std::array::from_fn(|_| inputs.next().unwrap_or(Input::ZERO)),
+        }
+    }
+
+    /// Whether the operation can flip the sign of this source itself.
+    pub fn can_negate(self, source: usize) -> bool {
+        self.op.is_float[source]
+    }
+
+    /// Whether the upper half of the result is zero.
+    pub fn gives_word(self) -> bool {
+        self.op.result == Width::Word
+    }
+
+    fn named(self, formula: Formula) -> Self {
+        Self { formula, ..self }
+    }
+
+    fn with(self, extra: impl Into<Input>) -> Self {
+        let extra = Some(extra.into());
+        Self { extra, ..self }
+    }
+
+    fn with_parameter(self, parameter: impl Into<u64>) -> Self {
+        self.with(Input::constant(parameter.into()))
+    }
+}
+
+fn operation<A, F: LaneFn<A>>(op: F) -> Semantics {
+    Semantics {
+        op: LaneOp::of(op),
+        formula: Formula::Opaque,
+        extra: None,
+    }
+}
+
+/// Whether a [`Predicate`], given as its bits, holds for this outcome of a comparison.
+#[inline(always)]
+fn holds(predicate: u32, ordering: Option<std::cmp::Ordering>) -> bool {
+    predicate as u8 & Predicate::outcome(ordering) != 0
+}
