@@ -23,7 +23,7 @@ fn is_taken(condition: Condition, wave: &Wave) -> bool {
 }
 
 impl Interpreter {
-    /// Runs the wave until it stops, or jumps with its `budget` of instructions spent.
+    /// Runs the wave until it stops, or jumps or synchronises with its `budget` of instructions spent.
     pub fn run(&mut self, code: Translation, wave: &mut Wave, budget: &mut i64) -> Fallible<Stop> {
         let mut from = wave.pc;
         loop {
@@ -31,6 +31,9 @@ impl Interpreter {
             let Some(current) = code.instruction(target) else {
                 return Err(LaneFault::of_wave(FaultKind::InvalidJump { target }, wave).at(from));
             };
+            if *budget <= 0 && current.synchronises() {
+                return Ok(Stop::Yield);
+            }
             *budget -= 1;
             if let Some(stop) = self.instruction(code, current, wave)? {
                 return Ok(stop);

@@ -16,7 +16,7 @@ use crate::lock::lock;
 use crate::machine::Wave;
 use crate::machine::memory::{AddressSpace, Purpose};
 use crate::observe::Interest;
-use crate::step::Stop;
+use crate::step::{Stop, Translated};
 use crate::translate::Translation;
 
 /// Contexts for which an instruction is compiled before more of them are converted to those.
@@ -345,6 +345,8 @@ impl Compiler {
             Ending::Stop(Stop::End, _) => (Arc::clone(place), stopping(Stop::End)),
             Ending::Stop(stop, pc) => (self.place(code, pc, context), stopping(stop)),
             Ending::Interpret(pc) => {
+                let synchronises = code.instruction(pc).is_some_and(Translated::synchronises);
+                let before = synchronises.then(|| self.resumption(code, pc, context));
                 let next = code
                     .instruction(pc)
                     .map(|instruction| self.resumption(code, instruction.next, context));
@@ -354,7 +356,7 @@ impl Compiler {
                         context: context.clone(),
                         entry: self.entry,
                     }),
-                    Action::Interpret { next },
+                    Action::Interpret { before, next },
                 )
             }
             Ending::Jump => (

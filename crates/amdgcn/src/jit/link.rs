@@ -36,6 +36,8 @@ pub enum Action {
     Report(Arc<[Deferred]>, Option<Stop>),
     /// The interpreter runs the instruction at the link's place, which decides where to go on.
     Interpret {
+        /// Where a wave that gives way before the instruction goes on, if it may.
+        before: Option<Resumption>,
         next: Option<Resumption>,
     },
     /// The inline cache is filled, and the trace that found it empty is tried again.

@@ -114,7 +114,14 @@ impl Jit<'_> {
                         .fill_inline_cache(*cache, frame.scratch.wanted());
                     retry = is_filled.then(|| trace.load(Acquire));
                 }
-                Some((link, Action::Interpret { next })) => {
+                Some((
+                    _,
+                    &Action::Interpret {
+                        before: Some(before),
+                        ..
+                    },
+                )) if *budget <= 0 => *resumption = before,
+                Some((link, Action::Interpret { next, .. })) => {
                     *budget -= 1;
                     let instruction = self
                         .code

@@ -24,6 +24,13 @@ pub struct Translated {
 }
 
 impl Translated {
+    /// Whether the instruction may take a lock. A wave can give way before it, since a loop that lets
+    /// go of a lock need not jump before it takes it again.
+    pub fn synchronises(&self) -> bool {
+        let synchronises = |step: &Step| matches!(step, Step::VectorAccess(access) if ordering::synchronises(access));
+        self.steps.iter().any(synchronises)
+    }
+
     /// The addresses at which the wave may go on, or `None` if only running it can tell.
     pub fn successors(&self) -> Option<[Option<u64>; 2]> {
         Some(match self.steps.last() {
