@@ -24,6 +24,7 @@ pub struct Config {
     pub threads: Option<NonZeroUsize>,
     pub stats: Option<PathBuf>,
     pub packet_log: Option<PathBuf>,
+    pub kernel_mark: Option<PathBuf>,
 }
 
 impl Config {
@@ -46,6 +47,7 @@ impl Config {
             memory: setting("OMPRTL_SIM_MEMORY", "a size such as 512M or 8G", size)?,
             threads: setting("OMPRTL_SIM_THREADS", "a number from 1", number)?,
             stats: path("OMPRTL_SIM_STATS"),
+            kernel_mark: path("OMPRTL_SIM_KERNEL_MARK"),
             packet_log: path("OMPRTL_SIM_PACKET_LOG"),
         };
         if config.instant && config.check {

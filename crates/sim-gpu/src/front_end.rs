@@ -1,7 +1,10 @@
 //! What the simulated GPU needs from whatever presents it to a program.
 
 use std::fmt::Display;
+use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
+use std::sync::Once;
 
 use crate::aql::{Packet, PacketLog};
 use crate::config::Config;
@@ -15,6 +18,7 @@ pub struct Machine {
     pub config: Config,
     pub(crate) compute_units: ComputeUnits,
     pub(crate) packet_log: Option<PacketLog>,
+    first_dispatch: Once,
 }
 
 impl Machine {
@@ -23,8 +27,22 @@ impl Machine {
         Ok(Self {
             packet_log: packet_log.transpose()?,
             compute_units: ComputeUnits::default(),
+            first_dispatch: Once::new(),
             config,
         })
+    }
+
+    /// The first time, appends a byte to `OMPRTL_SIM_KERNEL_MARK`. Unlike the counters, that file
+    /// collects from every process of a command.
+    #[inline]
+    pub(crate) fn note_dispatch(&self) {
+        self.first_dispatch.call_once(|| {
+            if let Some(path) = &self.config.kernel_mark {
+                // Whoever asked for the mark may have ended, and taken the file with it.
+                _ = (File::options().append(true).open(path))
+                    .and_then(|mut file| file.write_all(b"k"));
+            }
+        });
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod api;
 mod events;
+mod fork_lock;
 mod front_end;
 mod loader;
 mod memory;

@@ -1,9 +1,9 @@
 //! The library's state, and its life from `hsa_init` to the end of the process.
 
 use std::ffi::{c_int, c_void};
+use std::sync::Once;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
-use std::sync::{Mutex, Once};
 
 use sim_gpu::config::Config;
 use sim_gpu::scheduler::Scheduler;
@@ -15,8 +15,8 @@ use crate::loader::Loader;
 use crate::memory::Memory;
 use crate::settings::Settings;
 use crate::status::{Result, Status, require};
-use crate::topology::Topology;
-use crate::{lock, report, signal, stats};
+use crate::topology::{self, Topology};
+use crate::{fork_lock, report, signal, stats};
 
 pub struct Runtime {
     pub machine: Machine,
@@ -39,8 +39,19 @@ impl Runtime {
     /// `hsa_init`.
     pub fn open() -> Result {
         refuse_if_forked("hsa_init")?;
-        static STARTING: Mutex<()> = Mutex::new(());
-        let _starting = lock(&STARTING);
+        // As in ROCr, a call that only counts takes no lock.
+        let count_up = |count: u32| (count != 0).then_some(count + 1);
+        match Self::existing().filter(|_| OPEN_COUNT.load(SeqCst) != 0) {
+            Some(runtime) => runtime.fail_if_due("hsa_init")?,
+            None => return fork_lock::hold("hsa_init", Self::start),
+        }
+        match OPEN_COUNT.fetch_update(SeqCst, SeqCst, count_up) {
+            Ok(_) => Ok(()),
+            Err(_) => fork_lock::hold("hsa_init", Self::start),
+        }
+    }
+
+    fn start() -> Result {
         let runtime = match Self::existing() {
             Some(runtime) => runtime,
             None => {
@@ -60,7 +71,10 @@ impl Runtime {
     pub fn close(&self) -> Result {
         let before = OPEN_COUNT.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
         if before.map_err(|_| Status::NOT_INITIALIZED)? == 1 {
-            self.events.forget_fault_handlers();
+            fork_lock::hold("hsa_shut_down", || {
+                self.events.forget_fault_handlers();
+                topology::invalidate_handles();
+            });
         }
         Ok(())
     }
@@ -81,9 +95,13 @@ impl Runtime {
         };
         signal::reserve_table()?;
         static WATCH_FORKS: Once = Once::new();
-        // SAFETY: the handler only stores to atomics, and the library is never unloaded.
+        // SAFETY: the handlers only touch a lock and atomics, and the library is never unloaded.
         WATCH_FORKS.call_once(|| unsafe {
-            libc::pthread_atfork(None, None, Some(in_forked_child));
+            libc::pthread_atfork(
+                Some(fork_lock::acquire),
+                Some(fork_lock::release),
+                Some(in_forked_child),
+            );
         });
         Ok(runtime)
     }
@@ -130,6 +148,8 @@ impl Runtime {
 
 /// A child can start afresh only if its parent had shut HSA down.
 extern "C" fn in_forked_child() {
+    // SAFETY: this is the child's only thread.
+    unsafe { fork_lock::reset() };
     if OPEN_COUNT.swap(0, Relaxed) == 0 {
         RUNTIME.store(std::ptr::null_mut(), Relaxed);
     } else {

@@ -1,5 +1,8 @@
 //! Agents and their memory pools.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use sim_gpu::config::Config;
 use sim_gpu::model::TargetId;
 use sim_gpu::{Agent, Gpu};
@@ -10,6 +13,19 @@ use crate::status::{Result, Status};
 /// A handle is a tag plus an index, so that one of another kind, or junk, is recognised.
 const AGENT_TAG: u64 = 0xa6e0_0000_0000;
 const POOL_TAG: u64 = 0xb001_0000_0000;
+
+/// How often HSA has been shut down.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+#[inline]
+fn tag(kind: u64) -> u64 {
+    kind | u64::from(GENERATION.load(Relaxed) as u16) << 16
+}
+
+/// As in ROCr, no handle of an agent or pool outlasts `hsa_shut_down`.
+pub fn invalidate_handles() {
+    GENERATION.fetch_add(1, Relaxed);
+}
 
 pub struct Topology {
     /// The CPU, then the visible GPUs.
@@ -56,13 +72,13 @@ impl Topology {
 
     pub fn agent(&self, handle: u64) -> Result<&Agent> {
         self.agents
-            .get((handle ^ AGENT_TAG) as usize)
+            .get((handle ^ tag(AGENT_TAG)) as usize)
             .ok_or(Status::INVALID_AGENT)
     }
 
     pub fn pool(&self, handle: u64) -> Result<&Pool> {
         self.pools
-            .get((handle ^ POOL_TAG) as usize)
+            .get((handle ^ tag(POOL_TAG)) as usize)
             .ok_or(Status::INVALID_MEMORY_POOL)
     }
 
@@ -88,7 +104,7 @@ impl Topology {
 }
 
 pub fn agent_handle(agent: &Agent) -> u64 {
-    AGENT_TAG ^ agent.index as u64
+    tag(AGENT_TAG) ^ agent.index as u64
 }
 
 pub fn uuid(gpu: &Gpu) -> String {
@@ -109,7 +125,7 @@ pub fn isas(gpu: &Gpu) -> impl Iterator<Item = TargetId> + use<> {
 
 impl Pool {
     pub fn handle(&self) -> u64 {
-        POOL_TAG ^ self.index as u64
+        tag(POOL_TAG) ^ self.index as u64
     }
 
     pub fn is_on_host(&self) -> bool {

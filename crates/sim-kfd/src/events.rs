@@ -42,6 +42,8 @@ pub struct Events(Mutex<State>);
 #[derive(Default)]
 struct State {
     events: BTreeMap<u32, Event>,
+    /// No ID up to this one is free.
+    taken_through: u32,
     /// The buffer that holds the mailboxes.
     page: Option<Lease>,
 }
@@ -94,16 +96,19 @@ impl Events {
         Ok(())
     }
 
-    /// Returns the lowest ID that is free.
+    /// Returns the new event's ID.
     pub fn create(&self, kind: Kind, resets_itself: bool) -> Result<u32> {
         let mut state = lock(&self.0);
-        let ids = match kind {
-            Kind::Signal => 1..MAILBOXES,
+        let mut ids = match kind {
+            Kind::Signal => state.taken_through + 1..MAILBOXES,
             _ => FIRST_WITHOUT_MAILBOX..u32::MAX,
         };
-        let mut taken = state.events.range(ids.clone()).map(|(&id, _)| id);
-        let id = ids.into_iter().find(|&id| taken.next() != Some(id));
-        let id = id.ok_or(Errno(libc::ENOSPC))?;
+        let id = ids
+            .find(|id| !state.events.contains_key(id))
+            .ok_or(Errno(libc::ENOSPC))?;
+        if kind == Kind::Signal {
+            state.taken_through = id;
+        }
         let event = Event {
             kind,
             resets_itself,
@@ -122,6 +127,7 @@ impl Events {
             waiter.lost_an_event.store(true, Relaxed);
             waiter.woken.notify_one();
         }
+        state.taken_through = state.taken_through.min(id - 1);
         Ok(())
     }
 
@@ -144,7 +150,7 @@ impl Events {
 
     /// Sets the events whose mailboxes a GPU has written: `likely` if it is one, or else all.
     pub fn interrupt(&self, likely: Option<u32>) {
-        let State { events, page } = &mut *lock(&self.0);
+        let State { events, page, .. } = &mut *lock(&self.0);
         let deliver = |id: u32, event: &mut Event| {
             let mailbox = mailboxes(page).get(id as usize);
             let has_mail =

@@ -116,7 +116,10 @@ fn cpu_node(driver: &Driver, number: usize) -> Node {
     // SAFETY: sysconf has no preconditions.
     let cores = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize;
     let sockets = (0..nodes).filter(|&other| other != number);
-    let gpus = (number..driver.gpus().len()).step_by(nodes);
+    // Linux lists a link to a GPU only if its memory can be reached that way.
+    let gpus = (number..driver.gpus().len())
+        .step_by(nodes)
+        .filter(|_| driver.settings.large_bar);
     Node {
         gpu_id: 0,
         properties: vec![

@@ -19,7 +19,10 @@ use crate::{Agent, Failure, FrontEnd, QueueError};
 #[inline]
 pub fn record(front: &impl FrontEnd, agent: &Agent, packet: &Packet) {
     match packet.kind() {
-        Some(Kind::Dispatch) => front.count_dispatch(agent),
+        Some(Kind::Dispatch) => {
+            front.count_dispatch(agent);
+            front.machine().note_dispatch();
+        }
         _ => front.count(Counter::Barriers, 1),
     }
     if let Some(log) = &front.machine().packet_log {

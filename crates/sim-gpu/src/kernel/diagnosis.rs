@@ -2,6 +2,7 @@
 
 use amdgcn::{Access, AccessKind, Fault, FaultKind, LongWait, Site};
 
+use super::wave_stacks;
 use super::{limits, name_of};
 use crate::aql::Packet;
 use crate::memory::{Denial, DenialKind};
@@ -222,6 +223,26 @@ impl<F: FrontEnd> Diagnosis<'_, F> {
 
     fn denied(&self, access: &Access) -> Finding {
         let address = access.address;
+        let limit = wave_stacks::bytes_per_wave(self.packet);
+        // Further on, it is more likely a wild pointer.
+        if let Some((_, offset)) =
+            wave_stacks::locate(address).filter(|&(_, offset)| offset < 64 * limit)
+        {
+            let access = format!(
+                "{} at offset {offset} of the wave's {limit}-byte stack",
+                verb(access)
+            );
+            let reason = FaultReason::NotPresent;
+            return Finding::new(
+                "stack overflow",
+                Failure::Memory(MemoryFault { address, reason }),
+            )
+            .with("access", access)
+            .with(
+                "hint",
+                "with GCC, raise -foffload-options=-mstack-size=BYTES",
+            );
+        }
         let denial = Denial::find(self.front, self.agent, address);
         let finding = Finding::new(denial.title(), Failure::Memory(denial.fault(address)))
             .with("access", format!("{} at {address:#x}", verb(access)))

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use amdgcn::{DeviceMemory, Region};
 
 use super::Launch;
+use super::wave_stacks::{self, WaveStacks};
 use crate::aql::{Packet, QueueRecord};
 use crate::memory::{Lease, Mapping, ordinary_memory};
 use crate::{Agent, FrontEnd, lock};
@@ -16,6 +17,7 @@ pub struct KernelMemory<F: 'static> {
     /// A copy, since the program may reuse the packet's slot in the ring.
     packet: Packet,
     leases: Mutex<Vec<Lease>>,
+    wave_stacks: WaveStacks,
 }
 
 impl<F: FrontEnd> KernelMemory<F> {
@@ -26,6 +28,7 @@ impl<F: FrontEnd> KernelMemory<F> {
             queue_address: launch.queue_address,
             packet: launch.packet,
             leases: Mutex::default(),
+            wave_stacks: WaveStacks::new(&launch.packet),
         }
     }
 
@@ -46,9 +49,16 @@ impl<F: FrontEnd> KernelMemory<F> {
         lock(&self.leases).push(lease);
         Some(Region {
             host: mapping.host() as *mut u8,
-            coarse_grained: mapping.is_cached(),
+            coarse_grained: mapping.is_device_only(),
             shadow: mapping.shadow_unless_all_written(),
             ..host_region(mapping.start(), mapping.reach(), mapping.is_writable())
+        })
+    }
+
+    fn wave_stack(&self, wave: u64, start: u64) -> Option<Region> {
+        Some(Region {
+            host: self.wave_stacks.of(wave)?,
+            ..host_region(start, self.wave_stacks.bytes, true)
         })
     }
 
@@ -81,14 +91,15 @@ fn host_region(start: u64, len: u64, writable: bool) -> Region {
     }
 }
 
-// SAFETY: a leased mapping's memory stays valid, as `Mapping::open` requires. The packet lives as
+// SAFETY: a leased mapping's memory stays valid, as `Mapping::open` requires. The packet and the stacks live as
 // long as `self`, and a queue outlives its running kernel. The program must keep its own memory
 // mapped while a kernel uses it.
 unsafe impl<F: FrontEnd> DeviceMemory for KernelMemory<F> {
     fn resolve(&self, address: u64) -> Option<Region> {
-        let region = match self.front.mapping_at(address) {
-            Some(mapping) => self.mapped_memory(mapping),
-            None => self.ordinary_memory(address),
+        let region = match (self.front.mapping_at(address), wave_stacks::locate(address)) {
+            (Some(mapping), _) => self.mapped_memory(mapping),
+            (None, Some((wave, offset))) => self.wave_stack(wave, address - offset),
+            (None, None) => self.ordinary_memory(address),
         };
         region.filter(|region| address.wrapping_sub(region.start) < region.len)
     }

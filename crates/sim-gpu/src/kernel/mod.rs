@@ -5,14 +5,13 @@ mod diagnosis;
 mod limits;
 mod memory;
 mod source;
+mod wave_stacks;
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-pub use amdgcn::{
-    Descriptor, MAX_LDS_BYTES, MAX_WORKITEMS, PRIVATE_APERTURE, SHARED_APERTURE, STACK_BASE,
-};
+pub use amdgcn::{Descriptor, MAX_LDS_BYTES, MAX_WORKITEMS, PRIVATE_APERTURE, SHARED_APERTURE};
 use amdgcn::{Dispatch, Executor, FaultKind, Options, Program};
 pub use descriptor::descriptor_at;
 pub use limits::Refusal;

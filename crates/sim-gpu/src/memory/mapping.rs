@@ -26,6 +26,7 @@ pub struct Mapping {
     writable: AtomicBool,
     exact: AtomicBool,
     cached: AtomicBool,
+    device_only: AtomicBool,
     owner: AtomicU8,
     /// Copies and kernels that are using it.
     users: AtomicU32,
@@ -58,6 +59,8 @@ pub struct Description {
     pub exact: bool,
     /// Whether its owner caches it, so that copies and kernels need fences between them.
     pub cached: bool,
+    /// Whether the CPU cannot touch it.
+    pub device_only: bool,
 }
 
 impl Mapping {
@@ -76,6 +79,7 @@ impl Mapping {
         self.writable.store(description.writable, Relaxed);
         self.exact.store(description.exact, Relaxed);
         self.cached.store(description.cached, Relaxed);
+        self.device_only.store(description.device_only, Relaxed);
         self.locked.store(description.state == State::Lock, Relaxed);
         self.fences.clear();
         self.state.store(description.state as u8, Release);
@@ -144,6 +148,10 @@ impl Mapping {
     #[inline]
     pub fn is_writable(&self) -> bool {
         self.writable.load(Relaxed)
+    }
+
+    pub(crate) fn is_device_only(&self) -> bool {
+        self.device_only.load(Relaxed)
     }
 
     pub(crate) fn is_cached(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The GPUs' address space, what lies behind its addresses, and who may access that.
 
+mod cpu_guard;
 mod denial;
 mod mapping;
 mod process;
@@ -7,10 +8,12 @@ mod racy;
 mod space;
 mod span;
 
+pub use cpu_guard::CpuGuard;
 pub use denial::{Denial, DenialKind};
 pub use mapping::{Description, Lease, Mapping, State};
 pub use process::{
-    HUGE_PAGE, Run, discard, is_mapped, prefer_huge_pages, release, reserve, run_at,
+    HUGE_PAGE, Reservation, Run, discard, is_mapped, loaded_files, prefer_huge_pages, reserve,
+    run_at,
 };
 pub use space::AddressSpace;
 pub use span::Span;

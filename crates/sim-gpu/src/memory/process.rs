@@ -14,9 +14,8 @@ pub struct Run {
 
 /// The readable run of addresses around `address`, with neighbours of the same kind joined.
 pub fn run_at(address: u64) -> Option<Run> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
     let mut run: Option<Run> = None;
-    for next in String::from_utf8_lossy(&maps).lines().filter_map(parse) {
+    for next in memory_map()?.lines().filter_map(parse) {
         match &mut run {
             Some(run) if run.range.end == next.range.start && run.writable == next.writable => {
                 run.range.end = next.range.end;
@@ -26,6 +25,24 @@ pub fn run_at(address: u64) -> Option<Run> {
         }
     }
     run.filter(|run| run.range.contains(&address))
+}
+
+/// The readable parts of the program and of its libraries.
+pub fn loaded_files() -> Vec<Range<u64>> {
+    let is_private_file = |line: &&str| {
+        line.split(' ')
+            .nth(1)
+            .is_some_and(|permissions| permissions.ends_with('p'))
+            && line.contains(" /")
+    };
+    let map = memory_map().unwrap_or_default();
+    let runs = map.lines().filter(is_private_file).filter_map(parse);
+    runs.map(|run| run.range).collect()
+}
+
+fn memory_map() -> Option<String> {
+    let map = std::fs::read("/proc/self/maps").ok()?;
+    Some(String::from_utf8_lossy(&map).into_owned())
 }
 
 fn parse(line: &str) -> Option<Run> {
@@ -78,12 +95,36 @@ pub fn reserve(bytes: usize, writable: bool) -> Option<usize> {
     Some(address)
 }
 
+/// Writable memory from [`reserve`], until this is dropped.
+pub struct Reservation {
+    address: usize,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub fn new(bytes: u64) -> Option<Self> {
+        let bytes = bytes as usize;
+        reserve(bytes, true).map(|address| Self { address, bytes })
+    }
+
+    pub fn address(&self) -> usize {
+        self.address
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // SAFETY: whoever made pointers from the address had to vouch that this outlives them.
+        unsafe { release(self.address, self.bytes) };
+    }
+}
+
 /// Undoes [`reserve`].
 ///
 /// # Safety
 ///
 /// Nothing may use the range any more.
-pub unsafe fn release(address: usize, bytes: usize) {
+unsafe fn release(address: usize, bytes: usize) {
     // SAFETY: this is the whole mapping, which is unused.
     unsafe {
         libc::munmap(

@@ -37,8 +37,9 @@ fallible!(
             Status::INVALID_ARGUMENT,
         )?;
         let agent = runtime.topology.agent(agent)?;
+        require(agent.gpu.is_some(), Status::ERROR)?;
         require(
-            agent.gpu.is_some() && queue_type != TYPE_COOPERATIVE,
+            queue_type != TYPE_COOPERATIVE,
             Status::INVALID_QUEUE_CREATION,
         )?;
         require(size >= queue::MIN_SIZE, Status::INVALID_ARGUMENT)?;

@@ -1,14 +1,14 @@
 //! Pool allocations, locked host memory, and who may access them.
 
-mod cpu_guard;
 mod slots;
 
 use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use sim_gpu::config::Config;
-use sim_gpu::memory::{PAGE, State};
+use sim_gpu::memory::{CpuGuard, PAGE, State};
 pub use slots::{Backing, Slot};
 
 use crate::stats::{self, Live};
@@ -16,6 +16,13 @@ use crate::status::{Result, Status, require};
 use crate::topology::{Pool, PoolKind, Topology};
 use crate::{lock, report};
 use slots::FreeSlots;
+
+static CPU_GUARD: CpuGuard = CpuGuard::new();
+
+extern "C" fn on_cpu_fault(signal: c_int, info: &libc::siginfo_t, context: *mut c_void) {
+    let mapping_at = |address| Slot::at(address).map(|slot| &slot.mapping);
+    CPU_GUARD.on_fault(mapping_at, signal, info, context);
+}
 
 pub struct Memory {
     checking: bool,
@@ -56,7 +63,7 @@ impl Memory {
         )?;
         require(owner.claim_memory(size), Status::OUT_OF_RESOURCES)?;
         let backing = if pool.is_device_only() {
-            cpu_guard::install();
+            CPU_GUARD.install(on_cpu_fault);
             Backing::Hidden
         } else {
             Backing::Shared
@@ -101,7 +108,7 @@ impl Memory {
         } else {
             let view = lock(&self.free_slots).take(Backing::Borrowed, size + PAGE);
             let view = view.ok_or(Status::OUT_OF_RESOURCES)?;
-            cpu_guard::install();
+            CPU_GUARD.install(on_cpu_fault);
             view.borrow(pool, host, size, agents);
             locks.entry(host).or_default().views.push(view);
             view

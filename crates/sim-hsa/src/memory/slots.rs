@@ -94,6 +94,7 @@ impl Slot {
             writable: true,
             exact: checking && is_allocation && pool.kind != PoolKind::Kernarg,
             cached: hidden && is_allocation,
+            device_only: hidden,
         };
         // SAFETY: the slot's own memory is never unmapped, and has a spare page after `size` bytes.
         unsafe { self.open(pool, description) };
@@ -121,6 +122,7 @@ impl Slot {
             // The rest of a locked page is the program's.
             exact: true,
             cached: false,
+            device_only: false,
         };
         // SAFETY: HSA has the program keep locked memory, and unlocking fails while it is in use.
         unsafe { self.open(pool, description) };

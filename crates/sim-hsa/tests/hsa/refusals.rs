@@ -42,7 +42,8 @@ fn ordering() {
             "queue_overrun",
             "missing_acquire",
             "missing_release",
-            "use_after_fork"
+            "use_after_fork",
+            "shut_down_in_an_early_fork_handler"
         ],
         &[]
     ));
@@ -92,7 +93,7 @@ fn kernel_faults() {
 }
 
 #[test]
-fn checked_faults_carry_their_address_and_fail_the_process() {
+fn checked_faults_carry_their_page_and_fail_the_process() {
     insta::assert_snapshot!(transcript(
         &[
             "handled_fault_past_the_end",

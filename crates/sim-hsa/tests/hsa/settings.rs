@@ -76,6 +76,20 @@ fn only_the_nth_call_fails() {
 }
 
 #[test]
+fn a_process_that_runs_kernels_leaves_one_mark() {
+    let mark = SCRATCH.join("mark");
+    std::fs::write(&mark, "").unwrap();
+    for (case, marks) in [
+        ("locks_nest", 0),
+        ("kernels_compute", 1),
+        ("kernels_compute", 2),
+    ] {
+        passes(probe(case).env("OMPRTL_SIM_KERNEL_MARK", &mark));
+        assert_eq!(std::fs::read(&mark).unwrap().len(), marks);
+    }
+}
+
+#[test]
 fn statistics_and_packets_are_written() {
     passes(
         probe("counters_are_live")

@@ -44,10 +44,14 @@ cases!(&[&[]] =>
     an_idle_simulator_sleeps,
     attributes_have_the_headers_sizes,
     bad_arguments_get_rocrs_statuses,
+    dead_handles_are_refused,
+    handles_end_with_the_runtime,
     host_regions_are_open_to_gpus,
     init_is_counted,
     pointer_info_describes_allocations,
     signal_operations,
+    the_gpus_threads_take_no_signals,
+    a_late_fork_handler_may_shut_down,
 );
 cases!(&[&[("OMPRTL_SIM_MEMORY", "1 MiB")]] => a_full_pool_recovers);
 cases!(&[&[], &[INSTANT], &[CHECKED], &[("HSA_ENABLE_SDMA", "0")]] => rectangles);

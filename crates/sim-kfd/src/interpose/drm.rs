@@ -18,9 +18,15 @@ type Handle = *const c_void;
 
 fn gpu_of(handle: Handle) -> Option<(&'static Driver, &'static Gpu)> {
     let driver = Driver::existing()?;
+    Some((
+        driver,
+        driver.gpus().get(position_of(handle)?)?.gpu.as_ref()?,
+    ))
+}
+
+fn position_of(handle: Handle) -> Option<usize> {
     let is_it = |device: &OnceLock<CString>| std::ptr::from_ref(device).cast() == handle;
-    let position = DEVICES.iter().position(is_it)?;
-    Some((driver, driver.gpus().get(position)?.gpu.as_ref()?))
+    DEVICES.iter().position(is_it)
 }
 
 /// `amdgpu_gpu_info`.
@@ -57,7 +63,8 @@ replace! {
     }
 
     fn amdgpu_device_deinitialize(handle: Handle) -> c_int {
-        gpu_of(handle).map(|_| 0)
+        // A forked child releases its parent's handles before it opens a driver of its own.
+        position_of(handle).map(|_| 0)
     }
 
     fn amdgpu_device_get_fd(handle: Handle) -> c_int {

@@ -24,8 +24,16 @@ impl Original {
 
     fn address(&self) -> *mut c_void {
         if self.address.load(Relaxed).is_null() {
-            // SAFETY: the name is terminated.
-            let address = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr().cast()) };
+            let name = self.name.as_ptr().cast();
+            // SAFETY: the names are terminated, and the library is kept loaded.
+            let address = unsafe {
+                // libdrm usually comes in through `dlopen`, and is then in no search order of ours.
+                let library = match self.name.starts_with("amdgpu_") {
+                    true => libc::dlopen(c"libdrm_amdgpu.so.1".as_ptr(), libc::RTLD_LAZY),
+                    false => libc::RTLD_NEXT,
+                };
+                libc::dlsym(library, name)
+            };
             self.address.store(address, Relaxed);
         }
         self.address.load(Relaxed)
@@ -52,6 +60,7 @@ macro_rules! replace {
             })
         })*
 
+        #[allow(dead_code, reason = "libdrm is not loaded until a program uses it")]
         pub static ORIGINALS: &[&Original] = &[$(&$name::ORIGINAL),*];
     };
 }
@@ -62,11 +71,9 @@ mod sysfs;
 
 /// Looking a function up takes the dynamic loader's lock, so it is done before the program starts.
 pub fn find_originals() {
-    for original in [devices::ORIGINALS, sysfs::ORIGINALS, drm::ORIGINALS].concat() {
+    for original in devices::ORIGINALS.iter().chain(sysfs::ORIGINALS) {
         original.address();
     }
-    // SAFETY: this only clears the error that is left if libdrm is not loaded.
-    unsafe { libc::dlerror() };
 }
 
 /// A C string argument.

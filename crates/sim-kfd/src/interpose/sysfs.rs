@@ -1,6 +1,6 @@
 //! The topology's files and directories, which exist only in memory.
 
-use std::ffi::c_int;
+use std::ffi::{CString, c_int};
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::fd::{FromRawFd, IntoRawFd};
@@ -23,10 +23,37 @@ fn look_up(path: Text) -> Option<Result<Entry>> {
     Some(Driver::open().and_then(entry))
 }
 
-fn open_file(path: Text) -> Option<*mut FILE> {
+/// ROCr reads each NUMA node's caches from Linux's own files. A simulated node that the host lacks
+/// gets those of all the host's processors.
+fn stand_in_for_numa_node(path: Text) -> Option<CString> {
+    const NODES: &str = "/sys/devices/system/node/node";
+    let below = path.get()?.strip_prefix(NODES)?;
+    let (number, rest) = below.split_once('/').unwrap_or((below, ""));
+    let is_simulated = number.parse::<usize>().ok()? < Driver::existing()?.settings.numa_nodes;
+    let is_missing = is_simulated && !std::fs::exists(format!("{NODES}{number}")).ok()?;
+    is_missing.then(|| CString::new(format!("/sys/devices/system/cpu/{rest}")).ok())?
+}
+
+fn open_file(path: Text, mode: Text) -> Option<*mut FILE> {
+    if let Some(path) = stand_in_for_numa_node(path) {
+        // SAFETY: the path is a C string, and the mode is the caller's.
+        return Some(unsafe { libc::fopen(path.as_ptr(), mode.0) });
+    }
     let stream = look_up(path)?.and_then(|entry| match entry {
         Entry::File(text) => stream_of(&text).ok_or(NO_MEMORY),
         Entry::Directory(_) => Err(Errno(libc::EISDIR)),
+    });
+    Some(to_c(stream, null_mut()))
+}
+
+fn open_directory(path: Text) -> Option<*mut DIR> {
+    if let Some(path) = stand_in_for_numa_node(path) {
+        // SAFETY: the path is a C string.
+        return Some(unsafe { libc::opendir(path.as_ptr()) });
+    }
+    let stream = look_up(path)?.and_then(|entry| match entry {
+        Entry::Directory(names) => Ok(list(&names)),
+        Entry::File(_) => Err(Errno(libc::ENOTDIR)),
     });
     Some(to_c(stream, null_mut()))
 }
@@ -96,19 +123,15 @@ fn next_entry(stream: *mut DIR) -> Option<*mut dirent64> {
 
 replace! {
     fn fopen(path: Text, mode: Text) -> *mut FILE {
-        open_file(path)
+        open_file(path, mode)
     }
 
     fn fopen64(path: Text, mode: Text) -> *mut FILE {
-        open_file(path)
+        open_file(path, mode)
     }
 
     fn opendir(path: Text) -> *mut DIR {
-        let open = |entry| match entry {
-            Entry::Directory(names) => Ok(list(&names)),
-            Entry::File(_) => Err(Errno(libc::ENOTDIR)),
-        };
-        look_up(path).map(|entry| to_c(entry.and_then(open), null_mut()))
+        open_directory(path)
     }
 
     fn readdir(stream: *mut DIR) -> *mut dirent64 {

@@ -6,10 +6,10 @@ use sim_gpu::FrontEnd;
 use sim_gpu::stats::Counter;
 
 use super::List;
-use crate::Result;
 use crate::driver::Driver;
 use crate::memory::Request;
 use crate::stats::MINUS_ONE;
+use crate::{INVALID, Result, require};
 
 #[repr(C)]
 pub struct Allocate {
@@ -61,7 +61,12 @@ impl Map {
 
 pub fn map(driver: &Driver, call: &mut Map) -> Result {
     let buffer = driver.buffers.by_handle(call.handle)?;
-    buffer.access.fetch_or(call.gpus(driver)?, Relaxed);
+    let gpus = call.gpus(driver)?;
+    // One GPU reaches another's memory through the same window as the CPU does.
+    let is_reachable =
+        buffer.is_on_host() || driver.settings.large_bar || gpus & !(1 << buffer.owner()) == 0;
+    require(is_reachable, INVALID)?;
+    buffer.access.fetch_or(gpus, Relaxed);
     driver.buffers.keep_from_children(call.handle);
     driver.poller.note_activity();
     call.done = call.count;

@@ -121,18 +121,20 @@ pub fn runtime_enable(driver: &Driver, call: &mut RuntimeEnable) -> Result {
     Ok(())
 }
 
-#[repr(C)]
-pub struct OldDebugCall {
-    _exceptions: u64,
-    debug_list: u64,
-}
-
-/// ROCm 5's form of [`runtime_enable`]. Only AMD's own build of the driver has it, so it is refused
-/// as Linux refuses it, and ROCr does without.
-pub fn old_debug_call(driver: &Driver, call: &mut OldDebugCall) -> Result {
-    driver
-        .code_objects
-        .debug_list
-        .store(call.debug_list, Relaxed);
+/// ROCm 5 would pass its list for debuggers through this call, which only AMD's own build of the
+/// driver has. It is refused as Linux refuses it, and the list is looked up by name.
+pub fn old_debug_call(driver: &Driver, _: &mut ()) -> Result {
+    // SAFETY: the names are C strings, and no library is loaded or, on balance, released.
+    unsafe {
+        let rocr = libc::dlopen(
+            c"libhsa-runtime64.so.1".as_ptr(),
+            libc::RTLD_LAZY | libc::RTLD_NOLOAD,
+        );
+        if !rocr.is_null() {
+            let list = libc::dlsym(rocr, c"_amdgpu_r_debug".as_ptr());
+            driver.code_objects.debug_list.store(list as u64, Relaxed);
+            libc::dlclose(rocr);
+        }
+    }
     Err(crate::INVALID)
 }

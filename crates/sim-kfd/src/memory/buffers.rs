@@ -1,11 +1,13 @@
 //! Buffers: memory at a GPU address that ROCr chose, which each GPU may use once it is mapped there.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::Mutex;
 
 use sim_gpu::memory::{
-    self, AddressSpace, Denial, Description, HUGE_PAGE, Mapping, PAGE, State, run_at,
+    self, AddressSpace, CpuGuard, Denial, Description, HUGE_PAGE, Mapping, PAGE, Reservation,
+    State, run_at,
 };
 use sim_gpu::{Agent, lock};
 
@@ -70,26 +72,6 @@ enum Backing {
     Doorbells,
 }
 
-struct Reservation {
-    address: usize,
-    size: usize,
-}
-
-impl Reservation {
-    fn new(size: u64) -> Result<Self> {
-        let size = size as usize;
-        let address = memory::reserve(size, true).ok_or(NO_MEMORY)?;
-        Ok(Self { address, size })
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        // SAFETY: a buffer is dropped only once its mapping is closed and unused.
-        unsafe { memory::release(self.address, self.size) };
-    }
-}
-
 impl Buffers {
     pub fn mapping_at(&self, address: u64) -> Option<&'static Mapping> {
         self.space.at(address)
@@ -110,9 +92,12 @@ impl Buffers {
         )?;
         let size = size.next_multiple_of(PAGE);
         let (backing, host) = back(driver, gpu, request, size)?;
+        let is_hidden = matches!(backing, Backing::Hidden { .. });
         // Only there can every write be seen.
-        let is_tracked = driver.machine.config.check && matches!(backing, Backing::Hidden { .. });
-        let shadow = is_tracked.then(|| Reservation::new(size)).transpose()?;
+        let is_tracked = driver.machine.config.check && is_hidden;
+        let shadow = is_tracked
+            .then(|| Reservation::new(size).ok_or(NO_MEMORY))
+            .transpose()?;
 
         let mut table = lock(&self.table);
         let below = table.live.range(..start + size).next_back();
@@ -132,13 +117,14 @@ impl Buffers {
             start,
             size,
             host,
-            shadow: shadow.as_ref().map_or(0, |shadow| shadow.address),
+            shadow: shadow.as_ref().map_or(0, |shadow| shadow.address()),
             owner: if in_vram { gpu.index } else { 0 },
             access: 0,
             writable: request.flags & flag::WRITABLE != 0,
             exact: true,
             // One buffer holds many of the program's allocations, which would confuse that check.
             cached: false,
+            device_only: is_hidden,
         };
         let mapping = table.unused_mapping();
         // SAFETY: the buffer keeps its own memory until the mapping is unused. Borrowed pages are
@@ -222,6 +208,13 @@ impl Table {
     }
 }
 
+static CPU_GUARD: CpuGuard = CpuGuard::new();
+
+extern "C" fn on_cpu_fault(signal: c_int, info: &libc::siginfo_t, context: *mut c_void) {
+    let mapping_at = |address| Driver::existing()?.buffers.mapping_at(address);
+    CPU_GUARD.on_fault(mapping_at, signal, info, context);
+}
+
 fn addresses(mapping: &Mapping) -> Range<u64> {
     mapping.start()..mapping.start() + mapping.size()
 }
@@ -233,10 +226,11 @@ fn back(driver: &Driver, gpu: &Agent, request: &Request, size: u64) -> Result<(B
         flag::VRAM if size > gpu.memory_bytes => Err(NO_MEMORY),
         flag::VRAM if is_public && !driver.settings.large_bar => Err(INVALID),
         flag::VRAM if !is_public => {
+            CPU_GUARD.install(on_cpu_fault);
             // ROCr's blocks of one huge page may stay mostly unused.
             let alignment = if size > HUGE_PAGE { HUGE_PAGE } else { PAGE };
-            let reservation = Reservation::new(size + alignment + PAGE)?;
-            let start = reservation.address.next_multiple_of(alignment as usize);
+            let reservation = Reservation::new(size + alignment + PAGE).ok_or(NO_MEMORY)?;
+            let start = reservation.address().next_multiple_of(alignment as usize);
             if size > HUGE_PAGE {
                 memory::prefer_huge_pages(start, size as usize);
             }

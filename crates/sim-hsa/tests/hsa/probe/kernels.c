@@ -9,6 +9,8 @@ VISIBLE int zeroed[5000];
 
 KERNEL store(int *to, long value) { *to = value; }
 
+KERNEL store_constant(int *to, long unused) { *to = 0x5eed0000; }
+
 KERNEL move(int *to, const int *from) { *to = *from + 1; }
 
 KERNEL read_globals(int *to, long index) { *to = *last_entry + zeroed[index]; }

@@ -165,7 +165,7 @@ CASE(images_are_relocated_and_fresh) {
 
     hsa_executable_symbol_t symbol;
     OK(hsa_executable_iterate_symbols(executable, find_again, &count));
-    CHECK(count == 14);
+    CHECK(count == 15);
     FAILS(ERROR_INVALID_SYMBOL_NAME, hsa_executable_get_symbol_by_name(executable, "store", gpus, &symbol));
     FAILS(ERROR_INVALID_SYMBOL_NAME, hsa_executable_get_symbol_by_name(executable, "table", NULL, &symbol));
     OK(hsa_executable_destroy(executable));

@@ -100,9 +100,10 @@ void submit_barrier(hsa_queue_t *queue, uint16_t header, hsa_signal_t first, hsa
 }
 
 void *read_kernels(size_t *size) {
-  static char image[1 << 20];
+  enum { ROOM = 1 << 20 };
+  char *image = malloc(ROOM);
   FILE *file = fopen(getenv("PROBE_KERNELS"), "rb");
-  CHECK(file && (*size = fread(image, 1, sizeof image, file)) < sizeof image);
+  CHECK(file && (*size = fread(image, 1, ROOM, file)) < ROOM);
   fclose(file);
   return image;
 }
@@ -152,6 +153,12 @@ void run(hsa_kernel_dispatch_packet_t packet) {
   wait_for(packet.completion_signal);
 }
 
+void start(void) {
+  if (hsa_init() != HSA_STATUS_SUCCESS) exit(3);
+  gpu_count = 0;
+  OK(hsa_iterate_agents(note_agent, NULL));
+}
+
 int main(int count, char **arguments) {
   CHECK(count == 2);
   char name[128];
@@ -160,8 +167,7 @@ int main(int count, char **arguments) {
   CHECK(chosen);
   alarm(60);
   FAILS(ERROR_NOT_INITIALIZED, hsa_iterate_agents(note_agent, NULL));
-  if (hsa_init() != HSA_STATUS_SUCCESS) return 3;
-  OK(hsa_iterate_agents(note_agent, NULL));
+  start();
   chosen();
   return 0;
 }

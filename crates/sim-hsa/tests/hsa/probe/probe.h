@@ -28,6 +28,8 @@ uint64_t omprtl_sim_counter(const char *name);
 
 extern hsa_agent_t cpu, gpus[8];
 extern int gpu_count;
+/* Starts HSA and finds those. Their handles last until it is shut down. */
+void start(void);
 
 hsa_amd_memory_pool_t pool_of(hsa_agent_t agent, uint32_t flags);
 void *device_memory(hsa_agent_t gpu, size_t size);

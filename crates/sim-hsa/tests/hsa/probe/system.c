@@ -1,4 +1,6 @@
 /* Agents, settings, counters, and the life of the runtime. */
+#include <pthread.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "probe.h"
@@ -73,11 +75,16 @@ CASE(bad_arguments_get_rocrs_statuses) {
   FAILS(ERROR_INVALID_ARGUMENT, hsa_queue_create(gpus[0], 100, 0, NULL, NULL, 0, 0, &queue));
   FAILS(ERROR_INVALID_ARGUMENT, hsa_queue_create(gpus[0], 32, 0, NULL, NULL, 0, 0, &queue));
   FAILS(ERROR_OUT_OF_RESOURCES, hsa_queue_create(gpus[0], 1 << 18, 0, NULL, NULL, 0, 0, &queue));
-  FAILS(ERROR_INVALID_QUEUE_CREATION, hsa_queue_create(cpu, 64, 0, NULL, NULL, 0, 0, &queue));
+  FAILS(ERROR, hsa_queue_create(cpu, 64, 0, NULL, NULL, 0, 0, &queue));
   FAILS(ERROR_INVALID_QUEUE, hsa_queue_destroy((hsa_queue_t *)&value));
   FAILS(ERROR_INVALID_ARGUMENT, hsa_signal_create(0, 2, (hsa_agent_t[]){cpu, cpu}, &signal));
   FAILS(ERROR_INVALID_SIGNAL, hsa_signal_destroy((hsa_signal_t){(uint64_t)&value}));
-  OK(hsa_signal_destroy(signal = new_signal(0)));
+}
+
+/* ROCr reads through these handles. */
+CASE(dead_handles_are_refused) {
+  hsa_signal_t signal = new_signal(0);
+  OK(hsa_signal_destroy(signal));
   FAILS(ERROR_INVALID_SIGNAL, hsa_signal_destroy(signal));
   FAILS(ERROR_INVALID_EXECUTABLE, hsa_executable_freeze((hsa_executable_t){5}, NULL));
 }
@@ -90,8 +97,17 @@ CASE(init_is_counted) {
   OK(hsa_shut_down());
   FAILS(ERROR_NOT_INITIALIZED, hsa_system_get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, &version));
   FAILS(ERROR_NOT_INITIALIZED, hsa_shut_down());
-  OK(hsa_init());
+  start();
   copy(device_memory(gpus[0], 8), host_memory(8), 8);
+}
+
+CASE(handles_end_with_the_runtime) {
+  hsa_agent_t agent = gpus[0];
+  hsa_amd_memory_pool_t pool = pool_of(agent, 4);
+  OK(hsa_shut_down());
+  start();
+  FAILS(ERROR_INVALID_AGENT, hsa_agent_get_info(agent, HSA_AGENT_INFO_NODE, &(uint32_t){0}));
+  FAILS(ERROR_INVALID_MEMORY_POOL, hsa_amd_memory_pool_allocate(pool, 1, 0, &(void *){0}));
 }
 
 static int child_status(void (*body)(void)) {
@@ -102,7 +118,7 @@ static int child_status(void (*body)(void)) {
 }
 
 static void start_and_copy(void) {
-  OK(hsa_init());
+  start();
   copy(device_memory(gpus[0], 8), host_memory(8), 8);
 }
 
@@ -115,6 +131,22 @@ CASE(a_child_forked_after_shut_down_starts_afresh) {
 static void fail_to_start(void) { FAILS(ERROR, hsa_init()); }
 
 CASE(use_after_fork) { CHECK(child_status(fail_to_start) == 0); }
+
+static void shut_down(void) { OK(hsa_shut_down()); }
+
+/* The probe starts HSA before any case, so the handler is registered by a constructor. */
+__attribute__((constructor)) static void register_fork_handler(int count, char **arguments) {
+  if (count == 2 && strcmp(arguments[1], "shut_down_in_an_early_fork_handler") == 0)
+    pthread_atfork(shut_down, NULL, NULL);
+}
+
+CASE(shut_down_in_an_early_fork_handler) { child_status(start_and_copy); }
+
+CASE(a_late_fork_handler_may_shut_down) {
+  pthread_atfork(shut_down, start, NULL);
+  CHECK(child_status(start_and_copy) == 0);
+  copy(device_memory(gpus[0], 8), host_memory(8), 8);
+}
 
 CASE(counters_are_live) {
   void *device = device_memory(gpus[0], 24), *host = host_memory(24);
@@ -129,6 +161,17 @@ CASE(counters_are_live) {
   run(kernel("store", host, 0));
   CHECK(omprtl_sim_counter("dispatches") == 1 && omprtl_sim_counter("device0_dispatches") == 1);
   CHECK(omprtl_sim_counter("no such counter") == UINT64_MAX);
+}
+
+/* A thread that did not block the signal would be killed by it. */
+CASE(the_gpus_threads_take_no_signals) {
+  sigset_t wanted;
+  int taken;
+  run(kernel("store", host_memory(4), 0));
+  sigemptyset(&wanted), sigaddset(&wanted, SIGUSR1);
+  CHECK(pthread_sigmask(SIG_BLOCK, &wanted, NULL) == 0 && kill(getpid(), SIGUSR1) == 0);
+  usleep(20000);
+  CHECK(sigwait(&wanted, &taken) == 0 && taken == SIGUSR1);
 }
 
 CASE(create_four_signals) {
