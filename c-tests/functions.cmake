@@ -68,6 +68,7 @@ endfunction()
 #   omprtl-N (default omprtl-19)  our libomptarget, with the libomp of LLVM N
 #   plugin-N                      our plugin under LLVM N's libomptarget: 16, 17 or 18
 #   llvm-N                        LLVM N's own libomptarget and plugin
+# rocm/rocr.cmake says which tests are repeated on AMD's ROCr.
 function(offload_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "FAILS;NO_KERNELS" "RUNTIME;EXPECTS" "COMMAND;DEVICES;ENV")
   _omprtl_check_arguments(offload_test COMMAND)
@@ -92,6 +93,7 @@ function(offload_test name)
   else()
     _omprtl_gpu_list(devices ${arg_DEVICES})
     list(JOIN devices "," devices)
+    set(path_without_hsa "${path}")
     string(PREPEND path "${ours}/sim:")
     list(APPEND environment "OMPRTL_SIM_DEVICES=${devices}")
     if(NOT arg_NO_KERNELS AND NOT arg_FAILS)
@@ -104,10 +106,12 @@ function(offload_test name)
 
   list(POP_FRONT arg_COMMAND program)
   cmake_path(ABSOLUTE_PATH program BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-  add_test(NAME ${name} COMMAND env "LD_LIBRARY_PATH=${path}" ${environment} ${arg_ENV} "TEST_EXPECTS=${arg_EXPECTS}"
-    "${PROJECT_SOURCE_DIR}/run-offload" "${program}" ${arg_COMMAND})
+  set(judge "${PROJECT_SOURCE_DIR}/run-offload" "${program}" ${arg_COMMAND})
+  add_test(NAME ${name} COMMAND env "LD_LIBRARY_PATH=${path}" ${environment} ${arg_ENV} "TEST_EXPECTS=${arg_EXPECTS}" ${judge})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
   if(NOT EXISTS "${llvm}")
     set_tests_properties(${name} PROPERTIES DISABLED ON)
+  elseif(NOT arg_DEVICES STREQUAL real)
+    repeat_on_rocr(${name} "${path_without_hsa}" ${environment} ${arg_ENV} "TEST_EXPECTS=${arg_EXPECTS}" ${judge})
   endif()
 endfunction()

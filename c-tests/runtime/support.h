@@ -44,6 +44,8 @@ static inline void mark_device(void) {
 // One of the simulator's statistics. The runtime has opened the library by now.
 static inline uint64_t counter(const char *name) {
   static uint64_t (*read)(const char *);
+  if (!read) // The simulated driver is preloaded.
+    read = (uint64_t (*)(const char *))dlsym(dlopen(NULL, RTLD_LAZY), "omprtl_sim_counter");
   if (!read)
     read = (uint64_t (*)(const char *))dlsym(dlopen("libhsa-runtime64.so", RTLD_LAZY | RTLD_NOLOAD),
                                              "omprtl_sim_counter");
