@@ -13,6 +13,7 @@ mod failure;
 pub mod fences;
 mod front_end;
 pub mod kernel;
+pub mod leaks;
 pub mod memory;
 pub mod model;
 pub mod report;

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
-use crate::report;
+use crate::{leaks, report};
 
 struct Start {
     name: &'static CStr,
@@ -62,6 +62,10 @@ extern "C" fn run(start: *mut c_void) -> *mut c_void {
         libc::pthread_setname_np(libc::pthread_self(), start.name.as_ptr());
         start
     };
+    // Kept on this stack for as long as the thread runs, for a leak checker to find.
+    let table = leaks::thread_storage_table();
+    std::hint::black_box(&table);
     catch_unwind(AssertUnwindSafe(start.body)).unwrap_or_else(|_| std::process::abort());
+    std::hint::black_box(&table);
     ptr::null_mut()
 }

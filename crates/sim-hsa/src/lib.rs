@@ -20,3 +20,6 @@ mod topology;
 mod work;
 
 use sim_gpu::lock;
+
+#[global_allocator]
+static ALLOCATOR: sim_gpu::leaks::Allocator = sim_gpu::leaks::Allocator::new();

@@ -19,6 +19,9 @@ mod settings;
 mod stats;
 mod topology;
 
+#[global_allocator]
+static ALLOCATOR: sim_gpu::leaks::Allocator = sim_gpu::leaks::Allocator::new();
+
 /// A value for `errno`.
 #[derive(Clone, Copy)]
 struct Errno(std::ffi::c_int);

@@ -21,19 +21,22 @@ pub static SCRATCH: LazyLock<PathBuf> = LazyLock::new(|| {
     directory
 });
 
-static PROBE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let program = SCRATCH.join("probe");
+static PROBE: LazyLock<PathBuf> = LazyLock::new(|| build_probe("probe", &[]));
+
+pub fn build_probe(name: &str, flags: &[&str]) -> PathBuf {
+    let program = SCRATCH.join(name);
     output_of(
         Command::new("cc")
             .current_dir(Path::new(SOURCES).join("probe"))
             .args(["-Wall", "-Wextra", "-Werror", "-pthread", "-rdynamic"])
+            .args(flags)
             .args(["probe.c", "system.c", "memory.c", "work.c", "misuse.c"])
             .arg(built("libhsa_runtime64.so"))
             .args(["-ldl", "-o"])
             .arg(&program),
     );
     program
-});
+}
 
 /// A library that cargo built for this test.
 pub fn built(name: &str) -> PathBuf {

@@ -1,8 +1,9 @@
 //! What the library exports, and that rightly written programs work.
 
+use std::path::Path;
 use std::process::Command;
 
-use crate::support::{built, kernels, output_of, passes, probe};
+use crate::support::{build_probe, built, kernels, on_simulator, output_of, passes, probe};
 
 const TWO_GPUS: (&str, &str) = ("OMPRTL_SIM_DEVICES", "gfx90a,gfx1100");
 const INSTANT: (&str, &str) = ("OMPRTL_SIM_MODE", "instant");
@@ -80,6 +81,25 @@ fn every_card_runs_its_own_and_its_generic_code() {
                 .env("OMPRTL_SIM_DEVICES", device)
                 .env("PROBE_KERNELS", kernels(image)),
         );
+    }
+}
+
+#[test]
+fn leak_checkers_find_nothing() {
+    let mut valgrind = on_simulator(Path::new("/usr/bin/valgrind"));
+    valgrind.args([
+        "--quiet",
+        "--fair-sched=yes",
+        "--leak-check=full",
+        "--error-exitcode=9",
+    ]);
+    valgrind.arg(probe("").get_program());
+    let sanitized = on_simulator(&build_probe("sanitized", &["-fsanitize=address"]));
+    for mut command in [valgrind, sanitized] {
+        command
+            .arg("kernels_compute")
+            .env("PROBE_KERNELS", kernels("gfx90a"));
+        passes(command.env("OMPRTL_SIM_COMPILE", "always"));
     }
 }
 

@@ -101,7 +101,9 @@ void submit_barrier(hsa_queue_t *queue, uint16_t header, hsa_signal_t first, hsa
 
 void *read_kernels(size_t *size) {
   enum { ROOM = 1 << 20 };
-  char *image = malloc(ROOM);
+  /* Not an array in the program, whose bytes ROCr would take to be those of its file. */
+  static char *image;
+  if (!image) image = malloc(ROOM);
   FILE *file = fopen(getenv("PROBE_KERNELS"), "rb");
   CHECK(file && (*size = fread(image, 1, ROOM, file)) < ROOM);
   fclose(file);
