@@ -67,7 +67,7 @@ impl omprtl_code_object {
     /// # Safety
     /// `path` is null or a C string.
     pub(super) unsafe fn read(path: *const c_char) -> Result<Self> {
-        // SAFETY: passed on to the caller.
+        // SAFETY: this function's caller says that `path` is null or a C string.
         let path = Path::new(OsStr::from_bytes(unsafe { text(path, "path") }?.to_bytes()));
         let read = || {
             let unreadable = |error| crate::Error::new(crate::ErrorKind::File, error);
@@ -123,7 +123,7 @@ pub unsafe extern "C" fn omprtl_code_object_open_memory(
     code_object: Option<&mut MaybeUninit<Box<omprtl_code_object>>>,
 ) -> omprtl_status {
     guard(|| {
-        // SAFETY: the caller gives the size of the bytes.
+        // SAFETY: the bytes are `size` long, as the header requires.
         let bytes = unsafe { array(bytes.cast(), size, "bytes") }?;
         Output::new(code_object, "code_object")?.set(Box::new(omprtl_code_object::new(bytes)?))
     })
@@ -136,7 +136,7 @@ pub unsafe extern "C" fn omprtl_code_object_open_file(
     code_object: Option<&mut MaybeUninit<Box<omprtl_code_object>>>,
 ) -> omprtl_status {
     guard(|| {
-        // SAFETY: the caller gives a C string.
+        // SAFETY: the header requires a C string or NULL here.
         let opened = unsafe { omprtl_code_object::read(path) }?;
         Output::new(code_object, "code_object")?.set(Box::new(opened))
     })
@@ -163,7 +163,7 @@ pub unsafe extern "C" fn omprtl_code_object_get_info(
             version: object.image.version(),
             kernel_count: object.kernels()?.len() as u32,
         };
-        // SAFETY: the caller gives the struct's size.
+        // SAFETY: the struct has room for `size` bytes, as the header requires.
         unsafe { fill_struct(info, size, value) }
     })
 }
@@ -196,7 +196,7 @@ pub unsafe extern "C" fn omprtl_code_object_find_kernel(
     kernel: Option<&mut MaybeUninit<*const omprtl_kernel>>,
 ) -> omprtl_status {
     guard(|| {
-        // SAFETY: the caller gives a C string.
+        // SAFETY: the header requires a C string or NULL here.
         let name = unsafe { text(name, "name") }?.to_string_lossy();
         let found = required(code_object, "code_object")?
             .kernels()?
@@ -224,7 +224,7 @@ pub unsafe extern "C" fn omprtl_code_object_fits_target(
     target_ids: *const c_char,
 ) -> omprtl_status {
     guard(|| {
-        // SAFETY: the caller gives a C string.
+        // SAFETY: the header requires a C string or NULL here.
         let list = unsafe { text(target_ids, "target_ids") }?.to_string_lossy();
         let parse = |id: &str| {
             id.parse()

@@ -9,13 +9,13 @@ use super::stream::{omprtl_stream, with_stream};
 use crate::{Device, Result, Stream, error};
 
 /// Checks the device's side of a transfer, which lies in `found`. With `user`, that GPU must reach it.
-#[inline]
-fn check_device_side(
-    found: Option<KnownRange>,
+#[inline(always)]
+fn check_device_side<'a>(
+    found: Option<&'a KnownRange>,
     (address, role): (*const c_void, &str),
     size: usize,
     user: Option<&Device>,
-) -> Result<KnownRange> {
+) -> Result<&'a KnownRange> {
     let range = found
         .filter(|range| range.origin != Origin::Pin)
         .ok_or_else(|| {
@@ -41,7 +41,7 @@ fn device_side(
     size: usize,
     user: Option<&Device>,
 ) -> Result<KnownRange> {
-    check_device_side(ranges::find(side.0 as u64)?, side, size, user)
+    check_device_side(ranges::find(side.0 as u64)?.as_ref(), side, size, user).copied()
 }
 
 /// Checks both sides of a copy between host and device.
@@ -52,17 +52,18 @@ fn check_transfer(
     (host, role): (*const c_void, &str),
     size: usize,
 ) -> Result {
-    let addresses = [device.0 as u64, host as u64];
-    let [mut on_device, mut on_host] = {
-        let ranges = ranges::read()?;
-        addresses.map(|address| ranges.containing(address).copied())
+    let (ranges, foreign) = (ranges::read()?, &mut [None; 2]);
+    let (on_device, on_host) = match ranges.containing(device.0 as u64) {
+        ours @ Some(_) => (ours, ranges.containing(host as u64)),
+        None => {
+            drop(ranges);
+            *foreign = [
+                ranges::find_foreign(device.0 as u64)?,
+                ranges::find(host as u64)?,
+            ];
+            (foreign[0].as_ref(), foreign[1].as_ref())
+        }
     };
-    if on_device.is_none() {
-        [on_device, on_host] = [
-            ranges::find_foreign(addresses[0])?,
-            ranges::find(addresses[1])?,
-        ];
-    }
     check_device_side(on_device, device, size, Some(user))?;
     match on_host {
         None if host.is_null() => Err(error!(InvalidArgument, "the {role} is NULL")),
@@ -173,7 +174,7 @@ pub unsafe extern "C" fn omprtl_fill(
 ) -> omprtl_status {
     transfer(stream, size, |stream| {
         device_side((destination, "destination"), size, Some(stream.device()))?;
-        // SAFETY: the destination is checked, and the caller gives the pattern's size.
+        // SAFETY: the destination is checked, and the header requires `pattern_size` bytes of pattern.
         unsafe {
             stream.fill(
                 destination as u64,

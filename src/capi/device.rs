@@ -115,7 +115,7 @@ pub unsafe extern "C" fn omprtl_device_get_info(
             max_grid_dimensions: limits.max_grid_dimensions,
             unified_memory: device.check_unified_memory().is_ok(),
         };
-        // SAFETY: the caller gives the struct's size.
+        // SAFETY: the struct has room for `size` bytes, as the header requires.
         unsafe { fill_struct(info, size, value) }
     })
 }
@@ -146,6 +146,6 @@ pub unsafe extern "C" fn omprtl_device_get_grid_values(
     values: *mut GridValues,
     size: usize,
 ) -> omprtl_status {
-    // SAFETY: the caller gives the struct's size.
+    // SAFETY: the struct has room for `size` bytes, as the header requires.
     guard(|| unsafe { fill_struct(values, size, *find(device)?.grid_values()) })
 }

@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::JoinHandle;
 
 use super::boundary::{guard, omprtl_status};
 use crate::sync::lock;
@@ -22,6 +22,8 @@ static TICKETS: Mutex<Tickets> = Mutex::new(Tickets {
     issued: 0,
     unfinished: BTreeSet::new(),
 });
+/// Spares other programs a look at `RUNNING` in every call.
+static ANY_HAS_RUN: AtomicBool = AtomicBool::new(false);
 static CALL_ENDED: Condvar = Condvar::new();
 
 thread_local! {
@@ -78,56 +80,71 @@ pub(super) fn wait_for_all() -> Result {
 /// Whether this thread runs a host function of the stream with this ID.
 #[inline]
 pub(super) fn is_inside(stream: usize) -> bool {
-    RUNNING.get().is_some_and(|(running, _)| running == stream)
+    ANY_HAS_RUN.load(Relaxed) && RUNNING.get().is_some_and(|(running, _)| running == stream)
 }
 
 /// Waits for a stream's work, runs its calls in order, and ends when there are no more.
-pub(super) struct Worker {
-    /// `None` once the thread takes no more.
-    calls: Arc<Mutex<Option<VecDeque<Call>>>>,
-    thread: JoinHandle<Option<PooledStream>>,
+pub(super) struct Worker(Arc<(Mutex<Stage>, Condvar)>);
+
+enum Stage {
+    Running(VecDeque<Call>),
+    /// With the stream that it was lent.
+    Ended(Option<PooledStream>),
 }
 
 impl Worker {
-    pub fn start(stream: usize, mut work: Option<PooledStream>, first: Call) -> Result<Self> {
-        let calls = Arc::new(Mutex::new(Some(VecDeque::from([first]))));
-        let shared = calls.clone();
-        let next = move || {
-            let mut calls = lock(&shared);
-            calls.as_mut()?.pop_front().or_else(|| {
-                *calls = None;
-                None
-            })
-        };
-        let thread = gpu::spawn("omprtl-host-call", move || {
-            while let Some(call) = next() {
-                let status = guard(|| super::stream::finish(&mut work));
-                RUNNING.set(Some((stream, call.ticket)));
-                // SAFETY: `Call::new` was promised that this call is sound.
-                unsafe {
-                    (call.function)(status, std::ptr::with_exposed_provenance_mut(call.context))
-                };
-            }
-            work
-        })?;
-        Ok(Self { calls, thread })
+    pub fn start(stream: usize, work: Option<PooledStream>, first: Call) -> Result<Self> {
+        let shared = Arc::new((Mutex::new(Stage::Running([first].into())), Condvar::new()));
+        let worker = Self(shared.clone());
+        gpu::spawn("omprtl-host-call", move || worker.run(stream, work))?;
+        Ok(Self(shared))
     }
 
-    /// Gives the call back if the thread is ending.
+    fn run(&self, stream: usize, mut work: Option<PooledStream>) {
+        let (stage, ended) = &*self.0;
+        loop {
+            let mut stage = lock(stage);
+            let Stage::Running(calls) = &mut *stage else {
+                return;
+            };
+            let Some(call) = calls.pop_front() else {
+                *stage = Stage::Ended(work);
+                return ended.notify_all();
+            };
+            drop(stage);
+            let status = guard(|| super::stream::finish(&mut work));
+            ANY_HAS_RUN.store(true, Relaxed);
+            RUNNING.set(Some((stream, call.ticket)));
+            let context = std::ptr::with_exposed_provenance_mut(call.context);
+            // SAFETY: `Call::new` was promised that this call is sound.
+            unsafe { (call.function)(status, context) };
+        }
+    }
+
+    /// Gives the call back if the thread has ended.
     pub fn add(&self, call: Call) -> Option<Call> {
-        match &mut *lock(&self.calls) {
-            Some(calls) => calls.push_back(call),
-            None => return Some(call),
+        match &mut *lock(&self.0.0) {
+            Stage::Running(calls) => calls.push_back(call),
+            Stage::Ended(_) => return Some(call),
         }
         None
     }
 
     pub fn is_finished(&self) -> bool {
-        lock(&self.calls).is_none()
+        matches!(*lock(&self.0.0), Stage::Ended(_))
     }
 
-    /// Waits for the calls. Gives the stream's work back if that failed.
+    /// Waits for the calls, and takes the stream back.
     pub fn join(self) -> Option<PooledStream> {
-        self.thread.join().ok().flatten()
+        let (stage, ended) = &*self.0;
+        let mut stage = lock(stage);
+        loop {
+            match &mut *stage {
+                Stage::Ended(work) => return work.take(),
+                Stage::Running(_) => {
+                    stage = ended.wait(stage).unwrap_or_else(PoisonError::into_inner)
+                }
+            }
+        }
     }
 }

@@ -191,7 +191,7 @@ pub unsafe extern "C" fn omprtl_kernel_get_info(
             sgpr_spills: metadata.sgpr_spill_count,
             vgpr_spills: metadata.vgpr_spill_count,
         };
-        // SAFETY: the caller gives the struct's size.
+        // SAFETY: the struct has room for `size` bytes, as the header requires.
         unsafe { fill_struct(info, size, value) }
     })
 }
@@ -237,7 +237,7 @@ pub unsafe extern "C" fn omprtl_kernel_get_argument(
             offset: argument.offset,
             size: argument.size,
         };
-        // SAFETY: the caller gives the struct's size.
+        // SAFETY: the struct has room for `size` bytes, as the header requires.
         unsafe { fill_struct(info, size, value) }
     })
 }
@@ -268,7 +268,7 @@ pub unsafe extern "C" fn omprtl_kernel_get_occupancy(
             Limiter::Lds => omprtl_limiter::OMPRTL_LIMITER_LDS,
             Limiter::WorkgroupSize => omprtl_limiter::OMPRTL_LIMITER_WORKGROUP_SIZE,
         };
-        // SAFETY: the caller gives the struct's size.
+        // SAFETY: the struct has room for `size` bytes, as the header requires.
         unsafe {
             fill_struct(
                 occupancy,

@@ -67,7 +67,7 @@ pub unsafe extern "C" fn omprtl_module_load_file(
     module: Option<&mut MaybeUninit<Box<omprtl_module>>>,
 ) -> omprtl_status {
     guard(|| {
-        // SAFETY: the caller gives a C string.
+        // SAFETY: the header requires a C string or NULL here.
         let code_object = unsafe { omprtl_code_object::read(path) }?;
         Output::new(module, "module")?.set(omprtl_module::load(device, &code_object)?)
     })
@@ -96,7 +96,7 @@ pub unsafe extern "C" fn omprtl_module_find_kernel(
     guard(|| {
         let (omprtl_module { program, kernels }, output) =
             (required(module, "module")?, Output::new(kernel, "kernel")?);
-        // SAFETY: the caller gives a C string.
+        // SAFETY: the header requires a C string or NULL here.
         let name = unsafe { text(name, "name") }?.to_string_lossy();
         let mut kernels = lock(kernels);
         if !kernels.contains_key(&*name) {
@@ -126,7 +126,7 @@ pub unsafe extern "C" fn omprtl_module_find_global(
             required(module, "module")?,
             Output::new(address, "address")?,
         );
-        // SAFETY: the caller gives a C string.
+        // SAFETY: the header requires a C string or NULL here.
         let name = unsafe { text(name, "name") }?.to_string_lossy();
         if module
             .program

@@ -1,7 +1,8 @@
 //! Streams, and host functions in their order.
 //!
-//! A C stream borrows one of the GPU layer's streams, with its signals and pinned buffers, only
-//! while it has work. So a program may keep any number of them.
+//! A C stream borrows one of the GPU layer's streams, with its signals and pinned buffers, when it
+//! first has work. Once many have done so, those without unfinished work give theirs back. So a
+//! program may keep any number of C streams.
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -30,7 +31,7 @@ pub type omprtl_host_function =
 
 pub(super) struct State {
     device: &'static Device,
-    /// `None` while there is no work, and while `worker` has it.
+    /// `None` while none is borrowed, and while `worker` has it.
     work: Option<PooledStream>,
     worker: Option<Worker>,
     /// Whether this stream is in `BORROWERS`.
@@ -44,25 +45,24 @@ pub(super) fn flushing_output<T>(outcome: T) -> T {
     outcome
 }
 
-/// Waits for the work, and gives its stream back. Work that failed stays, to fail again.
 #[inline]
 pub(super) fn finish(work: &mut Option<PooledStream>) -> Result {
-    if let Some(stream) = work {
-        flushing_output(stream.synchronize())?;
-    }
-    *work = None;
-    Ok(())
+    flushing_output(work.as_mut().map_or(Ok(()), |stream| stream.synchronize()))
 }
 
 impl State {
-    #[inline]
+    #[inline(always)]
     fn join_worker(&mut self) {
-        if let Some(worker) = self.worker.take() {
-            self.work = worker.join();
+        #[cold]
+        fn join(state: &mut State) {
+            state.work = state.worker.take().and_then(Worker::join);
+        }
+        if self.worker.is_some() {
+            join(self);
         }
     }
 
-    /// Tells whether all is done, and if so gives the borrowed stream back.
+    /// Tells whether all is done.
     fn poll(&mut self) -> Result<bool> {
         if self
             .worker
@@ -72,14 +72,16 @@ impl State {
             return Ok(false);
         }
         self.join_worker();
-        if self
-            .work
-            .as_mut()
-            .map_or(Ok(true), |stream| flushing_output(stream.poll()))?
-        {
-            self.work = None;
+        self.work.as_mut().map_or(Ok(true), |stream| stream.poll())
+    }
+
+    /// Tells whether it did. Work that failed stays, to fail again when it is waited for.
+    fn give_back_if_done(&mut self) -> bool {
+        let is_done = matches!(self.poll(), Ok(true));
+        if is_done {
+            (self.work, self.is_listed) = (None, false);
         }
-        Ok(self.work.is_none())
+        is_done
     }
 }
 
@@ -124,11 +126,10 @@ impl omprtl_stream {
         let oldest: Vec<_> = borrowers.drain(..excess.min(2)).collect();
         drop(borrowers);
         for other in oldest.iter().filter_map(Weak::upgrade) {
-            let is_done = other.try_lock().is_ok_and(|mut state| {
-                state.is_listed = !matches!(state.poll(), Ok(true));
-                !state.is_listed
-            });
-            if !is_done {
+            if !other
+                .try_lock()
+                .is_ok_and(|mut state| state.give_back_if_done())
+            {
                 lock(&BORROWERS).push_back(Arc::downgrade(&other));
             }
         }
@@ -202,7 +203,9 @@ pub extern "C" fn omprtl_stream_query(
     stream: Option<&omprtl_stream>,
     done: Option<&mut MaybeUninit<bool>>,
 ) -> omprtl_status {
-    guard(|| Output::new(done, "done")?.set(required(stream, "stream")?.lock()?.poll()?))
+    guard(|| {
+        Output::new(done, "done")?.set(flushing_output(required(stream, "stream")?.lock()?.poll())?)
+    })
 }
 
 /// Calls `function` on another thread once the work sent so far is done, and returns at once.

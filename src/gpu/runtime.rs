@@ -65,6 +65,12 @@ impl Runtime {
         let _ = Hsa::open();
     }
 
+    /// The name or path of the HSA library that the environment now leads to. It is opened, but
+    /// neither started nor chosen.
+    pub fn find_library() -> Result<PathBuf> {
+        Ok(Hsa::search()?.1)
+    }
+
     /// Looks at the devices without using them, so that a later `fork` gives two working processes.
     pub fn peek<T>(look: impl FnOnce(&[Device]) -> T) -> Result<T> {
         if let Some(started) = IN_USE.get() {

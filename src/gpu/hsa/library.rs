@@ -52,7 +52,8 @@ impl Hsa {
         OPENED.clone()
     }
 
-    fn search() -> Result<(Self, PathBuf)> {
+    /// As [`Hsa::open`], without remembering the outcome.
+    pub fn search() -> Result<(Self, PathBuf)> {
         let chosen = std::env::var_os("OMPRTL_HSA_LIBRARY").filter(|path| !path.is_empty());
         let (candidates, remedy) = match chosen {
             Some(path) => (vec![path.into()], "Correct or unset OMPRTL_HSA_LIBRARY"),

@@ -17,6 +17,9 @@ const IMPLICIT: [(ValueKind, u32, u32); 8] = [
     (ValueKind::HiddenDynamicLdsSize, 4, 120),
 ];
 
+/// The first six of them, which take 18 bytes.
+const GRID_ARGUMENTS: usize = 6;
+
 #[inline]
 fn implicit_values(grid: &Grid) -> [u32; IMPLICIT.len()] {
     let ([count_x, count_y, count_z], [size_x, size_y, size_z]) = (grid.groups, grid.group_size);
@@ -43,6 +46,8 @@ pub(crate) struct ArgumentLayout {
     /// Whether the explicit arguments are 8-byte values in a row, as OpenMP's are.
     pub words_only: bool,
     implicit_offsets: [u32; IMPLICIT.len()],
+    /// Where the group counts and sizes start, if they lie together as version 5 has them.
+    grid_offset: Option<usize>,
     pub size: usize,
     pub alignment: usize,
 }
@@ -127,7 +132,11 @@ impl ArgumentLayout {
         size: u32,
         alignment: u32,
     ) -> Self {
+        let start = implicit_offsets[0];
+        let is_usual =
+            |index: usize| implicit_offsets[index].checked_sub(start) == Some(IMPLICIT[index].2);
         Self {
+            grid_offset: (0..GRID_ARGUMENTS).all(is_usual).then_some(start as usize),
             words_only: explicit
                 .iter()
                 .enumerate()
@@ -143,11 +152,25 @@ impl ArgumentLayout {
     #[inline]
     pub fn write_implicit(&self, block: &mut [u8], grid: &Grid) {
         let values = implicit_values(grid);
-        for (index, (_, size, _)) in IMPLICIT.into_iter().enumerate() {
-            let (offset, size) = (self.implicit_offsets[index] as usize, size as usize);
+        let write = |block: &mut [u8], index: usize, offset: u32| {
+            let (offset, size) = (offset as usize, IMPLICIT[index].1 as usize);
             if let Some(place) = block.get_mut(offset..offset + size) {
                 place.copy_from_slice(&values[index].to_le_bytes()[..size]);
             }
+        };
+        // With constant offsets, the compiler checks the bounds once.
+        match self
+            .grid_offset
+            .and_then(|start| block.get_mut(start..start + 18))
+        {
+            Some(grid) => {
+                (0..GRID_ARGUMENTS).for_each(|index| write(grid, index, IMPLICIT[index].2))
+            }
+            None => (0..GRID_ARGUMENTS)
+                .for_each(|index| write(block, index, self.implicit_offsets[index])),
+        }
+        for index in GRID_ARGUMENTS..IMPLICIT.len() {
+            write(block, index, self.implicit_offsets[index]);
         }
     }
 }

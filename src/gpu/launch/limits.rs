@@ -33,8 +33,25 @@ impl GroupLimits {
     }
 
     /// Gives the grid's size in work-items.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, grid: &Grid) -> Result<[u32; 3]> {
+        // Most launches have one dimension, and fit.
+        if let (1, [groups, 1, 1], [size, 1, 1], None) = (
+            grid.dimensions,
+            grid.groups,
+            grid.group_size,
+            self.required_size,
+        ) && let Some(work_items @ 1..) = groups.checked_mul(size)
+            && groups <= self.max_groups[0]
+            && size <= self.max_size.min(self.max_dimensions[0])
+        {
+            return Ok([work_items, 1, 1]);
+        }
+        self.check_each_axis(grid)
+    }
+
+    #[inline(never)]
+    fn check_each_axis(&self, grid: &Grid) -> Result<[u32; 3]> {
         let mut work_items = [0; 3];
         for (axis, work_items) in work_items.iter_mut().enumerate() {
             let size = grid.group_size[axis];

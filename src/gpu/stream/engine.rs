@@ -56,7 +56,7 @@ impl Stream {
     ///
     /// # Safety
     /// `size` is not 0. All ranges stay valid until the stream has been waited for.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn send_copy(
         &mut self,
         destination: Side,
