@@ -63,6 +63,11 @@ pub(crate) fn sections(bytes: &[u8]) -> object::Result<(SectionTable<'_, ElfHead
     Ok((header.sections(endian, bytes)?, endian))
 }
 
+pub(crate) fn elf_type(bytes: &[u8]) -> Option<u16> {
+    let header = ElfHeader::parse(bytes).ok()?;
+    Some(header.e_type(header.endian().ok()?))
+}
+
 /// Calls `visit` for each image, in file order. One bundle is decompressed at a time.
 pub fn for_each(bytes: &[u8], visit: &mut dyn FnMut(Image) -> Result<()>) -> Result<()> {
     if identify(bytes) != FileKind::Archive {

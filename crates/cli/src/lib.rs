@@ -3,6 +3,7 @@
 pub mod bundle;
 pub mod devices;
 pub mod doctor;
+mod environment;
 pub mod images;
 pub mod inspect;
 mod install;

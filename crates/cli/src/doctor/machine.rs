@@ -11,27 +11,27 @@ use omprtl_amdgpu::gpu::machine::Machine;
 const CONTAINER_REMEDY: &str = "In a container, pass the devices in: --device /dev/kfd --device /dev/dri for docker, --rocm for apptainer.";
 
 /// Reports what is amiss at level `trouble`.
-pub fn check(system: &Machine, trouble: Level, findings: &mut Findings) {
-    if !system.has_gpu() && system.pci_gpus().is_empty() {
+pub fn check(machine: &Machine, trouble: Level, findings: &mut Findings) {
+    if !machine.has_gpu() && machine.pci_gpus().is_empty() {
         return findings.add(
             trouble,
             "this machine has no AMD GPU\n`omprtl run PROGRAM` runs a program on a simulated one, and `omprtl doctor --sim gfx90a PROGRAM` checks it there.",
         );
     }
-    let cards = system.pci_gpus();
+    let cards = machine.pci_gpus();
     findings.add(
         Level::Fine,
         format_args!("{} on the PCI bus", counted(cards.len(), "AMD GPU")),
     );
     if !["dev/kfd", "sys/module/amdgpu"]
         .iter()
-        .any(|path| system.root.join(path).exists())
+        .any(|path| machine.root.join(path).exists())
     {
         return findings.add(trouble, "the amdgpu driver is not loaded\nRun `sudo modprobe amdgpu`; if that fails, `sudo dmesg` says why.");
     }
     let nodes = cards
         .iter()
-        .flat_map(|card| system.list(card.join("drm")))
+        .flat_map(|card| machine.list(card.join("drm")))
         .filter_map(|node| {
             Some(format!(
                 "dev/dri/{}",
@@ -41,7 +41,7 @@ pub fn check(system: &Machine, trouble: Level, findings: &mut Findings) {
             ))
         });
     for node in std::iter::once("dev/kfd".to_owned()).chain(nodes) {
-        match access_problem(&system.root.join(&node), &format!("/{node}")) {
+        match access_problem(&machine.root.join(&node), &format!("/{node}")) {
             Some(problem) => findings.add(trouble, problem),
             None => findings.add(Level::Fine, format_args!("you can use /{node}")),
         }
@@ -108,6 +108,11 @@ mod tests {
         assert_eq!(
             problems_after_adding(&driver),
             "cannot open /dev/kfd; cannot open /dev/dri/renderD128"
+        );
+        let machine = Machine { root: &root };
+        assert!(
+            !machine.has_gpu()
+                && crate::simulator::why_no_gpu(&machine).contains("without /dev/kfd")
         );
         assert_eq!(
             problems_after_adding(&[("dev/kfd", ""), ("dev/dri/renderD128", "")]),

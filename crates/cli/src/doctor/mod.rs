@@ -13,8 +13,10 @@ use anyhow::{Context, Result};
 use clap::Args;
 use omprtl_amdgpu::{Device, Runtime};
 
+use crate::environment;
 use crate::output::{self, Palette, counted, printable};
-use crate::simulator::SimOption;
+use crate::program::CommandLine;
+use crate::simulator::{self, FrontEnd, SimOption, Simulator};
 use omprtl_amdgpu::gpu::machine::Machine;
 
 /// Say why offload would not work on this machine, and what to do
@@ -92,14 +94,26 @@ impl Options {
                 locate(name).with_context(|| format!("{}: no such program", name.display()))
             })
             .transpose()?;
+        let (mut findings, machine) = (Findings::default(), Machine::this());
+        let line = path.as_deref().map(CommandLine::of_file);
+        let is_requested = self.devices.requested().is_some();
+        let is_simulated = is_requested
+            || !(machine.has_gpu() || environment::get("OMPRTL_HSA_LIBRARY").is_some());
+        let foreign = line.as_ref().and_then(CommandLine::foreign_runtime);
+        if is_simulated && foreign.is_some() {
+            match simulator::find_rocr(foreign) {
+                Ok(rocr) => findings.add(Level::Fine, format_args!("ROCr: {}", rocr.display())),
+                Err(reason) => findings.add(Level::Problem, reason),
+            }
+        }
         self.devices.apply_to_this_process()?;
-
-        let (mut findings, system) = (Findings::default(), Machine::this());
-        let is_simulated = self.devices.requested().is_some();
+        if is_simulated && !is_requested {
+            simulate_as_run_would(&machine, line.as_ref(), &mut findings)?;
+        }
         let devices = match Runtime::get() {
             Ok(runtime) => {
-                if !is_simulated && system.has_gpu() {
-                    machine::check(&system, Level::Note, &mut findings);
+                if !is_simulated && machine.has_gpu() {
+                    machine::check(&machine, Level::Note, &mut findings);
                 }
                 findings.add(
                     Level::Fine,
@@ -109,7 +123,7 @@ impl Options {
             }
             Err(reason) => {
                 if !is_simulated {
-                    machine::check(&system, Level::Problem, &mut findings);
+                    machine::check(&machine, Level::Problem, &mut findings);
                 }
                 findings.add(Level::Problem, reason);
                 &[]
@@ -123,13 +137,41 @@ impl Options {
             );
         }
         check_settings(devices, &mut findings);
-        if let Some(path) = path {
-            program::check(&path, devices, &mut findings)
-                .with_context(|| path.display().to_string())?;
+        if let Some((path, line)) = path.zip(line.as_ref()) {
+            program::Check {
+                devices,
+                is_simulated,
+                line,
+                findings: &mut findings,
+            }
+            .program(&path)
+            .with_context(|| path.display().to_string())?;
         }
         findings.print()?;
         Ok(ExitCode::from(u8::from(findings.problems() > 0)))
     }
+}
+
+fn simulate_as_run_would(
+    machine: &Machine,
+    line: Option<&CommandLine>,
+    findings: &mut Findings,
+) -> Result<()> {
+    if machine.pci_gpus().is_empty() {
+        findings.add(
+            Level::Fine,
+            "this machine has no AMD GPU, so `omprtl run` simulates one",
+        );
+    } else {
+        machine::check(machine, Level::Problem, findings);
+        findings.add(Level::Note, "until then, `omprtl run` simulates a GPU");
+    }
+    let simulator = Simulator::find(FrontEnd::Hsa)?;
+    let devices = simulator.devices_for(line).unwrap_or_else(|reason| {
+        findings.add(Level::Problem, format_args!("{reason:#}"));
+        None
+    });
+    simulator.switch_on(devices.as_deref().unwrap_or(&simulator.processors[..1]))
 }
 
 fn check_settings(devices: &[Device], findings: &mut Findings) {

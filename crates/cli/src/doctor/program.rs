@@ -3,123 +3,168 @@
 use std::path::Path;
 
 use anyhow::Result;
-use omprtl_amdgpu::Device;
-use omprtl_amdgpu::image::TargetId;
 use omprtl_amdgpu::image::container::{FileKind, identify};
+use omprtl_amdgpu::image::{self, TargetId};
+use omprtl_amdgpu::{Device, Program};
 
 use super::{Findings, Level};
 use crate::output::joined;
+use crate::program::{CommandLine, ForeignRuntime};
 use crate::{images, install, program};
 
-pub fn check(path: &Path, devices: &'static [Device], findings: &mut Findings) -> Result<()> {
-    let dependencies = program::dependencies(path);
-    for missing in dependencies.iter().filter(|library| library.path.is_none()) {
-        let name = &missing.name;
-        if install::directory("runtime").is_ok_and(|ours| ours.join(name).exists()) {
-            findings.add(
-                Level::Note,
-                format_args!("{name} is not found; `omprtl run` supplies it"),
-            );
-        } else {
-            findings.add(
-                Level::Problem,
-                format_args!(
-                    "{name} is not found\nInstall it, or add its directory to LD_LIBRARY_PATH."
-                ),
-            );
+pub struct Check<'a> {
+    pub devices: &'static [Device],
+    pub is_simulated: bool,
+    pub line: &'a CommandLine,
+    pub findings: &'a mut Findings,
+}
+
+impl Check<'_> {
+    pub fn program(&mut self, path: &Path) -> Result<()> {
+        self.libraries();
+        let foreign = self.line.foreign_runtime();
+        if let Some(runtime) = foreign {
+            self.foreign_runtime(runtime);
         }
-    }
-    let mut offloads = check_file(path, devices, findings)?;
-    for library in program::offloading_libraries(&dependencies) {
-        offloads |= check_file(library, devices, findings)?;
-    }
-    if !offloads {
+        let mut offloads = self.file(path, foreign)?;
+        for library in program::offloading_libraries(&self.line.dependencies) {
+            offloads |= self.file(library, foreign)?;
+        }
+        if offloads {
+            return Ok(());
+        }
         let kind = identify(&images::map(path)?);
-        let processor = devices
+        let processor = self
+            .devices
             .first()
             .map_or("gfx90a", |device| device.target_id().processor());
-        findings.add(
-            Level::Problem,
-            format_args!("{} is {kind} without AMDGPU code\nBuild it with clang -fopenmp --offload-arch={processor}.", path.display()),
-        );
-    }
-    Ok(())
-}
-
-/// Tells whether the file has AMDGPU images at all.
-fn check_file(path: &Path, devices: &'static [Device], findings: &mut Findings) -> Result<bool> {
-    let bytes = images::map(path)?;
-    let mut targets = Vec::new();
-    // For each device, the outcome of loading the first image that was built for it.
-    let mut outcomes = vec![None; devices.len()];
-    images::for_each(&bytes, &mut |image| {
-        let Some(target) = image.target_id() else {
-            return Ok(());
+        let cause = if self.line.links("libgomp.so") {
+            "It uses GCC's OpenMP: check that the build takes clang for C++ and Fortran files too.\n"
+        } else {
+            ""
         };
-        for (device, outcome) in devices.iter().zip(&mut outcomes) {
-            if outcome.is_none() && target.fits(device.isas()).is_ok() {
-                *outcome = Some(load(device, image.bytes));
+        self.findings.add(
+            Level::Problem,
+            format_args!(
+                "{} is {kind} without AMDGPU code, so no kernel can run\n{cause}Build it with clang -fopenmp --offload-arch={processor}.",
+                path.display()
+            ),
+        );
+        Ok(())
+    }
+
+    fn libraries(&mut self) {
+        for missing in self
+            .line
+            .dependencies
+            .iter()
+            .filter(|library| library.path.is_none())
+        {
+            let name = &missing.name;
+            let is_ours = install::directory("runtime").is_ok_and(|ours| ours.join(name).exists());
+            if is_ours
+                || (missing.is_amds_libomptarget() && missing.find_beside_compiler().is_some())
+            {
+                self.findings.add(
+                    Level::Note,
+                    format_args!("{name} is not found; `omprtl run` supplies it"),
+                );
+            } else {
+                self.findings.add(
+                    Level::Problem,
+                    format_args!(
+                        "{name} is not found\nInstall it, or add its directory to LD_LIBRARY_PATH."
+                    ),
+                );
             }
         }
-        targets.extend((!targets.contains(&target)).then_some(target));
-        Ok(())
-    })?;
-    if targets.is_empty() {
-        return Ok(false);
     }
-    let name = path.display();
-    findings.add(
-        Level::Fine,
-        format_args!("{name} is built for {}", joined(&targets, ", ")),
-    );
 
-    let needs_unified_memory = program::requires_unified_memory(&bytes);
-    let verdict = |(device, outcome): (&Device, Option<Result<(), String>>)| {
-        if needs_unified_memory {
-            device
-                .check_unified_memory()
-                .map_err(|error| error.to_string())?;
-        }
-        outcome.unwrap_or_else(|| {
-            closest(&targets, device)
-                .fits(device.isas())
-                .map_err(|error| error.to_string())
-        })
-    };
-    let verdicts: Vec<_> = devices.iter().zip(outcomes).map(verdict).collect();
-    let trouble = if verdicts.iter().any(Result::is_ok) {
-        Level::Note
-    } else {
-        Level::Problem
-    };
-    for (number, verdict) in verdicts.iter().enumerate() {
-        match verdict {
-            Ok(()) => findings.add(Level::Fine, format_args!("{name} loads on GPU {number}")),
-            Err(reason) => findings.add(
-                trouble,
-                format_args!("{name} cannot use GPU {number}: {reason}"),
-            ),
-        }
-    }
-    Ok(true)
-}
-
-/// The target whose mismatch has the simplest remedy.
-fn closest<'a>(targets: &'a [TargetId], device: &Device) -> &'a TargetId {
-    targets
-        .iter()
-        .find(|target| target.processor() == device.target_id().processor())
-        .unwrap_or(&targets[0])
-}
-
-/// Loading is the only sure test of what this ROCm accepts. It runs none of the image's code.
-fn load(device: &'static Device, image: &[u8]) -> Result<(), String> {
-    if identify(image) == FileKind::Bitcode {
-        return Err(
-            "its image is LLVM bitcode; link it into a program, without -fopenmp-target-jit".into(),
+    fn foreign_runtime(&mut self, runtime: ForeignRuntime) {
+        let place = if self.is_simulated {
+            ", on AMD's ROCr over the simulated driver"
+        } else {
+            ""
+        };
+        self.findings.add(
+            Level::Note,
+            format_args!("the program offloads through {runtime}{place}"),
         );
+        // SAFETY: the plugin runs nothing when it is opened.
+        let has_plugin = || unsafe { libloading::Library::new("libgomp-plugin-gcn.so.1") }.is_ok();
+        if runtime == ForeignRuntime::Gcc && !has_plugin() {
+            self.findings.add(
+                Level::Problem,
+                "libgomp-plugin-gcn.so.1 is not found, so everything would run on the host\nInstall it: the package is libgomp-plugin-amdgcn1 in Debian and Ubuntu.",
+            );
+        }
     }
-    omprtl_amdgpu::Program::load(device, 0, image.to_vec())
-        .map(drop)
-        .map_err(|error| error.to_string())
+
+    /// Tells whether the file has AMDGPU images at all.
+    fn file(&mut self, path: &Path, foreign: Option<ForeignRuntime>) -> Result<bool> {
+        let bytes = images::map(path)?;
+        // The first image for each target.
+        let (mut targets, mut images): (Vec<TargetId>, Vec<Vec<u8>>) = Default::default();
+        images::for_each(&bytes, &mut |image| {
+            if let Some(target) = image.target_id().filter(|target| !targets.contains(target)) {
+                targets.push(target);
+                images.push(image.bytes.to_vec());
+            }
+            Ok(())
+        })?;
+        if targets.is_empty() {
+            return Ok(false);
+        }
+        let name = path.display();
+        self.findings.add(
+            Level::Fine,
+            format_args!("{name} is built for {}", joined(&targets, ", ")),
+        );
+
+        let needs_unified_memory = program::requires_unified_memory(&bytes);
+        // Only their own runtimes can load the images of GCC and of AMD's compiler.
+        let can_load = matches!(foreign, None | Some(ForeignRuntime::Hip));
+        let verdict = |device: &'static Device| -> Result<()> {
+            anyhow::ensure!(
+                images
+                    .iter()
+                    .any(|image| identify(image) != FileKind::Bitcode),
+                "its image is LLVM bitcode; link it into a program, without -fopenmp-target-jit"
+            );
+            if needs_unified_memory {
+                device.check_unified_memory()?;
+            }
+            let image = image::choose(images.iter().map(Vec::as_slice), device.isas())?;
+            if can_load {
+                // That is the only sure test of what this ROCm accepts. It runs none of the code.
+                Program::load(device, 0, image.to_vec())?;
+            }
+            Ok(())
+        };
+        let verdicts: Vec<_> = self.devices.iter().map(verdict).collect();
+        let trouble = if verdicts.iter().any(Result::is_ok) {
+            Level::Note
+        } else {
+            Level::Problem
+        };
+        let verb = if can_load { "loads on" } else { "fits" };
+        for (number, verdict) in verdicts.iter().enumerate() {
+            match verdict {
+                Ok(()) => self
+                    .findings
+                    .add(Level::Fine, format_args!("{name} {verb} GPU {number}")),
+                Err(reason) => {
+                    let reason = reason.to_string().replace(
+                        ForeignRuntime::target_option(None),
+                        ForeignRuntime::target_option(foreign),
+                    );
+                    self.findings.add(
+                        trouble,
+                        format_args!("{name} cannot use GPU {number}: {reason}"),
+                    );
+                }
+            }
+        }
+        Ok(true)
+    }
 }

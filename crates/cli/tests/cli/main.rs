@@ -18,14 +18,24 @@ static WORK: LazyLock<PathBuf> = LazyLock::new(|| {
         "lib/omprtl/runtime",
         "lib/omprtl/plugin",
         "lib/omprtl/sim",
+        "lib/omprtl/driver",
     ] {
         fs::create_dir_all(work.join(directory)).unwrap();
     }
-    // Cargo builds the simulator, a dev-dependency, beside this test.
-    let simulator = env::current_exe()
-        .unwrap()
-        .with_file_name("libhsa_runtime64.so");
-    fs::hard_link(simulator, work.join("lib/omprtl/sim/libhsa-runtime64.so.1")).unwrap();
+    // Cargo builds the simulator's front ends, dev-dependencies, beside this test.
+    for (built, installed) in [
+        (
+            "libhsa_runtime64.so",
+            "lib/omprtl/sim/libhsa-runtime64.so.1",
+        ),
+        ("libomprtl_kfd.so", "lib/omprtl/driver/libomprtl_kfd.so"),
+    ] {
+        fs::hard_link(
+            env::current_exe().unwrap().with_file_name(built),
+            work.join(installed),
+        )
+        .unwrap();
+    }
     fs::hard_link(env!("CARGO_BIN_EXE_omprtl"), work.join("bin/omprtl")).unwrap();
     let made = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/make-inputs"))
         .current_dir(&work)

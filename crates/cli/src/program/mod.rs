@@ -1,19 +1,21 @@
 //! What a host program was built for, and what it links.
 
+mod command_line;
+
 use std::env;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::fs::PermissionsExt;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use object::elf::{DT_NEEDED, DT_RPATH};
+use object::elf::{DT_NEEDED, DT_RPATH, ET_DYN, ET_EXEC};
 use object::read::elf::{Dyn, SectionHeader};
 use omprtl_amdgpu::image::abi;
 use omprtl_amdgpu::image::container::{FileKind, identify};
 use omprtl_amdgpu::image::{Feature, TargetId};
 
 use crate::images;
+pub use command_line::{CommandLine, ForeignRuntime};
 
 /// The file that a shell would run for `name`.
 pub fn locate(name: &OsStr) -> Option<PathBuf> {
@@ -25,20 +27,28 @@ pub fn locate(name: &OsStr) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// The files that a command line names: a launcher, such as mpirun or gdb, starts one of them.
-pub fn files_in(command: &[OsString]) -> impl Iterator<Item = PathBuf> {
-    let (program, arguments) = command.split_at(1);
-    let arguments = arguments.iter().filter_map(|name| {
-        let here = Some(PathBuf::from(name)).filter(|path| path.is_file());
-        here.or_else(|| locate(name))
-    });
-    locate(&program[0]).into_iter().chain(arguments)
+/// Why the kernel would refuse the file. The C library would then have the shell read it.
+pub fn why_not_runnable(path: &Path) -> Option<String> {
+    let bytes = images::map(path).ok()?;
+    match identify(&bytes) {
+        _ if bytes.starts_with(b"#!") => None,
+        FileKind::Text | FileKind::Empty => None,
+        FileKind::X86_64Elf => match images::elf_type(&bytes) {
+            Some(ET_EXEC | ET_DYN) => None,
+            _ => Some("it is not a linked program; link it first".to_owned()),
+        },
+        FileKind::CodeObject => Some("it is an AMDGPU code object, which a host program has to launch; `omprtl inspect` lists its kernels".to_owned()),
+        kind => Some(format!("it is {kind}, not a program for x86-64")),
+    }
 }
 
-pub fn is_executable_elf(path: &Path) -> bool {
-    path.metadata()
-        .is_ok_and(|metadata| metadata.permissions().mode() & 0o111 != 0)
-        && images::map(path).is_ok_and(|bytes| identify(&bytes) == FileKind::X86_64Elf)
+/// Whether GCC compiled the file for offloading, to whatever device.
+pub fn is_from_gcc(bytes: &[u8]) -> bool {
+    images::sections(bytes).is_ok_and(|(sections, endian)| {
+        sections
+            .section_by_name(endian, b".gnu.offload_funcs")
+            .is_some()
+    })
 }
 
 /// The AMD GPUs that the file has images for, with xnack on if it requires unified memory.
@@ -66,11 +76,56 @@ pub struct Dependency {
     pub name: String,
     /// `None` if the loader cannot find it.
     pub path: Option<PathBuf>,
+    /// The program that loads it.
+    user: PathBuf,
 }
 
 impl Dependency {
     pub fn is_libomptarget(&self) -> bool {
         self.name.starts_with(LIBOMPTARGET)
+    }
+
+    /// AMD's builds of LLVM keep the suffix of a development version, as in `.so.19.0git`.
+    pub fn is_amds_libomptarget(&self) -> bool {
+        self.is_libomptarget() && self.name.ends_with("git")
+    }
+
+    /// The major version in the name.
+    pub fn release(&self) -> Option<u32> {
+        let (_, version) = self.name.split_once(".so.")?;
+        version
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    }
+
+    /// Where the loader finds it with the environment as it is now.
+    pub fn look_up_again(&self) -> Option<PathBuf> {
+        dependencies(&self.user)
+            .into_iter()
+            .find(|library| library.name == self.name)?
+            .path
+    }
+
+    /// Where a compiler on the PATH keeps this library. Clang does not tell the loader.
+    pub fn find_beside_compiler(&self) -> Option<PathBuf> {
+        let versioned = format!("clang-{}", self.release()?);
+        let compilers = [
+            &versioned,
+            "clang",
+            "flang",
+            "amdclang",
+            "/opt/rocm/llvm/bin/amdclang",
+        ];
+        compilers.into_iter().find_map(|compiler| {
+            let compiler = locate(compiler.as_ref())?.canonicalize().ok()?;
+            let prefix = compiler.ancestors().nth(2)?;
+            ["lib", "lib64", "lib/x86_64-unknown-linux-gnu"]
+                .into_iter()
+                .map(|directory| prefix.join(directory).join(&self.name))
+                .find(|path| path.exists())
+        })
     }
 }
 
@@ -88,6 +143,7 @@ pub fn dependencies(program: &Path) -> Vec<Dependency> {
         let (name, place) = line.trim().split_once(" => ")?;
         Some(Dependency {
             name: name.to_owned(),
+            user: program.to_owned(),
             path: place.rsplit_once(" (0x").map(|(path, _)| path.into()),
         })
     };
@@ -97,14 +153,17 @@ pub fn dependencies(program: &Path) -> Vec<Dependency> {
         .collect()
 }
 
-/// The libraries that a program loads at its start and that link libomptarget themselves.
+/// The libraries that a program loads at its start and that offload themselves.
 pub fn offloading_libraries(dependencies: &[Dependency]) -> impl Iterator<Item = &Path> {
     dependencies
         .iter()
         .filter_map(|dependency| dependency.path.as_deref())
         .filter(|path| {
             let needed = dynamic_strings(path, DT_NEEDED).unwrap_or_default();
-            needed.iter().any(|name| name.starts_with(LIBOMPTARGET))
+            needed
+                .iter()
+                .any(|name| name.starts_with(LIBOMPTARGET) || name.starts_with("libamdhip64.so"))
+                || images::map(path).is_ok_and(|bytes| is_from_gcc(&bytes))
         })
 }
 

@@ -1,0 +1,221 @@
+//! `omprtl run`.
+
+mod libraries;
+mod witness;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use omprtl_amdgpu::gpu::machine::Machine;
+
+use crate::environment;
+use crate::output::{complain, joined};
+use crate::program::{self, CommandLine, ForeignRuntime};
+use crate::simulator::{FrontEnd, SimOption, Simulator};
+use libraries::Runtime;
+use witness::Witness;
+
+/// Run an unmodified program on omprtl's libraries
+///
+/// Without --sim, on a machine with no AMD GPU, a GPU that the program was built for is simulated.
+#[derive(Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Options {
+    #[command(flatten)]
+    devices: SimOption,
+    /// Simulate only the kernel driver, under AMD's own ROCr [default for HIP and GCC programs]
+    #[arg(long)]
+    rocm: bool,
+    /// Which offload runtime the program gets [default: omprtl]
+    #[arg(long, value_enum, ignore_case = true)]
+    runtime: Option<Runtime>,
+    /// Report memory errors in kernels, and fail if no kernel runs (needs the simulator)
+    #[arg(long)]
+    check: bool,
+    /// Fail if no kernel runs in the program or its children (needs the simulator)
+    #[arg(long)]
+    require_kernel: bool,
+    /// With --check, succeed even if no kernel runs
+    #[arg(long, requires = "check", conflicts_with = "require_kernel")]
+    allow_no_kernel: bool,
+    /// Print a summary of kernels and copies at exit
+    #[arg(long)]
+    summary: bool,
+    /// Write a timeline to FILE, for Perfetto or chrome://tracing
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+const AFTER_HELP: &str = "\
+The exit status and signals are the program's own, but the status is 1 if it succeeds without a
+kernel that was required, 125 if omprtl failed, 126 if the program could not be started and 127 if
+it was not found.";
+
+impl Options {
+    pub fn execute(&self) -> Result<ExitCode> {
+        let name = &self.command[0];
+        let Some(path) = program::locate(name).filter(|path| path.exists()) else {
+            let hint = if Path::new(name).is_file() {
+                format!("; did you mean ./{}?", name.display())
+            } else {
+                String::new()
+            };
+            complain(format_args!("{}: no such program{hint}", name.display()));
+            return Ok(ExitCode::from(127));
+        };
+        if let Some(reason) = program::why_not_runnable(&path) {
+            complain(format_args!("cannot run {}: {reason}", name.display()));
+            return Ok(ExitCode::from(126));
+        }
+
+        let line = CommandLine::examine(&self.command);
+        let foreign = line.foreign_runtime();
+        let simulates = self.devices.requested().is_some() || !Machine::this().has_gpu();
+        // First, since it may start this command anew.
+        let simulator = match (simulates, self.rocm || foreign.is_some()) {
+            (false, _) => None,
+            (true, false) => Some(Simulator::find(FrontEnd::Hsa)?),
+            (true, true) => Some(Simulator::under_rocr(foreign)?),
+        };
+        let runtime = self.choose_runtime(foreign)?;
+        runtime.provide(&line)?;
+        self.pass_options(simulator.as_ref())?;
+        if let Some(simulator) = &simulator {
+            self.simulate(simulator, &line, foreign)?;
+        }
+
+        if environment::get(environment::PRELOAD.0).is_some() {
+            // AddressSanitizer refuses to start behind a preloaded library, though ours do it no harm.
+            let mut options = OsString::from("verify_asan_link_order=0:");
+            options.extend(environment::get("ASAN_OPTIONS"));
+            environment::set("ASAN_OPTIONS", options);
+        }
+        let mut command = Command::new(name);
+        command.args(&self.command[1..]);
+        let needs_kernel = self.require_kernel || (self.check && !self.allow_no_kernel);
+        let error = if simulates && (needs_kernel || self.summary) {
+            let witness = Witness::new()?;
+            match witness.run(command) {
+                Ok(0) if !witness.saw_a_kernel() => {
+                    complain(format_args!("no kernel ran: {}", line.why_no_kernel()));
+                    return Ok(ExitCode::from(u8::from(needs_kernel)));
+                }
+                Ok(status) => return Ok(ExitCode::from(status)),
+                Err(error) => error,
+            }
+        } else {
+            if self.summary && line.is_plain_program() {
+                complain(format_args!("expect no kernel: {}", line.why_no_kernel()));
+            }
+            command.exec()
+        };
+        complain(format_args!("cannot run {}: {error}", name.display()));
+        Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound {
+            127
+        } else {
+            126
+        }))
+    }
+
+    fn choose_runtime(&self, foreign: Option<ForeignRuntime>) -> Result<Runtime> {
+        let runtime = match (self.runtime, foreign) {
+            (None, Some(ForeignRuntime::AmdOpenMp)) => {
+                complain(
+                    "the program is from AMD's compiler, so it runs on AMD's libomptarget and not on omprtl's",
+                );
+                Runtime::Llvm
+            }
+            (chosen, _) => chosen.unwrap_or(Runtime::Omprtl),
+        };
+        ensure!(
+            !(self.summary && self.runtime == Some(Runtime::Llvm)),
+            "--summary needs omprtl's runtime or plugin; leave out --runtime llvm"
+        );
+        if let Some(foreign) = foreign.filter(|_| self.summary || self.trace.is_some()) {
+            complain(format_args!(
+                "--summary and --trace show only what goes through omprtl's runtime, and not the work of {foreign}"
+            ));
+        }
+        Ok(runtime)
+    }
+
+    fn pass_options(&self, simulator: Option<&Simulator>) -> Result<()> {
+        for (is_given, option) in [
+            (self.check, "--check"),
+            (self.require_kernel, "--require-kernel"),
+        ] {
+            ensure!(
+                !is_given || simulator.is_some(),
+                "{option} needs the simulator; add an option such as --sim gfx90a"
+            );
+        }
+        if self.check {
+            environment::set("OMPRTL_SIM_CHECK", "1");
+            // Each allocator that pools memory would hide where allocations end.
+            environment::set("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0");
+            if simulator.is_some_and(|simulator| simulator.front_end == FrontEnd::Driver) {
+                environment::set("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1");
+            }
+        }
+        // A region that fell back to the host would pass with nothing checked.
+        if (self.check || self.require_kernel) && environment::get("OMP_TARGET_OFFLOAD").is_none() {
+            environment::set("OMP_TARGET_OFFLOAD", "mandatory");
+        }
+        if self.summary {
+            environment::set("OMPRTL_SUMMARY", "1");
+        }
+        if let Some(trace) = &self.trace {
+            // The program may change its directory before it writes the file.
+            let trace = path::absolute(trace).context("--trace needs a file name")?;
+            ensure!(
+                !trace.is_dir() && trace.parent().is_some_and(Path::is_dir),
+                "cannot write the trace to {}; name a file in a directory that exists",
+                trace.display()
+            );
+            environment::set("LIBOMPTARGET_PROFILE", trace);
+        }
+        Ok(())
+    }
+
+    fn simulate(
+        &self,
+        simulator: &Simulator,
+        line: &CommandLine,
+        foreign: Option<ForeignRuntime>,
+    ) -> Result<()> {
+        let no_gpu = || format!("{}; ", crate::simulator::why_no_gpu(&Machine::this()));
+        let (reason, devices, hint) = if let Some(devices) = self.devices.requested() {
+            (String::new(), devices, "")
+        } else if let Some(devices) = simulator.devices_for(Some(line))? {
+            (no_gpu(), devices, "")
+        } else {
+            (
+                no_gpu(),
+                simulator.processors[..1].to_vec(),
+                " (the default; --sim chooses another)",
+            )
+        };
+        simulator.switch_on(&devices)?;
+        simulator.put_in_programs()?;
+        let under = match (simulator.front_end, foreign) {
+            (FrontEnd::Hsa, _) => String::new(),
+            (FrontEnd::Driver, None) => " under AMD's ROCr".to_owned(),
+            (FrontEnd::Driver, Some(foreign)) => {
+                format!(" under AMD's ROCr, which {foreign} needs")
+            }
+        };
+        complain(format_args!(
+            "{reason}simulating {}{under}{hint}",
+            joined(&devices, ", ")
+        ));
+        Ok(())
+    }
+}
