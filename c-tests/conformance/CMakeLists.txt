@@ -23,7 +23,7 @@ add_custom_command(OUTPUT "${extracted}"
 add_custom_target(conformance_extracted ALL DEPENDS "${extracted}")
 
 add_library(conformance_suites OBJECT
-  main.c code_objects.c devices.c faults.c launches.c memory.c plugin.c streams.c)
+  main.c code_objects.c devices.c faults.c launches.c memory.c plugin.c rocr.c streams.c)
 target_include_directories(conformance_suites PRIVATE "${prefix}/include")
 target_compile_options(conformance_suites PRIVATE -std=c99 -g -Wall -Wextra -pedantic -Werror)
 target_compile_definitions(conformance_suites PRIVATE _POSIX_C_SOURCE=200809L)
@@ -32,17 +32,58 @@ add_executable(conformance_static)
 target_link_libraries(conformance_shared conformance_suites omprtl::amdgpu Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(conformance_static conformance_suites omprtl::amdgpu_static Threads::Threads ${CMAKE_DL_LIBS})
 
+# Linking is enough for the sanitizer to watch the heap, which is all that it can see of the library.
+add_executable(conformance_asan)
+target_link_libraries(conformance_asan conformance_suites omprtl::amdgpu Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(conformance_asan PRIVATE -fsanitize=address)
+
 set(memcheck "${VALGRIND}" --quiet --error-exitcode=9 --fair-sched=yes --child-silent-after-fork=yes
   --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite)
-file(STRINGS check.h suites REGEX "^ +SUITE\\(")
-string(REGEX MATCHALL "\\([a-z_0-9]+\\)" suites "${suites}")
-list(TRANSFORM suites REPLACE "[()]" "")
+function(list_suites out macro)
+  file(STRINGS check.h lines REGEX "^ +${macro}\\(")
+  string(REGEX MATCHALL "\\([a-z_0-9]+\\)" names "${lines}")
+  list(TRANSFORM names REPLACE "[()]" "")
+  set(${out} ${names} PARENT_SCOPE)
+endfunction()
+list_suites(suites SUITE)
+list_suites(rocr_suites ROCR)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS check.h)
 foreach(suite IN LISTS suites)
   add_test(NAME conformance.${suite}.shared COMMAND env ${simulated} $<TARGET_FILE:conformance_shared> ${suite})
   add_test(NAME conformance.${suite}.static COMMAND env ${simulated} $<TARGET_FILE:conformance_static> ${suite})
   add_test(NAME conformance.${suite}.valgrind COMMAND env ${simulated} ${memcheck} $<TARGET_FILE:conformance_shared> ${suite})
 endforeach()
+foreach(suite memory streams plugin_18)
+  add_test(NAME conformance.${suite}.asan COMMAND env ${simulated} $<TARGET_FILE:conformance_asan> ${suite})
+endforeach()
+
+foreach(version IN LISTS OMPRTL_ROCR_VERSIONS)
+  # Neither ROCr knows generic targets, and 5.2.3 has neither gfx1100 nor locks through SVM.
+  set(supported ${suites} ${rocr_suites})
+  list(REMOVE_ITEM supported launches_v6)
+  if(version VERSION_LESS 6)
+    list(REMOVE_ITEM supported devices coherence)
+  endif()
+  foreach(suite IN LISTS supported)
+    rocr_test(conformance.${suite} ${version} COMMAND $<TARGET_FILE:conformance_shared> ${suite})
+  endforeach()
+endforeach()
+
+# The C API and OpenMP in one process.
+offload_program(conformance_with_openmp SOURCES with_openmp.c DEPENDS $<TARGET_FILE:omprtl::amdgpu>
+  OPTIONS -fopenmp-version=51 "-I${prefix}/include" "-L${prefix}/lib" -lomprtl_amdgpu "-Wl,-rpath,${prefix}/lib")
+set(openmp_path "${prefix}/lib/omprtl/runtime:${OMPRTL_TOOLCHAIN}/llvm-19/lib")
+function(with_openmp_test name)
+  add_test(NAME conformance.with_openmp.${name} COMMAND env "${simulated}:${openmp_path}" ${ARGN})
+  rocr_test(conformance.with_openmp.${name} 5.2.3 PATH "${openmp_path}" COMMAND ${ARGN})
+endfunction()
+set(hears_once "${CMAKE_CURRENT_SOURCE_DIR}/hears-once")
+with_openmp_test(pointers ./conformance_with_openmp)
+with_openmp_test(api_fault "${hears_once}" "^kernel add_offset failed" ./conformance_with_openmp api-fault)
+with_openmp_test(openmp_fault "${hears_once}" "kernel double_with_openmp:" ./conformance_with_openmp openmp-fault)
+add_test(NAME conformance.with_openmp.valgrind COMMAND env "${simulated}:${openmp_path}" ${memcheck} ./conformance_with_openmp)
+execute_process(COMMAND cc -print-file-name=libasan.so OUTPUT_VARIABLE libasan OUTPUT_STRIP_TRAILING_WHITESPACE)
+add_test(NAME conformance.with_openmp.asan COMMAND env "${simulated}:${openmp_path}" "LD_PRELOAD=${libasan}" ./conformance_with_openmp)
 
 add_test(NAME conformance.exports COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check-exports" "${prefix}")
 add_test(NAME conformance.coverage COMMAND env ${simulated}
@@ -57,6 +98,7 @@ endfunction()
 run_test(omprtl 16 "omprtl summary" --summary ./conformance_openmp16)
 run_test(past_rpath 19 "omprtl summary" --summary --check ./conformance_openmp)
 run_test(plugin 16 "omprtl summary" --summary --runtime plugin ./conformance_openmp16)
+run_test(rocm 19 "simulating gfx90a under AMD.s ROCr" --rocm --check ./conformance_openmp)
 run_test(llvm 19 "simulating gfx90a" --runtime llvm ./conformance_openmp)
 
 get_property(tests DIRECTORY PROPERTY TESTS)

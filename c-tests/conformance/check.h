@@ -23,8 +23,17 @@
     SUITE(plugin_16) \
     SUITE(plugin_18)
 
+/* These need AMD's ROCr on the simulated driver. */
+#define ROCR_SUITES(ROCR) \
+    ROCR(driver_calls) \
+    ROCR(coherence) \
+    ROCR(numa) \
+    ROCR(scratch) \
+    ROCR(no_scratch)
+
 #define DECLARE(name) void test_##name(void);
 SUITES(DECLARE)
+ROCR_SUITES(DECLARE)
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 

@@ -57,6 +57,7 @@ int main(int argc, char **argv) {
 #define RUN(name) \
     if (argc == 2 && strcmp(argv[1], #name) == 0) return test_##name(), 0;
     SUITES(RUN)
+    ROCR_SUITES(RUN)
     fprintf(stderr, "usage: %s SUITE, with a suite from check.h\n", argv[0]);
     return 2;
 }

@@ -45,8 +45,8 @@ static void check_devices(void) {
     SUCCEEDS(__tgt_rtl_init_device(0) == 0);
     REFUSES(__tgt_rtl_init_device(NO_SUCH_DEVICE) != 0);
     REFUSES(__tgt_rtl_init_device(-1) != 0);
-    SUCCEEDS(__tgt_rtl_use_auto_zero_copy(1) == 1);
-    REFUSES(__tgt_rtl_use_auto_zero_copy(0) == 0);
+    SUCCEEDS(__tgt_rtl_use_auto_zero_copy(0) == 1);
+    REFUSES(__tgt_rtl_use_auto_zero_copy(1) == 0);
     PRINTS(1, __tgt_rtl_print_device_info(0), "gfx90a", "success");
     PRINTS(2, __tgt_rtl_print_device_info(NO_SUCH_DEVICE), "there is no device 2", "failure");
 
@@ -152,7 +152,7 @@ static void check_region(void *kernel, void *offset) {
 }
 
 static device_image begin(const char *host_version) {
-    simulate("gfx90a:xnack-,gfx90a:xnack+");
+    simulate("gfx90a:xnack+,gfx1030");
     setenv("OMPRTL_LIBOMPTARGET_VERSION", host_version, 1);
     setenv("OMPX_APU_MAPS", "1", 1);
     device_image image = read_image("plain.co");

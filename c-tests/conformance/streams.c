@@ -179,7 +179,7 @@ static void check_signals_are_left_to_the_program(omprtl_stream *stream, int *va
     OK(omprtl_stream_synchronize(stream));
 }
 
-/* Streams without unfinished work hold nothing in HSA. */
+/* Only a few streams without unfinished work hold anything in HSA. */
 static void check_many_streams(int *total) {
     enum { STREAMS = 600 };
     static omprtl_stream *streams[STREAMS];
