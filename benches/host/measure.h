@@ -20,22 +20,32 @@ static inline double now(void) {
   return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
+// The simulated driver is preloaded, so its function is global.
+static inline bool is_on_rocr(void) { return dlsym(dlopen(NULL, RTLD_LAZY), "omprtl_sim_counter") != NULL; }
+
 // Negative on a real GPU, which keeps no counts.
 static inline double counter(const char *name) {
-  void *hsa = dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  uint64_t (*read)(const char *) = hsa ? (uint64_t(*)(const char *))dlsym(hsa, "omprtl_sim_counter") : NULL;
+  void *simulator = is_on_rocr() ? dlopen(NULL, RTLD_LAZY) : dlopen("libhsa-runtime64.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  uint64_t (*read)(const char *) = simulator ? (uint64_t(*)(const char *))dlsym(simulator, "omprtl_sim_counter") : NULL;
   return read ? (double)read(name) : -1;
 }
 
-enum { DISPATCHES, HSA_CALLS, COPIES, WAITS, COUNTERS };
+enum { DISPATCHES, CALLS, COPIES, WAITS, COUNTERS };
 
+// On ROCr the calls are ioctls other than waits, the copies SDMA packets, and the waits ioctls.
 static inline void read_counters(double *counts) {
-  static const char *const names[COUNTERS] = {"dispatches", "hsa_calls", "copies", "hsa_signal_wait_scacquire"};
+  static const char *const of_hsa[COUNTERS] = {"dispatches", "hsa_calls", "copies", "hsa_signal_wait_scacquire"};
+  static const char *const of_driver[COUNTERS] = {"dispatches", "ioctls", "sdma_packets", "ioctl_wait_events"};
   for (int i = 0; i < COUNTERS; i++)
-    counts[i] = counter(names[i]);
+    counts[i] = counter(is_on_rocr() ? of_driver[i] : of_hsa[i]);
+  if (is_on_rocr())
+    counts[CALLS] = counter("ioctls") - counts[WAITS];
 }
 
-// Prints, for one operation: nanoseconds in the best batch, HSA calls, copies and waits.
+// ROCr makes some copies with kernels of its own.
+static inline double blit_kernels(void) { return is_on_rocr() ? counter("blit_dispatches") : 0; }
+
+// Prints, for one operation: nanoseconds in the best batch, calls, copies and waits.
 // Exits unless each operation sent exactly `dispatches` kernels and at least `copies` copies.
 static inline void measure(void (*repeat)(long), int dispatches, int copies) {
   long count = 1;
@@ -45,6 +55,7 @@ static inline void measure(void (*repeat)(long), int dispatches, int copies) {
 
   double before[COUNTERS], each[COUNTERS], best = 1e18;
   read_counters(before);
+  double blits = blit_kernels();
   for (int batch = 0; batch < BATCHES; batch++) {
     double start = now();
     repeat(count);
@@ -58,12 +69,13 @@ static inline void measure(void (*repeat)(long), int dispatches, int copies) {
   }
   for (int i = 0; i < COUNTERS; i++)
     each[i] = (each[i] - before[i]) / (BATCHES * count);
-  if (each[DISPATCHES] != dispatches || each[COPIES] < copies) {
+  double each_blit = (blit_kernels() - blits) / (BATCHES * count);
+  if (each[DISPATCHES] != dispatches || each[COPIES] + each_blit < copies) {
     fprintf(stderr, "each operation sent %g kernels and %g copies, not %d and %d\n", each[DISPATCHES],
             each[COPIES], dispatches, copies);
     exit(1);
   }
-  printf("%.1f %.1f %.1f %.1f\n", best, each[HSA_CALLS], each[COPIES], each[WAITS]);
+  printf("%.1f %.1f %.1f %.1f\n", best, each[CALLS], each[COPIES], each[WAITS]);
 }
 
 // The operations that are also timed below OpenMP: through the plugin's C API, and on bare HSA.
