@@ -6,8 +6,7 @@ use omprtl_amdgpu::gpu::machine::Machine;
 
 use crate::{shell, transcript};
 
-const SHOW: &str =
-    "sh -c 'env | grep -E \"^(OMP|LD|LIBOMP|HSA)\" | grep -v KERNEL_MARK | sort'";
+const SHOW: &str = "sh -c 'env | grep -E \"^(OMP|LD|LIBOMP|HSA)\" | grep -v KERNEL_MARK | sort'";
 
 #[test]
 fn options_become_variables() {
