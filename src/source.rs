@@ -46,6 +46,18 @@ impl Name {
             && !unsafe { libc::strstr(self.0 as *const c_char, c";unknown;".as_ptr()) }.is_null()
     }
 
+    /// A quick test that rules out most names: a section with a step has two colons.
+    #[inline]
+    pub fn may_have_step(self) -> bool {
+        let colon = |text: *const c_char| {
+            // SAFETY: the text is a live C string, or the rest of one after a colon.
+            Some(unsafe { libc::strchr(text, b':'.into()) }).filter(|found| !found.is_null())
+        };
+        self.0 != 0
+            && colon(self.0 as *const c_char)
+                .is_some_and(|first| colon(first.wrapping_add(1)).is_some())
+    }
+
     /// The expression as clang writes it, without allocating. Empty if there is none.
     #[inline]
     pub fn expression(&self) -> &[u8] {

@@ -63,13 +63,35 @@ foreach(release 16 19 22)
   plain_program(sections_${release} sections.c ${release} ${for_host} -O1)
   offload_test(runtime.sections.clang${release} COMMAND sections_${release} RUNTIME omprtl-${release} NO_KERNELS)
 endforeach()
-offload_test(runtime.sections.member COMMAND sections_22 member RUNTIME omprtl-22 NO_KERNELS)
+plain_program(sections_named sections.c 22 ${for_host} -O1 -g -DNAMED)
+offload_test(runtime.sections.named COMMAND sections_named member RUNTIME omprtl-22 NO_KERNELS)
 offload_test(runtime.sections.garbled_member COMMAND sections_19 member FAILS EXPECTS "garbles a non-contiguous section")
+
+# Sections that compilers describe badly: the right elements or a stop, but never a guess.
+plain_program(doubts_unnamed doubts.c 19 ${for_host})
+foreach(release 19 22)
+  plain_program(doubts_${release} doubts.c ${release} ${for_host} -g)
+  set(on RUNTIME omprtl-${release})
+  scenario(doubts_${release} outer_step ${on} NO_KERNELS)
+  scenario(doubts_${release} variable_outer_step ${on} FAILS EXPECTS "'plane.1:2:step..3:2.': .*the step of an outer")
+  scenario(doubts_${release} leading_subscript ${on} FAILS EXPECTS "'cube.1..1:2..1:2.': .*the subscript in front")
+  scenario(doubts_${release} one_stepped_element ${on} NO_KERNELS)
+endforeach()
+scenario(doubts_19 only_step FAILS EXPECTS "'line.3:4:5.': this compiler drops its step")
+scenario(doubts_22 only_step RUNTIME omprtl-22 NO_KERNELS)
+scenario(doubts_unnamed one_stepped_element FAILS EXPECTS "how many dimensions it has. Build with -g")
+scenario(doubts_unnamed outer_step_past_the_end FAILS EXPECTS "would reach past its mapping. Build with -g")
 
 offload_program(pointers SOURCES pointers.c)
 foreach(name regions_release_pointers data_constructs_release_pointers another_name_releases_no_pointer
-             pointer_mapped_by_a_later_item)
+             pointer_mapped_by_a_later_item device_addresses_are_used_in_place)
   scenario(pointers ${name})
+endforeach()
+scenario(pointers address_of_another_gpu FAILS DEVICES gfx90a gfx90a EXPECTS "is in the memory of GPU 1, not the host's")
+
+foreach(release 19 22)
+  offload_program(unified_${release} SOURCES unified.c COMPILER clang-${release} GPUS gfx90a:xnack+)
+  scenario(unified_${release} in_place RUNTIME omprtl-${release} DEVICES gfx90a:xnack+ ENV HSA_XNACK=1)
 endforeach()
 
 # Images and devices that do not fit
@@ -167,6 +189,8 @@ foreach(name shared_result shared_result_nowait shared_input task_ends_after_its
   scenario(threads ${name} ENV ${crowded})
 endforeach()
 scenario(threads shared_result_nowait VARIANT .no_helpers ENV ${crowded} LIBOMP_USE_HIDDEN_HELPER_TASK=0)
+scenario(threads only_the_last_holder_copies_back)
+scenario(threads sharing_waits_for_no_kernel)
 scenario(threads overlap ENV LIBOMP_NUM_HIDDEN_HELPER_THREADS=2)
 
 # Limits and bad requests
@@ -192,14 +216,14 @@ scenario(limits no_such_device FAILS EXPECTS "there is no device 5: the program 
 # Faults
 
 offload_program(faults SOURCES faults.c OPTIONS -g)
-set(checked ENV OMPRTL_SIM_CHECK=1 LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD=0)
+set(checked ENV OMPRTL_SIM_CHECK=1 LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD=0 HSA_DISABLE_FRAGMENT_ALLOCATOR=1)
 scenario(faults unmapped_pointer FAILS EXPECTS "host pointer in 'samples', which was never mapped. Add map.tofrom: samples.0:n")
-scenario(faults unattached_member FAILS EXPECTS "offset 8 in the host's copy of 'storage'")
+scenario(faults unattached_member FAILS EXPECTS "page of the host's copy of .*'storage'")
 scenario(faults unmapped_member FAILS EXPECTS "near no mapped variable.*map.tofrom: s.p")
 scenario(faults null_pointer FAILS EXPECTS "used a null pointer")
-scenario(faults past_the_end FAILS ${checked} EXPECTS "offset 40 from 'grid', outside its 40 mapped bytes")
-scenario(faults never_written FAILS ${checked} EXPECTS "offset 12 in 'input' .40 bytes.*map it with 'to'")
-scenario(faults after_unmapping FAILS ${checked} EXPECTS "offset 4 in 'gone' .40 bytes., which is no longer mapped")
+scenario(faults past_the_end FAILS ${checked} EXPECTS "page of 'grid' .40 bytes.. Check the index")
+scenario(faults never_written FAILS ${checked} EXPECTS "page of 'input' .40 bytes.*map it with 'to'")
+scenario(faults after_unmapping FAILS ${checked} EXPECTS "page of 'gone' .40 bytes., which is no longer mapped")
 scenario(faults trap FAILS EXPECTS "^omptarget error: faults.c:[0-9]+:[0-9]+: kernel trap:")
 scenario(faults trap_among_waiters FAILS EXPECTS "^omptarget error: .*kernel trap_among_waiters:")
 
@@ -216,6 +240,6 @@ offload_test(runtime.fail_each_call.optional COMMAND "${here}/fail-each-call" "$
 offload_program(economy SOURCES economy.c)
 scenario(economy warm_constructs_allocate_nothing ENV OMPRTL_SIM_MODE=instant)
 scenario(economy only_the_used_gpu_starts DEVICES gfx90a gfx90a)
-foreach(name mapper_over_many_elements mapper_counts strided_update)
+foreach(name firstprivate_data_is_copied_once mapper_over_many_elements mapper_counts strided_update)
   scenario(economy ${name})
 endforeach()

@@ -115,6 +115,26 @@ static void strided_update(void) {
   mark_device();
 }
 
+// Many teams read firstprivate data from device memory, and one team from beside its arguments.
+static void firstprivate_data_is_copied_once(void) {
+  char letters[3] = {1, 2, 3};
+  double weights[5] = {[4] = 10};
+  double sums[64] = {0};
+#pragma omp target data map(sums)
+  {
+    uint64_t before = copies();
+#pragma omp target teams distribute parallel for num_teams(4) firstprivate(letters, weights)
+    for (int i = 0; i < 64; i++)
+      sums[i] = letters[i % 3] + weights[4] + (uintptr_t)weights % _Alignof(double);
+    CHECK(copies() - before == 1);
+#pragma omp target firstprivate(letters, weights)
+    sums[0] += letters[2] * weights[4];
+    CHECK(copies() - before == 1);
+  }
+  CHECK(sums[0] == 41 && sums[62] == 13);
+  mark_device();
+}
+
 // With two GPUs.
 static void only_the_used_gpu_starts(void) {
   CHECK(omp_get_num_devices() == 2);
@@ -124,4 +144,5 @@ static void only_the_used_gpu_starts(void) {
 }
 
 MAIN(SCENARIO(warm_constructs_allocate_nothing), SCENARIO(mapper_over_many_elements),
-     SCENARIO(mapper_counts), SCENARIO(strided_update), SCENARIO(only_the_used_gpu_starts))
+     SCENARIO(mapper_counts), SCENARIO(firstprivate_data_is_copied_once),
+     SCENARIO(strided_update), SCENARIO(only_the_used_gpu_starts))

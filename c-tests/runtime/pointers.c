@@ -60,5 +60,32 @@ static void pointer_mapped_by_a_later_item(void) {
   mark_device();
 }
 
-MAIN(SCENARIO(regions_release_pointers), SCENARIO(data_constructs_release_pointers),
+int resident[4];
+#pragma omp declare target(resident)
+
+// A routine that maps its argument, given an address that is the device's already.
+static void add_one(int *cells, int n) {
+#pragma omp target map(cells[0 : n])
+  for (int i = 0; i < n; i++)
+    cells[i]++;
+}
+
+static void device_addresses_are_used_in_place(void) {
+  for (int n = 25; n < 1 << 20; n *= 128) {
+    int *cells = calloc(n, sizeof *cells);
+#pragma omp target data map(cells[0 : n])
+#pragma omp target data use_device_ptr(cells)
+    add_one(cells + n - 25, 25);
+    CHECK(cells[n - 1] == 1 && cells[n - 25] == 1 && !present(cells));
+  }
+  add_one(omp_get_mapped_ptr(resident, 0), 4);
+#pragma omp target update from(resident)
+  CHECK(resident[3] == 1);
+  mark_device();
+}
+
+static void address_of_another_gpu(void) { add_one(omp_target_alloc(16, 1), 4); }
+
+MAIN(SCENARIO(device_addresses_are_used_in_place), SCENARIO(address_of_another_gpu),
+     SCENARIO(regions_release_pointers), SCENARIO(data_constructs_release_pointers),
      SCENARIO(another_name_releases_no_pointer), SCENARIO(pointer_mapped_by_a_later_item))

@@ -25,6 +25,11 @@ int main(int argc, char **argv) {
   memset(&holder, 1, sizeof holder);
 #pragma omp target enter data map(to : cube, holder)
   EACH(a, na, A) EACH(b, nb, B) for (int nc = 0; nc < C; nc++) for (int step = 1; 1 + (nc - 1) * step < C && step < 4; step++) {
+#ifndef NAMED
+    // Only the section's text tells one stepped element from a row; see doubts.c.
+    if (nc == 1 && step > 1)
+      continue;
+#endif
     memset(cube, 0, sizeof cube);
 #pragma omp target update from(cube[a : na][b : nb][1 : nc : step])
     for (int i = 0; i < A * B * C; i++) {

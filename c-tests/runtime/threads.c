@@ -1,6 +1,8 @@
 // Host threads and tasks that share mappings.
 #include "support.h"
 
+#include <pthread.h>
+
 enum { THREADS = 64, ROUNDS = 20, LENGTH = 256 };
 
 // Each thread maps the whole array and writes its own element, so the mapping is forever being
@@ -107,5 +109,76 @@ static void overlap(void) {
   mark_device();
 }
 
-MAIN(SCENARIO(shared_result), SCENARIO(shared_result_nowait), SCENARIO(shared_input),
+// A kernel says that it has started, and then runs until the host lets it end.
+static struct gate {
+  int has_started, may_end;
+} *gate;
+#define PASS_GATE(g)                                                                               \
+  __atomic_store_n(&g->has_started, 1, __ATOMIC_RELEASE);                                          \
+  while (!__atomic_load_n(&g->may_end, __ATOMIC_ACQUIRE))
+
+static void close_gate(void) {
+  gate = llvm_omp_target_alloc_shared(sizeof *gate, 0);
+  *gate = (struct gate){0, 0};
+}
+
+static void wait_for_kernel_to_start(void) {
+  while (!__atomic_load_n(&gate->has_started, __ATOMIC_ACQUIRE))
+    usleep(100);
+}
+
+static void open_gate(void) { __atomic_store_n(&gate->may_end, 1, __ATOMIC_RELEASE); }
+
+// The region makes the mapping, but another construct holds it by the time that the region ends.
+static void only_the_last_holder_copies_back(void) {
+  int pair[2] = {0, 0};
+  close_gate();
+  struct gate *g = gate;
+#pragma omp target nowait map(pair) is_device_ptr(g)
+  {
+    PASS_GATE(g);
+    pair[0] = 1;
+  }
+  wait_for_kernel_to_start();
+#pragma omp target enter data map(alloc : pair)
+  pair[1] = 42;
+  open_gate();
+#pragma omp taskwait
+  CHECK(pair[0] == 0 && pair[1] == 42);
+#pragma omp target exit data map(from : pair)
+  CHECK(pair[0] == 1);
+  mark_device();
+}
+
+static int table[LENGTH] = {[LENGTH - 1] = 5};
+
+static void *read_table_behind_gate(void *result) {
+  struct gate *g = gate;
+  int *seen = result;
+#pragma omp target map(to : table) map(from : seen[0 : 1]) is_device_ptr(g)
+  {
+    PASS_GATE(g);
+    *seen = table[LENGTH - 1];
+  }
+  return NULL;
+}
+
+// The kernel that sent the table cannot end until another thread has used the table.
+static void sharing_waits_for_no_kernel(void) {
+  int first = 0, second = 0;
+  pthread_t thread;
+  close_gate();
+  pthread_create(&thread, NULL, read_table_behind_gate, &first);
+  wait_for_kernel_to_start();
+#pragma omp target enter data map(to : table)
+#pragma omp target map(to : table) map(from : second)
+  second = table[LENGTH - 1];
+  open_gate();
+  pthread_join(thread, NULL);
+  CHECK(first == 5 && second == 5);
+  mark_device();
+}
+
+MAIN(SCENARIO(only_the_last_holder_copies_back), SCENARIO(sharing_waits_for_no_kernel),
+     SCENARIO(shared_result), SCENARIO(shared_result_nowait), SCENARIO(shared_input),
      SCENARIO(task_ends_after_its_copies), SCENARIO(overlap))

@@ -96,7 +96,7 @@ impl Worker {
     pub fn start(stream: usize, work: Option<PooledStream>, first: Call) -> Result<Self> {
         let shared = Arc::new((Mutex::new(Stage::Running([first].into())), Condvar::new()));
         let worker = Self(shared.clone());
-        gpu::spawn("omprtl-host-call", move || worker.run(stream, work))?;
+        gpu::spawn(c"omprtl-callback", move || worker.run(stream, work))?;
         Ok(Self(shared))
     }
 

@@ -62,9 +62,7 @@ impl Observer for Summary {
 
     fn finish(&self) {
         let tables = lock(&self.0).take();
-        if let Some(tables) =
-            tables.filter(|all| !all.kernels.is_empty() || !all.variables.is_empty())
-        {
+        if let Some(tables) = tables {
             log::print_line(tables);
         }
     }
@@ -153,6 +151,9 @@ impl fmt::Display for Tables {
         }
         let milliseconds = |nanoseconds: f64| format!("{:.3}", nanoseconds / 1e6);
 
+        if self.kernels.values().all(|row| row.total.calls == 0) {
+            write!(f, ": no kernel ran")?;
+        }
         let launched = self.kernels.iter().filter(|(_, row)| row.total.calls > 0);
         let kernels = launched.map(|(symbol, KernelRow { total, resources })| {
             let mean = format!("{:.1}", total.nanoseconds / total.calls as f64 / 1e3);

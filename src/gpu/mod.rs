@@ -22,4 +22,4 @@ pub use memory::MemoryKind;
 pub use module::{Global, Kernel, Module};
 pub use runtime::{Allocation, Runtime};
 pub use stream::{Event, PooledStream, STASH_LIMIT, Stream, Timestamp};
-pub use thread::spawn;
+pub use thread::{Thread, spawn};

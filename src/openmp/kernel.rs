@@ -41,7 +41,7 @@ impl TargetKernel {
         );
         Ok(Self {
             kernel,
-            channel: program.channel.get().cloned(),
+            channel: program.channel.clone(),
             device_number: program.device_number,
             environment,
             rules,

@@ -1,7 +1,7 @@
 //! An image on a device, from loading it to its destructors. Every front end starts images here.
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::services::Channel;
 use super::settings::Settings;
@@ -17,7 +17,7 @@ pub struct Program {
     module: Module,
     /// As OpenMP numbers the device.
     pub(super) device_number: u32,
-    pub(super) channel: OnceLock<Arc<Channel>>,
+    pub(super) channel: Option<Arc<Channel>>,
 }
 
 impl Program {
@@ -30,10 +30,11 @@ impl Program {
         let image = image.into();
         // Before HSA sees it, which would only say that some symbol is undefined.
         abi::check_host_services(&crate::image::CodeObject::parse(&*image)?)?;
+        let module = device.load(image)?;
         Ok(Self {
-            module: device.load(image)?,
+            channel: Channel::open(&module)?,
+            module,
             device_number,
-            channel: OnceLock::new(),
         })
     }
 
@@ -55,9 +56,8 @@ impl Program {
         }
         self.write_environment(stream, device_count, &declarations.indirect_functions)?;
         heap::provide(&self.module, stream)?;
-        if let Some(channel) = Channel::open(&self.module, stream, declarations.fortran_statement)?
-        {
-            self.channel.get_or_init(|| channel);
+        if let Some(channel) = &self.channel {
+            channel.connect(&self.module, stream, declarations.fortran_statement)?;
         }
         self.run_if_defined(stream, "amdgcn.device.init")
     }
@@ -74,7 +74,7 @@ impl Program {
             .is_some()
     }
 
-    /// Does its work anew on each call, so keep the kernel. The image must have been started.
+    /// Does its work anew on each call, so keep the kernel.
     pub fn kernel(&self, name: &str) -> Result<TargetKernel> {
         TargetKernel::new(self, name)
     }

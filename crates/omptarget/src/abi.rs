@@ -1,55 +1,9 @@
-//! The structures that compilers hand to the runtime.
+//! The map lists that compilers hand to the runtime.
 
-use std::ffi::{CStr, c_char, c_void};
-use std::slice;
+use std::ffi::{c_char, c_void};
 
-pub use crate::source::Ident;
-use crate::source::Name;
-
-/// The images and entries of one executable or shared library.
-#[repr(C)]
-pub struct BinaryDescriptor {
-    pub image_count: i32,
-    pub images: *const DeviceImage,
-    pub entries_begin: *const u8,
-    pub entries_end: *const u8,
-}
-
-#[repr(C)]
-pub struct DeviceImage {
-    pub start: *const u8,
-    pub end: *const u8,
-    pub entries_begin: *const u8,
-    pub entries_end: *const u8,
-}
-
-/// The operands of a `target` construct. Version 1 ends after `trip_count`.
-#[repr(C)]
-pub struct KernelArguments {
-    pub version: u32,
-    pub count: u32,
-    pub bases: *mut *mut c_void,
-    pub begins: *const *mut c_void,
-    pub sizes: *const i64,
-    pub types: *const i64,
-    pub names: *const *const c_char,
-    pub mappers: *const *const c_void,
-    pub trip_count: u64,
-    pub flags: u64,
-    pub teams: [u32; 3],
-    pub threads: [u32; 3],
-    pub dynamic_group_memory: u32,
-}
-
-pub const KERNEL_FLAG_NOWAIT: u64 = 1;
-pub const NEWEST_KERNEL_ARGUMENTS: u32 = 3;
-
-/// The clauses of a `requires` directive.
-pub mod requires {
-    pub const REVERSE_OFFLOAD: u64 = 0x2;
-    pub const UNIFIED_ADDRESS: u64 = 0x4;
-    pub const UNIFIED_SHARED_MEMORY: u64 = 0x8;
-}
+use omprtl_amdgpu::events::ListItem;
+use omprtl_amdgpu::source::Name;
 
 /// How one item of a map list is treated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +59,7 @@ impl Item {
     /// # Safety
     /// The item is one whose base is the address of a pointer.
     pub unsafe fn pointer_value(&self) -> usize {
-        // SAFETY: the caller's promise. A member of a packed structure may be unaligned.
+        // SAFETY: the caller says that `base` is a pointer's address. A member of a packed structure may be unaligned.
         unsafe { (self.base as *const usize).read_unaligned() }
     }
 
@@ -120,6 +74,43 @@ impl Item {
             self.base
         };
         device_begin.wrapping_add(base.wrapping_sub(self.begin) as u64)
+    }
+
+    /// A type is aligned no more strictly than the address and the size of its objects are.
+    pub fn alignment(&self) -> usize {
+        1 << (self.begin | self.size | 256).trailing_zeros()
+    }
+
+    /// As events show it.
+    pub fn describe(self) -> ListItem {
+        let kind = self.kind;
+        let treatment = match () {
+            _ if kind.all(MapType::TO | MapType::FROM) => "tofrom",
+            _ if kind.any(MapType::TO) => "to",
+            _ if kind.any(MapType::FROM) => "from",
+            _ if kind.any(MapType::PRIVATE) => "private",
+            _ if kind.any(MapType::LITERAL) => "firstprivate",
+            _ if kind.any(MapType::ATTACH) => "attach",
+            _ if self.size != 0 => "alloc",
+            _ => "use_address",
+        };
+        ListItem {
+            name: self.name,
+            size: self.size,
+            treatment,
+            is_implicit: kind.any(MapType::IMPLICIT),
+        }
+    }
+
+    /// Whether it changes its mapping's count. A member's structure does that for it.
+    #[inline]
+    pub fn is_counted(&self) -> bool {
+        !self.kind.any(MapType::MEMBER_OF) || self.kind.any(MapType::POINTER_AND_OBJECT)
+    }
+
+    #[inline]
+    pub fn host_range(&self) -> std::ops::Range<usize> {
+        self.begin..self.begin.saturating_add(self.size)
     }
 
     /// Whether it is a pointer and its object, with no structure that keeps the pointer mapped.
@@ -196,6 +187,16 @@ impl MapList {
         (0..self.count).map(|index| self.item(index))
     }
 
+    /// An address in the constant data of the library that the construct belongs to.
+    pub fn address_in_library(&self) -> usize {
+        self.types.addr()
+    }
+
+    /// Compilers put the sizes in constant data if they are all constant, and else on the stack.
+    pub fn address_of_sizes(&self) -> usize {
+        self.sizes.addr()
+    }
+
     pub fn has_mappers(&self) -> bool {
         !self.mappers.is_null()
     }
@@ -215,91 +216,4 @@ impl MapList {
         // SAFETY: the index is within the array, which the compiler leaves writable.
         unsafe { *self.bases.add(index) = address as usize }
     }
-}
-
-/// What an offload entry stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EntryKind {
-    Kernel,
-    Constructor,
-    Destructor,
-    Global,
-    IndirectFunction,
-    VirtualTable,
-    Requires(u64),
-}
-
-/// A kernel, variable or directive that a library declares.
-#[derive(Clone, Copy)]
-pub struct Entry<'a> {
-    pub kind: EntryKind,
-    pub address: usize,
-    pub size: usize,
-    name: &'a c_char,
-}
-
-impl<'a> Entry<'a> {
-    pub fn name(&self) -> &'a CStr {
-        // SAFETY: `entries` took the reference from the start of a C string.
-        unsafe { CStr::from_ptr(self.name) }
-    }
-}
-
-/// Decodes a table in either layout: 32 bytes an entry up to LLVM 19, and 56 after.
-///
-/// # Safety
-/// `table` is a compiler's entry table, and the names that it points at live as long.
-pub unsafe fn entries(table: &[u8]) -> impl Iterator<Item = Entry<'_>> {
-    const OPENMP: u64 = 1;
-    let word = |entry: &[u8], offset: usize| {
-        u64::from_ne_bytes(entry[offset..offset + 8].try_into().expect("8 bytes"))
-    };
-    // An old `requires` entry also starts with a zero word, but a name follows it.
-    let is_new = !table.is_empty()
-        && table.len().is_multiple_of(56)
-        && word(table, 0) == 0
-        && word(table, 8) & 0xfff0_ffff == 1;
-    table
-        .chunks_exact(if is_new { 56 } else { 32 })
-        .filter_map(move |entry| {
-            let (fields, flags, data) = if is_new {
-                let head = word(entry, 8);
-                if (head >> 16) & 0xffff != OPENMP {
-                    return None;
-                }
-                (&entry[16..], head >> 32, word(entry, 40))
-            } else {
-                (entry, word(entry, 24) & 0xffff_ffff, word(entry, 24) >> 32)
-            };
-            let size = word(fields, 16) as usize;
-            let kind = match flags {
-                _ if flags & 0x10 != 0 => EntryKind::Requires(data),
-                _ if flags & 0x20 != 0 => EntryKind::VirtualTable,
-                _ if flags & 0x8 != 0 => EntryKind::IndirectFunction,
-                _ if size != 0 => EntryKind::Global,
-                _ if flags & 0x2 != 0 => EntryKind::Constructor,
-                _ if flags & 0x4 != 0 => EntryKind::Destructor,
-                _ => EntryKind::Kernel,
-            };
-            // SAFETY: the caller's promise.
-            let name = unsafe { (word(fields, 8) as *const c_char).as_ref() }.unwrap_or(&0);
-            Some(Entry {
-                kind,
-                address: word(fields, 0) as usize,
-                size,
-                name,
-            })
-        })
-}
-
-/// The bytes from `begin` to `end`.
-///
-/// # Safety
-/// They are readable for `'a`, or the range is empty.
-pub unsafe fn bytes_between<'a>(begin: *const u8, end: *const u8) -> &'a [u8] {
-    if begin.is_null() || end <= begin {
-        return &[];
-    }
-    // SAFETY: the caller's promise.
-    unsafe { slice::from_raw_parts(begin, end as usize - begin as usize) }
 }

@@ -6,7 +6,7 @@ use std::mem::transmute_copy;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-use crate::abi::Ident;
+use omprtl_amdgpu::source::Ident;
 
 /// One entry of a `depend` clause, which is also what an `omp_depend_t` points at.
 #[derive(Clone, Copy)]
@@ -103,7 +103,7 @@ pub fn async_slot() -> Option<*mut *mut c_void> {
 /// `list` holds `count` dependences, and `thread` is the calling thread's number.
 pub unsafe fn wait_for(location: Loc, thread: i32, count: i32, list: Dependences) {
     if let Some(libomp) = FUNCTIONS.get().filter(|_| count > 0) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes `count` dependences and its own thread's number.
         unsafe { (libomp.wait_for)(location, thread, count, list, 0, null()) }
     }
 }

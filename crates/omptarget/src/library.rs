@@ -1,37 +1,48 @@
 //! An executable or shared library that has registered its images.
 
-use std::ffi::CStr;
+use std::ffi::CString;
 use std::fmt::Display;
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{OnceLock, RwLock, RwLockReadGuard};
 
-use omprtl_amdgpu::LoadedObject;
+use omprtl_amdgpu::image::abi::{self, BinaryDescriptor, Entry, EntryKind, SectionFormat};
 use omprtl_amdgpu::image::container::{self, FileKind};
 use omprtl_amdgpu::openmp::services::FortranStatement;
+use omprtl_amdgpu::settings::{Policy, policy};
+use omprtl_amdgpu::{Declarations, LoadedObject, sync};
 use rustc_hash::FxHashMap;
 
-use crate::abi::{self, BinaryDescriptor, Entry, EntryKind};
-use crate::failure::{report, warn};
-use crate::settings::{Policy, policy};
+use crate::diagnostics::{report, warn};
 
 /// A library unregisters both on `dlclose` and when the process exits. In the second case other
 /// threads and later exit handlers may still run its regions. The two cannot be told apart at the
-/// time, so a *closed* library stays loaded until it is seen to be gone from memory.
+/// time, so a *closed* library stays loaded on its devices until it is seen to be *gone* from memory.
 pub struct Library {
     descriptor: usize,
     /// Its addresses in this process.
     pub extent: Range<usize>,
     /// Empty for the executable.
     path: String,
-    pub fortran_statement: Option<FortranStatement>,
     /// Whether it is the executable's own data, and so is never unmapped.
     pub is_permanent: bool,
-    kernels: OnceLock<FxHashMap<usize, Entry<'static>>>,
+    pub has_gpu_code: bool,
+    fortran_statement: Option<FortranStatement>,
+    /// Shared by those who read its memory. Closing waits for them.
+    readers: RwLock<()>,
+    kernels: OnceLock<FxHashMap<usize, Entry>>,
+    section_format: OnceLock<Option<SectionFormat>>,
     is_announced: AtomicBool,
     is_closed: AtomicBool,
     /// Whether another has registered at its addresses since it closed.
     is_replaced: AtomicBool,
+}
+
+/// Keeps a library in memory while its images and entries are read. Whoever closes the library
+/// holds the loader's lock and waits for this, so its holder must not call the loader.
+pub struct Contents<'a> {
+    library: &'a Library,
+    _reading: RwLockReadGuard<'a, ()>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,9 +54,10 @@ pub struct Image<'a> {
 }
 
 impl Library {
+    /// It calls the dynamic loader, whose lock a registering thread normally holds already.
+    ///
     /// # Safety
-    /// The descriptor is a compiler's. Once the library is closed, its images and entries are
-    /// read only for a region that is running from it.
+    /// The descriptor is a compiler's, and stays valid until [`close`](Self::close) has returned.
     pub unsafe fn new(descriptor: *const BinaryDescriptor) -> Self {
         let (extent, path) = LoadedObject::at(descriptor as usize)
             .map(|object| (object.extent, object.path))
@@ -53,18 +65,43 @@ impl Library {
         let mut library = Self {
             descriptor: descriptor as usize,
             extent,
-            // SAFETY: kernels run only while their library is loaded.
+            // SAFETY: only this library's own kernels use it, and they run while it is loaded.
             fortran_statement: unsafe { FortranStatement::find(&path) },
             path,
             is_permanent: false,
+            has_gpu_code: false,
+            readers: RwLock::new(()),
             kernels: OnceLock::new(),
+            section_format: OnceLock::new(),
             is_announced: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
             is_replaced: AtomicBool::new(false),
         };
+        let contents = library.read();
         let is_inside = |image: Image<'_>| library.extent.contains(&image.bytes.as_ptr().addr());
-        library.is_permanent = library.path.is_empty() && library.images().all(is_inside);
+        let is_permanent = library.path.is_empty() && contents.images().all(is_inside);
+        let has_gpu_code = contents.image_of(FileKind::CodeObject).is_some();
+        drop(contents);
+        (library.is_permanent, library.has_gpu_code) = (is_permanent, has_gpu_code);
         library
+    }
+
+    fn read(&self) -> Contents<'_> {
+        Contents {
+            library: self,
+            _reading: sync::read(&self.readers),
+        }
+    }
+
+    /// `None` once it is closed.
+    pub fn contents(&self) -> Option<Contents<'_>> {
+        Some(self.read()).filter(|_| !self.is_closed())
+    }
+
+    /// As [`contents`](Self::contents), but also for a closed library if `in_use` lies in it. That
+    /// is an address that a running construct gave, so the library is still in memory.
+    fn contents_for(&self, in_use: usize) -> Option<Contents<'_>> {
+        Some(self.read()).filter(|_| !self.is_closed() || self.extent.contains(&in_use))
     }
 
     pub fn is(&self, descriptor: *const BinaryDescriptor) -> bool {
@@ -72,6 +109,7 @@ impl Library {
     }
 
     pub fn close(&self) {
+        let _no_readers = sync::write(&self.readers);
         self.is_closed.store(true, Ordering::Release);
     }
 
@@ -104,19 +142,61 @@ impl Library {
         }
     }
 
+    /// The name of the kernel that a running construct refers to by the host address `id`.
+    pub fn kernel_name(&self, id: usize) -> Option<CString> {
+        let contents = self.contents_for(id)?;
+        let kernels = self.kernels.get_or_init(|| {
+            let entries = abi::entries(contents.entry_table());
+            let mut kernels = FxHashMap::default();
+            kernels.reserve(entries.size_hint().1.unwrap_or(0));
+            let is_kernel = |entry: &Entry| entry.kind == EntryKind::Kernel;
+            kernels.extend(
+                entries
+                    .filter(is_kernel)
+                    .map(|entry| (entry.address, entry)),
+            );
+            kernels
+        });
+        // SAFETY: the entry is from this library's table, and `contents` keeps the library.
+        Some(unsafe { kernels.get(&id)?.name() }.to_owned())
+    }
+
+    /// How its compiler describes array sections. `in_use` is an address that a construct gave.
+    pub fn section_format(&self, in_use: usize) -> Option<SectionFormat> {
+        *self.section_format.get_or_init(|| {
+            let contents = self.contents_for(in_use)?;
+            contents
+                .images()
+                .find_map(|image| SectionFormat::of(image.bytes))
+        })
+    }
+
+    /// Says, once, why its regions will not reach a device.
+    pub fn announce_fallback(&self, reason: &dyn Display) {
+        if self.is_announced.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let name = self.name();
+        match policy() {
+            Policy::Mandatory => report(format_args!("{name} cannot offload: {reason}")),
+            _ => warn(format_args!(
+                "{name} runs its target regions on the host: {reason}"
+            )),
+        }
+    }
+}
+
+impl Contents<'_> {
     fn descriptor(&self) -> &BinaryDescriptor {
-        // SAFETY: promised to `new`.
-        unsafe { &*(self.descriptor as *const BinaryDescriptor) }
+        // SAFETY: `Library::new` was promised a valid descriptor, and we keep its library in memory.
+        unsafe { &*(self.library.descriptor as *const BinaryDescriptor) }
     }
 
     pub fn images(&self) -> impl Iterator<Item = Image<'_>> {
         let descriptor = self.descriptor();
         (0..descriptor.image_count.max(0) as usize).map(|index| {
             // SAFETY: the descriptor lists that many images, each a range of the library's data.
-            let whole = unsafe {
-                let image = &*descriptor.images.add(index);
-                abi::bytes_between(image.start, image.end)
-            };
+            let whole = unsafe { (*descriptor.images.add(index)).contents.bytes() };
             let bytes = container::unwrap(whole).unwrap_or(whole);
             Image {
                 bytes,
@@ -126,70 +206,20 @@ impl Library {
         })
     }
 
-    pub fn has_gpu_code(&self) -> bool {
-        self.images()
-            .any(|image| image.kind == FileKind::CodeObject)
+    pub fn image_of(&self, kind: FileKind) -> Option<Image<'_>> {
+        self.images().find(|image| image.kind == kind)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        // SAFETY: this is the compiler's table.
-        unsafe { abi::entries(self.entry_table()) }
-    }
-
-    /// The table lives only as long as the library is registered.
-    pub fn entry_table(&self) -> &'static [u8] {
-        let descriptor = self.descriptor();
+    pub fn entry_table(&self) -> &[u8] {
         // SAFETY: the descriptor gives a range of the library's data.
-        unsafe { abi::bytes_between(descriptor.entries_begin, descriptor.entries_end) }
+        unsafe { self.descriptor().entries.bytes() }
     }
 
-    /// The name of the kernel that the program refers to by the host address `id`.
-    pub fn kernel_name(&self, id: usize) -> Option<&CStr> {
-        if self.is_closed() && !self.extent.contains(&id) {
-            return None;
+    pub fn declarations(&self, is_unified: bool) -> Declarations {
+        Declarations {
+            fortran_statement: self.library.fortran_statement,
+            // SAFETY: this is the library's table, and we keep the library in memory.
+            ..unsafe { Declarations::read(self.entry_table(), is_unified) }
         }
-        let kernels = self.kernels.get_or_init(|| {
-            // SAFETY: this is the compiler's table.
-            let entries = unsafe { abi::entries(self.entry_table()) };
-            let mut kernels = FxHashMap::default();
-            kernels.reserve(entries.size_hint().1.unwrap_or(0));
-            kernels.extend(
-                entries
-                    .filter(|entry| entry.kind == EntryKind::Kernel)
-                    .map(|entry| (entry.address, entry)),
-            );
-            kernels
-        });
-        kernels.get(&id).map(Entry::name)
-    }
-
-    /// Says, once, why its regions will not reach a device.
-    pub fn announce_fallback(&self, reason: &dyn Display) {
-        if self.is_announced.swap(true, Ordering::Relaxed) {
-            return;
-        }
-        match policy() {
-            Policy::Mandatory => report(format_args!("{} cannot offload: {reason}", self.name())),
-            _ => warn(format_args!(
-                "{} runs its target regions on the host: {reason}",
-                self.name()
-            )),
-        }
-    }
-
-    /// Why the images that are neither AMD's nor the host's cannot run.
-    pub fn describe_foreign_image(&self) -> Option<String> {
-        let is_ours =
-            |image: &Image<'_>| matches!(image.kind, FileKind::CodeObject | FileKind::X86_64Elf);
-        let kind = self.images().find(|image| !is_ours(image))?.kind;
-        let remedy = match kind {
-            FileKind::Bitcode => "which needs a JIT compiler; rebuild without -fopenmp-target-jit",
-            _ => {
-                "but this runtime drives only AMD GPUs; rebuild with --offload-arch=gfx..., naming your GPU"
-            }
-        };
-        Some(format!(
-            "its image is {kind}, {remedy}, or run it on LLVM's own libomptarget"
-        ))
     }
 }

@@ -4,28 +4,29 @@
 //! device when it is first used.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, Weak};
 
-use omprtl_amdgpu::events::info_bits;
+use omprtl_amdgpu::image::abi::{self, BinaryDescriptor, requires};
+use omprtl_amdgpu::image::container::FileKind;
+use omprtl_amdgpu::settings::{Policy, policy};
+use omprtl_amdgpu::source::Location;
 use omprtl_amdgpu::sync::lock;
-use omprtl_amdgpu::{ErrorKind, Runtime, log};
+use omprtl_amdgpu::{ErrorKind, Result, Runtime, ThreadSlot, events, image, log};
 
-use crate::abi::{BinaryDescriptor, EntryKind, requires};
 use crate::backend::{self, Backend};
-use crate::device::Device;
-use crate::failure::{Result, fail, fatal, warn};
-use crate::libomp;
+use crate::device::{Registered, TargetDevice};
+use crate::diagnostics::{fail, fatal, warn};
 use crate::library::Library;
-use crate::settings::{Policy, policy};
-use crate::source::Location;
+use crate::{libomp, loader};
 
 const MAX_DEVICES: usize = 256;
 
-/// Changes whenever a library comes or goes, which makes every cached decision stale.
-static EPOCH: AtomicU64 = AtomicU64::new(1);
+/// Grows whenever a library comes or goes, which makes every cached decision stale. Devices give
+/// 0 and 1 other meanings.
+static EPOCH: AtomicU64 = AtomicU64::new(2);
 static EXAMINED_EPOCH: AtomicU64 = AtomicU64::new(0);
 static DEVICE_COUNT: AtomicUsize = AtomicUsize::new(0);
-static DEVICES: [OnceLock<&'static Device>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+static DEVICES: [OnceLock<&'static TargetDevice>; MAX_DEVICES] = [const { OnceLock::new() }; _];
 static UNIFIED: AtomicBool = AtomicBool::new(false);
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     libraries: Vec::new(),
@@ -65,12 +66,15 @@ pub fn is_unified() -> bool {
     UNIFIED.load(Ordering::Relaxed)
 }
 
-pub fn libraries() -> Vec<Arc<Library>> {
-    lock(&REGISTRY).libraries.clone()
+/// The library whose memory holds an address that a running construct gave.
+pub fn library_at(address: usize) -> Option<Arc<Library>> {
+    let registry = lock(&REGISTRY);
+    let closed = registry.closed.iter().rev().filter_map(Weak::upgrade);
+    (registry.libraries.iter().cloned().chain(closed))
+        .find(|library| library.extent.contains(&address))
 }
 
-/// The devices that are in use.
-pub fn started_devices() -> impl Iterator<Item = &'static Device> {
+fn started_devices() -> impl Iterator<Item = &'static TargetDevice> {
     DEVICES[..DEVICE_COUNT.load(Ordering::Acquire)]
         .iter()
         .filter_map(OnceLock::get)
@@ -78,7 +82,7 @@ pub fn started_devices() -> impl Iterator<Item = &'static Device> {
 }
 
 /// The devices that are in use, with nothing left in their tables of libraries that have gone.
-pub fn updated_devices() -> impl Iterator<Item = &'static Device> {
+pub fn updated_devices() -> impl Iterator<Item = &'static TargetDevice> {
     started_devices().filter_map(|old| device(old.number.into()).ok()?)
 }
 
@@ -87,25 +91,18 @@ pub fn updated_devices() -> impl Iterator<Item = &'static Device> {
 pub unsafe fn register(descriptor: *const BinaryDescriptor) {
     static PREPARED: Once = Once::new();
     PREPARED.call_once(|| {
-        extern "C" fn in_child() {
-            // Sends every construct down the slow path, which finds out about the fork.
-            EPOCH.fetch_add(1, Ordering::AcqRel);
-        }
         log::set_sink(Some(log::warn_on_stderr));
-        // Now, so that the trace is written after the exit handlers that the program registers.
-        omprtl_amdgpu::events::start();
-        // SAFETY: the handler does not unwind, and this library is never unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        events::start();
+        watch_forks();
     });
     libomp::connect();
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps the descriptor until it unregisters it, which closes the library.
     let library = Arc::new(unsafe { Library::new(descriptor) });
-    for entry in library.entries() {
-        if let EntryKind::Requires(clauses) = entry.kind {
-            require(clauses);
-        }
-    }
-    if policy() != Policy::Disabled && library.has_gpu_code() {
+    let stated: Vec<_> = (library.contents().iter())
+        .flat_map(|contents| abi::requirements(contents.entry_table()))
+        .collect();
+    stated.into_iter().for_each(require);
+    if policy() != Policy::Disabled && library.has_gpu_code {
         static PRELOADED: AtomicBool = AtomicBool::new(false);
         if !PRELOADED.swap(true, Ordering::Relaxed) {
             Runtime::preload();
@@ -120,31 +117,50 @@ pub unsafe fn register(descriptor: *const BinaryDescriptor) {
     EPOCH.fetch_add(1, Ordering::AcqRel);
 }
 
+/// Keeps the registry whole across a fork, whatever other threads are doing.
+fn watch_forks() {
+    thread_local! {
+        static HELD: ThreadSlot<MutexGuard<'static, Registry>> = const { ThreadSlot::new() };
+    }
+    extern "C" fn before() {
+        ThreadSlot::replace(&HELD, lock(&REGISTRY));
+    }
+    extern "C" fn in_parent() {
+        ThreadSlot::take(&HELD);
+    }
+    extern "C" fn in_child() {
+        // Sends every construct down the slow path, which finds out about the fork.
+        EPOCH.fetch_add(1, Ordering::AcqRel);
+        in_parent();
+    }
+    // SAFETY: the handlers do not unwind, and this library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
 pub fn unregister(descriptor: *const BinaryDescriptor) {
     // In a forked child the devices are the parent's, and a lock may be held by a lost thread.
     if started_devices().any(|device| device.backend.check_usable().is_err()) {
         return;
     }
-    let mut registry = lock(&REGISTRY);
-    let Some(position) = registry
+    let is_it = |library: &Arc<Library>| library.is(descriptor);
+    let Some(library) = lock(&REGISTRY)
         .libraries
         .iter()
-        .position(|library| library.is(descriptor))
+        .find(|&one| is_it(one))
+        .cloned()
     else {
         return;
     };
-    let library = Arc::clone(&registry.libraries[position]);
     // The executable stays as it is, for threads and destructors that run until the process ends.
     if !library.is_permanent {
-        registry.libraries.remove(position);
-        registry.unexamined.retain(|other| !other.is(descriptor));
+        library.close();
+        let mut registry = lock(&REGISTRY);
+        registry.libraries.retain(|other| !is_it(other));
+        registry.unexamined.retain(|other| !is_it(other));
         registry.closed.retain(|closed| closed.strong_count() != 0);
         registry.closed.push(Arc::downgrade(&library));
-        library.close();
         EPOCH.fetch_add(1, Ordering::AcqRel);
     }
-    drop(registry);
-    // Each device also finishes any loading of the library before this returns.
     started_devices().for_each(|device| device.run_destructors(&library));
 }
 
@@ -180,53 +196,102 @@ pub fn device_count() -> usize {
     DEVICE_COUNT.load(Ordering::Acquire)
 }
 
+/// Several threads may examine a library at once, with no lock held. The first to finish counts.
 #[cold]
 fn examine_new_libraries() {
-    let enabled = policy() != Policy::Disabled;
-    let needs_hsa = || {
-        lock(&REGISTRY)
+    let registry = lock(&REGISTRY);
+    let (epoch, unexamined) = (epoch(), registry.unexamined.clone());
+    drop(registry);
+    for library in unexamined {
+        let fit = match policy() {
+            Policy::Disabled => Fit::default(),
+            _ => Fit::of(&library),
+        };
+        let mut registry = lock(&REGISTRY);
+        if registry
             .unexamined
-            .iter()
-            .any(|library| library.has_gpu_code())
-    };
-    if enabled && needs_hsa() {
-        // HSA opens libraries as it starts, so this must not hold a lock that `dlopen` needs.
-        let _ = Runtime::peek(|_| ());
+            .first()
+            .is_some_and(|first| Arc::ptr_eq(first, &library))
+        {
+            registry.unexamined.remove(0);
+            registry.number(fit.usable.iter().copied());
+            registry.silent_reason = registry.silent_reason.take().or(fit.silent_reason.clone());
+            drop(registry);
+            fit.explain(&library);
+        }
     }
-    let mut registry = lock(&REGISTRY);
-    let unexamined = std::mem::take(&mut registry.unexamined);
-    if enabled {
-        unexamined
-            .iter()
-            .for_each(|library| registry.examine(library));
+    EXAMINED_EPOCH.fetch_max(epoch, Ordering::Release);
+}
+
+/// Which hardware can run a library, and why the rest cannot.
+#[derive(Default)]
+struct Fit {
+    usable: Vec<Hardware>,
+    refusals: Vec<String>,
+    /// Why there is no GPU, on a machine where nobody expects one.
+    silent_reason: Option<String>,
+}
+
+impl Fit {
+    fn of(library: &Library) -> Self {
+        let mut fit = Self::default();
+        if library.has_gpu_code {
+            fit.find_gpus(library);
+        }
+        let Some(contents) = library.contents() else {
+            return fit;
+        };
+        if contents.image_of(FileKind::X86_64Elf).is_some() {
+            fit.usable
+                .extend((0..backend::HOST_DEVICE_COUNT).map(Hardware::Host));
+        } else if !library.has_gpu_code && contents.images().next().is_some() {
+            let foreign = image::choose(contents.images().map(|image| image.bytes), &[]).err();
+            let advice = |error| format!("{error}, or run it on LLVM's own libomptarget");
+            fit.refusals.extend(foreign.map(advice));
+        }
+        fit
     }
-    EXAMINED_EPOCH.store(epoch(), Ordering::Release);
+
+    fn find_gpus(&mut self, library: &Library) {
+        loader::start_hsa();
+        let found = Runtime::peek(|gpus| {
+            let Some(contents) = library.contents() else {
+                return;
+            };
+            for gpu in gpus {
+                match backend::choose_gpu_image(&contents, gpu, is_unified())
+                    .map_err(|why| why.to_string())
+                {
+                    Ok(_) => self.usable.push(Hardware::Gpu(gpu.index())),
+                    Err(reason) if self.refusals.contains(&reason) => {}
+                    Err(reason) => self.refusals.push(reason),
+                }
+            }
+        });
+        if let Err(error) = found {
+            let expects_a_gpu = Runtime::gpu_is_expected() || events::info_bits() != 0;
+            if error.kind() != ErrorKind::NoDevice || expects_a_gpu {
+                self.refusals.push(error.to_string());
+            } else {
+                self.silent_reason = Some(error.to_string());
+            }
+        }
+    }
+
+    fn explain(&self, library: &Library) {
+        let reason = self.refusals.join(". On another GPU, ");
+        match (self.refusals.is_empty(), self.usable.is_empty()) {
+            (true, _) => {}
+            (false, true) => library.announce_fallback(&reason),
+            (false, false) => warn(format_args!(
+                "{} does not use every GPU: {reason}",
+                library.name()
+            )),
+        }
+    }
 }
 
 impl Registry {
-    /// Numbers the devices that can run the library, and tells the user of any that cannot.
-    fn examine(&mut self, library: &Library) {
-        let mut usable = Vec::new();
-        let mut refusal = None;
-        if library.has_gpu_code() {
-            refusal = self.find_gpus(library, &mut usable);
-        }
-        if backend::choose_host_image(library).is_some() {
-            usable.extend((0..backend::HOST_DEVICE_COUNT).map(Hardware::Host));
-        }
-        if usable.is_empty() {
-            if let Some(reason) = refusal.or_else(|| library.describe_foreign_image()) {
-                library.announce_fallback(&reason);
-            }
-        } else if let Some(reason) = refusal {
-            warn(format_args!(
-                "{} does not use every GPU: {reason}",
-                library.name()
-            ));
-        }
-        self.number(usable);
-    }
-
     fn number(&mut self, devices: impl IntoIterator<Item = Hardware>) {
         for hardware in devices {
             if !self.numbered.contains(&hardware) && self.numbered.len() < MAX_DEVICES {
@@ -235,56 +300,37 @@ impl Registry {
         }
         DEVICE_COUNT.store(self.numbered.len(), Ordering::Release);
     }
-
-    /// Adds the GPUs that can run the library, and says why any other cannot.
-    fn find_gpus(&mut self, library: &Library, usable: &mut Vec<Hardware>) -> Option<String> {
-        let mut reasons = Vec::new();
-        let found = Runtime::peek(|gpus| {
-            for gpu in gpus {
-                match backend::choose_gpu_image(library, gpu, is_unified())
-                    .map_err(|error| error.to_string())
-                {
-                    Ok(_) => usable.push(Hardware::Gpu(gpu.index())),
-                    Err(reason) if reasons.contains(&reason) => {}
-                    Err(reason) => reasons.push(reason),
-                }
-            }
-        });
-        match found {
-            Ok(()) => (!reasons.is_empty()).then(|| reasons.join(". On another GPU, ")),
-            Err(error) if error.kind() != ErrorKind::NoDevice || expects_a_gpu() => {
-                Some(error.to_string())
-            }
-            Err(error) => {
-                self.silent_reason = Some(error.to_string());
-                None
-            }
-        }
-    }
 }
 
-fn expects_a_gpu() -> bool {
-    Runtime::gpu_is_expected() || info_bits() != 0
+#[inline]
+fn started(number: i64) -> Option<&'static TargetDevice> {
+    DEVICES.get(number as usize)?.get().copied()
 }
 
 /// The device, if it is up to date with the libraries.
 #[inline]
-fn ready(number: i64) -> Option<&'static Device> {
-    let device = *DEVICES.get(number as usize)?.get()?;
-    device.is_ready_for(epoch()).then_some(device)
+fn ready(number: i64) -> Option<&'static TargetDevice> {
+    started(number).filter(|device| device.is_ready_for(epoch()))
 }
 
-/// The device with this number, ready for use, or `None` for the host.
+/// The device with this number, with every library loaded, or `None` for the host.
 #[inline]
-pub fn device(number: i64) -> Result<Option<&'static Device>> {
+pub fn device(number: i64) -> Result<Option<&'static TargetDevice>> {
     ready(number).map_or_else(|| prepare(number), |device| Ok(Some(device)))
 }
 
+/// As [`device`], for a routine that needs no code. A program can then free memory even while
+/// there is too little to load its newest library.
+#[inline]
+pub fn device_for_memory(number: i64) -> Result<Option<&'static TargetDevice>> {
+    let usable = started(number).filter(|device| device.is_usable());
+    usable.map_or_else(|| prepare(number), |device| Ok(Some(device)))
+}
+
 #[cold]
-fn prepare(number: i64) -> Result<Option<&'static Device>> {
+fn prepare(number: i64) -> Result<Option<&'static TargetDevice>> {
     const INITIAL_DEVICE: i64 = -1;
-    let started = DEVICES.get(number as usize).and_then(OnceLock::get);
-    started.map_or(Ok(()), |device| device.backend.check_usable())?;
+    started(number).map_or(Ok(()), |device| device.backend.check_usable())?;
     let count = device_count();
     if number == count as i64 || number == INITIAL_DEVICE || policy() == Policy::Disabled {
         return Ok(None);
@@ -299,23 +345,39 @@ fn prepare(number: i64) -> Result<Option<&'static Device>> {
         Some(device) => device,
         None => {
             let hardware = lock(&REGISTRY).numbered[number as usize];
-            let backend = match hardware {
-                Hardware::Host(_) => Backend::Host,
-                Hardware::Gpu(index) => match Runtime::get()?.devices().get(index) {
-                    Some(gpu) => Backend::Gpu(gpu),
-                    None => fail!("GPU {index} has gone since the devices were counted"),
-                },
-            };
-            backend.check_usable()?;
-            place.get_or_init(|| Box::leak(Box::new(Device::new(number as u32, backend))))
+            let backend = hardware.take_into_use()?;
+            place.get_or_init(|| Box::leak(Box::new(TargetDevice::new(number as u32, backend))))
         }
     };
-    Ok(device.update_libraries(count as u32)?.then_some(device))
+    let registry = lock(&REGISTRY);
+    let registered = Registered {
+        epoch: epoch(),
+        libraries: registry.libraries.clone(),
+        device_count: count as u32,
+        is_unified: is_unified(),
+    };
+    drop(registry);
+    Ok(device.update_libraries(&registered)?.then_some(device))
+}
+
+impl Hardware {
+    fn take_into_use(self) -> Result<Backend> {
+        let Self::Gpu(index) = self else {
+            return Ok(Backend::Host);
+        };
+        // A fork since the devices were counted has shut HSA down.
+        loader::start_hsa();
+        let Some(gpu) = Runtime::get()?.devices().get(index) else {
+            fail!("GPU {index} has gone since the devices were counted");
+        };
+        let backend = Backend::Gpu(gpu);
+        backend.check_usable().map(|()| backend)
+    }
 }
 
 /// The device that a construct runs on, or `None` if its host version is to run.
 #[inline]
-pub fn device_for_construct(number: i64, location: Location) -> Option<&'static Device> {
+pub fn device_for_construct(number: i64, location: Location) -> Option<&'static TargetDevice> {
     let number = resolve_default(number);
     ready(number).or_else(|| prepare_for_construct(number, location))
 }
@@ -331,26 +393,18 @@ pub fn resolve_default(number: i64) -> i64 {
 }
 
 #[cold]
-fn prepare_for_construct(number: i64, location: Location) -> Option<&'static Device> {
-    let has_started = started_devices().next().is_some();
-    if !has_started && device_count() == 0 {
-        if policy() == Policy::Mandatory {
+fn prepare_for_construct(number: i64, location: Location) -> Option<&'static TargetDevice> {
+    let is_mandatory = policy() == Policy::Mandatory;
+    if started_devices().next().is_none() && device_count() == 0 {
+        if is_mandatory {
             let reason = lock(&REGISTRY).silent_reason.clone();
-            fatal(
-                location,
-                format_args!(
-                    "there is no device{}",
-                    reason.map_or_else(String::new, |why| format!(": {why}"))
-                ),
-            );
+            let reason = reason.map_or_else(String::new, |why| format!(": {why}"));
+            fatal(location, format_args!("there is no device{reason}"));
         }
         return None;
     }
     let device = device(number).unwrap_or_else(|error| fatal(location, error));
-    if device.is_none()
-        && policy() == Policy::Mandatory
-        && (0..device_count() as i64).contains(&number)
-    {
+    if device.is_none() && is_mandatory && (0..device_count() as i64).contains(&number) {
         fatal(
             location,
             format_args!("device {number} could load none of the program's code"),
@@ -362,11 +416,7 @@ fn prepare_for_construct(number: i64, location: Location) -> Option<&'static Dev
 /// Gives a number to every device, whether or not an image fits it, for `llvm-omp-device-info`.
 pub fn number_all_hardware() {
     device_count();
-    let gpus = Runtime::peek(<[_]>::len).unwrap_or(0);
-    let mut registry = lock(&REGISTRY);
-    registry.number(
-        (0..gpus)
-            .map(Hardware::Gpu)
-            .chain((0..backend::HOST_DEVICE_COUNT).map(Hardware::Host)),
-    );
+    loader::start_hsa();
+    let gpus = (0..Runtime::peek(<[_]>::len).unwrap_or(0)).map(Hardware::Gpu);
+    lock(&REGISTRY).number(gpus.chain((0..backend::HOST_DEVICE_COUNT).map(Hardware::Host)));
 }

@@ -230,6 +230,8 @@ fn the_version_script_lists_exactly_the_exports() {
     let listed: Vec<_> = global
         .split_whitespace()
         .map(|name| name.trim_end_matches(';'))
+        // Written in assembly, and only ever looked up by the library itself.
+        .filter(|&name| name != "__omprtl_under_loader_lock")
         .collect();
     assert_eq!(listed, EXPORTS.keys().collect::<Vec<_>>());
 }

@@ -253,7 +253,7 @@ impl Work for Runtime {
         self.events.raise(FaultEvent {
             event_type: 0,
             agent: agent_handle(agent),
-            address: fault.address,
+            address: fault.page(),
             // `hsa_amd_memory_fault_reason_t`.
             reasons: match fault.reason {
                 FaultReason::NeverWritten => 0,

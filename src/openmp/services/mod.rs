@@ -9,8 +9,8 @@ mod requests;
 mod ring;
 
 use std::sync::atomic::{AtomicBool, Ordering, fence};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::thread::{self, Thread};
+use std::sync::{Arc, Condvar, Mutex, Weak};
+use std::thread;
 use std::time::{Duration, Instant};
 
 pub use requests::FortranStatement;
@@ -27,8 +27,10 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 const LINGER: Duration = Duration::from_millis(100);
 
 static CHANNELS: Mutex<Vec<Weak<Channel>>> = Mutex::new(Vec::new());
-static THREAD: OnceLock<Thread> = OnceLock::new();
+static HAS_THREAD: AtomicBool = AtomicBool::new(false);
 static IS_AWAKE: AtomicBool = AtomicBool::new(false);
+/// Goes with the lock of `CHANNELS`.
+static WOKEN: Condvar = Condvar::new();
 
 /// How one loaded image's requests reach the host.
 pub(super) struct Channel {
@@ -38,27 +40,34 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    /// Connects the module, if it makes requests.
-    pub fn open(
-        module: &Module,
-        stream: &mut Stream,
-        fortran: Option<FortranStatement>,
-    ) -> Result<Option<Arc<Self>>> {
-        let Some(ring) = Ring::attach(module, stream)? else {
+    /// `None` if the module makes no requests.
+    pub fn open(module: &Module) -> Result<Option<Arc<Self>>> {
+        let Some(ring) = Ring::for_module(module)? else {
             return Ok(None);
         };
         let channel = Arc::new(Self {
             ring,
-            handler: Mutex::new(Handler::new(fortran)),
+            handler: Mutex::default(),
         });
         let mut channels = lock(&CHANNELS);
-        if THREAD.get().is_none() {
-            let thread = gpu::spawn("omprtl-services", serve_for_ever)?;
-            THREAD.get_or_init(|| thread.thread().clone());
+        if !HAS_THREAD.load(Ordering::Relaxed) {
+            gpu::spawn(c"omprtl-services", serve_for_ever)?;
+            HAS_THREAD.store(true, Ordering::Relaxed);
         }
         channels.retain(|other| other.strong_count() != 0);
         channels.push(Arc::downgrade(&channel));
         Ok(Some(channel))
+    }
+
+    /// Lets the module's kernels use the channel.
+    pub fn connect(
+        &self,
+        module: &Module,
+        stream: &mut Stream,
+        fortran: Option<FortranStatement>,
+    ) -> Result {
+        lock(&self.handler).fortran = fortran;
+        self.ring.connect(module, stream)
     }
 
     /// Call it after launching a kernel that may make requests.
@@ -67,7 +76,8 @@ impl Channel {
         // With the fence in `serve_for_ever`: either we see it asleep, or it sees the launch.
         fence(Ordering::SeqCst);
         if !IS_AWAKE.load(Ordering::Relaxed) && !IS_AWAKE.swap(true, Ordering::Relaxed) {
-            THREAD.get().map(Thread::unpark);
+            let _no_lost_wake_up = lock(&CHANNELS);
+            WOKEN.notify_one();
         }
     }
 
@@ -109,7 +119,7 @@ impl Channel {
 /// As [`TargetKernel::flush_requests`](super::TargetKernel::flush_requests), for every image.
 #[inline]
 pub fn flush() {
-    if THREAD.get().is_some() && check_not_forked().is_ok() {
+    if HAS_THREAD.load(Ordering::Relaxed) && check_not_forked().is_ok() {
         // By position, so that a wait allocates nothing and holds no lock while it serves.
         let count = lock(&CHANNELS).len();
         for position in (0..count).rev() {
@@ -133,7 +143,7 @@ fn pause_after(last_request: Instant) -> Duration {
 fn serve_for_ever() {
     let mut last_request = None;
     loop {
-        thread::park();
+        drop(WOKEN.wait_while(lock(&CHANNELS), |_| !IS_AWAKE.load(Ordering::Relaxed)));
         let woken = Instant::now();
         loop {
             if any_channel(Channel::serve) {

@@ -85,20 +85,14 @@ impl Drop for StdoutLock {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Handler {
-    fortran: Option<FortranStatement>,
+    pub fortran: Option<FortranStatement>,
     /// Formatted, and still to be written.
     text: Vec<u8>,
 }
 
 impl Handler {
-    pub fn new(fortran: Option<FortranStatement>) -> Self {
-        Self {
-            fortran,
-            text: Vec::new(),
-        }
-    }
-
     /// Output goes through C's streams, which keeps it in order with the host's.
     pub fn handle(&mut self, records: &[Record]) {
         for Record { kind, words } in records {

@@ -40,8 +40,8 @@ pub(super) struct Ring {
 }
 
 impl Ring {
-    /// Makes a ring, and points the module's variable at it, if it has one.
-    pub fn attach(module: &Module, stream: &mut Stream) -> Result<Option<Self>> {
+    /// `None` if the module makes no requests.
+    pub fn for_module(module: &Module) -> Result<Option<Self>> {
         if module.code_object().symbol(SYMBOL).is_none() {
             return Ok(None);
         }
@@ -56,8 +56,12 @@ impl Ring {
         for (word, stream) in ring.words()[STREAMS..].iter().zip(standard_streams()) {
             word.store(stream, Ordering::Release);
         }
-        write_words(module, stream, SYMBOL, &[ring.address])?;
         Ok(Some(ring))
+    }
+
+    /// Points the module's variable at the ring.
+    pub fn connect(&self, module: &Module, stream: &mut Stream) -> Result {
+        write_words(module, stream, SYMBOL, &[self.address])
     }
 
     pub fn device(&self) -> &'static Device {

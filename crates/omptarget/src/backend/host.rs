@@ -7,37 +7,25 @@ use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd};
 
-use omprtl_amdgpu::image::container::FileKind;
-use omprtl_amdgpu::log::print_line;
-
-use crate::failure::{Result, fail};
-use crate::info::{self, Info};
-use crate::library::{Image, Library};
-
-/// As in LLVM.
-pub const DEVICE_COUNT: usize = 4;
-
-pub fn choose_image(library: &Library) -> Option<Image<'_>> {
-    library
-        .images()
-        .find(|image| image.kind == FileKind::X86_64Elf)
-}
+use omprtl_amdgpu::events::{self, Event, Launch, Topics};
+use omprtl_amdgpu::{Error, ErrorKind, Result, error};
 
 pub fn allocate(size: usize) -> Result<u64> {
     let mut address = std::ptr::null_mut();
     // SAFETY: the alignment, that of a GPU's allocations, is a power of two.
     if unsafe { libc::posix_memalign(&mut address, 256, size) } != 0 {
-        let message = format_args!("cannot allocate {size} bytes of host memory");
-        return Err(
-            omprtl_amdgpu::Error::new(omprtl_amdgpu::ErrorKind::OutOfMemory, message).into(),
-        );
+        return Err(error!(
+            OutOfMemory,
+            "cannot allocate {size} bytes of host memory"
+        ));
     }
     Ok(address as u64)
 }
 
 /// The image as a shared library. Each device has its own copy, and so its own globals.
-pub struct Module {
+pub struct HostImage {
     handle: usize,
+    device_number: u32,
     /// The loader knows the library by this descriptor's path, which must not be reused meanwhile.
     file: ManuallyDrop<File>,
     path: CString,
@@ -56,48 +44,61 @@ fn memory_file(bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-impl Module {
-    pub fn load(library: &Library) -> Result<Self> {
-        let Some(image) = choose_image(library) else {
-            fail!(
-                "it has no image for the host device; rebuild with -fopenmp-targets=x86_64-pc-linux-gnu"
-            );
-        };
-        let file = match memory_file(image.bytes) {
-            Ok(file) => file,
-            Err(error) => fail!("cannot write the host device's image to a memory file: {error}"),
-        };
+impl HostImage {
+    /// `was_wrapped` says whether the image came in a container.
+    pub fn load(bytes: &[u8], device_number: u32, was_wrapped: bool) -> Result<Self> {
+        let file = memory_file(bytes).map_err(|cause| {
+            error!(
+                OutOfMemory,
+                "cannot write the host device's image to a memory file: {cause}"
+            )
+        })?;
         let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))
             .expect("no NUL in a number");
         // SAFETY: the image is the program's own code.
         let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY) } as usize;
         if handle == 0 {
             // SAFETY: after a failure there is a message.
-            let reason = unsafe { CStr::from_ptr(libc::dlerror()) };
-            fail!(
-                "cannot load the host device's image: {}",
-                reason.to_string_lossy()
-            );
+            let reason = unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy();
+            // The loader gives only words. Any others are a lack of memory or of descriptors.
+            let is_lasting = ["undefined symbol", "No such file"]
+                .iter()
+                .any(|words| reason.contains(words));
+            let kind = if is_lasting {
+                ErrorKind::Incompatible
+            } else {
+                ErrorKind::OutOfMemory
+            };
+            return Err(Error::new(
+                kind,
+                format_args!("cannot load the host device's image: {reason}"),
+            ));
         }
         // clang 18 both stopped wrapping images and added the argument.
         Ok(Self {
             handle,
+            device_number,
             file: ManuallyDrop::new(file),
             path,
-            takes_launch_environment: !image.was_wrapped,
+            takes_launch_environment: !was_wrapped,
         })
     }
 
     pub fn symbol(&self, name: &CStr) -> Result<u64> {
         // SAFETY: the handle is open.
         match unsafe { libc::dlsym(self.handle as *mut c_void, name.as_ptr()) } as u64 {
-            0 => fail!("the image has no symbol named {}", name.to_string_lossy()),
+            0 => Err(error!(
+                NotFound,
+                "the image has no symbol named {}",
+                name.to_string_lossy()
+            )),
             address => Ok(address),
         }
     }
 
-    pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
-        Ok(Kernel {
+    pub fn kernel(&self, name: &CStr) -> Result<HostKernel> {
+        Ok(HostKernel {
+            device_number: self.device_number,
             address: self.symbol(name)?,
             name: name.to_string_lossy().into(),
             takes_launch_environment: self.takes_launch_environment,
@@ -105,7 +106,7 @@ impl Module {
     }
 }
 
-impl Drop for Module {
+impl Drop for HostImage {
     fn drop(&mut self) {
         // SAFETY: no kernel of the image is left, and the file is dropped only here. If the loader
         // keeps the library, as it does one with unique symbols, the path stays taken.
@@ -118,38 +119,61 @@ impl Drop for Module {
     }
 }
 
-pub struct Kernel {
+pub struct HostKernel {
+    device_number: u32,
     address: u64,
     name: String,
     takes_launch_environment: bool,
 }
 
-impl Kernel {
-    #[cfg(all(test, feature = "loom"))]
+/// A kernel's address, and its arguments padded for the call.
+pub struct Call {
+    address: u64,
+    words: Vec<u64>,
+}
+
+impl HostKernel {
+    #[cfg(test)]
     pub fn from_function(function: unsafe extern "C" fn(*mut u32, usize)) -> Self {
         Self {
+            device_number: 0,
             address: function as usize as u64,
             name: String::new(),
             takes_launch_environment: false,
         }
     }
 
-    /// # Safety
-    /// The arguments are those that the compiler meant for the kernel.
+    /// `lists_environment` says that the arguments have their own slot for the launch environment.
     #[inline(never)]
-    pub unsafe fn call(&self, arguments: &[u64], info: Info) {
-        if info.wants(info::LAUNCH) {
-            print_line(format_args!(
-                "\"PluginInterface\" device {} info: Launching kernel {} with 1 blocks and 1 threads in Generic mode",
-                info.device(),
-                self.name
-            ));
+    pub fn prepare_call(&self, arguments: &[u64], lists_environment: bool) -> Call {
+        if events::wanted().has(Topics::LAUNCHES) {
+            events::emit(&Event::Launch(&Launch {
+                device: self.device_number,
+                symbol: &self.name,
+                mode: "Generic",
+                teams: 1,
+                threads: 1,
+                gpu: None,
+            }));
         }
         let mut words = Vec::with_capacity(arguments.len() + 8);
-        words.extend(self.takes_launch_environment.then_some(0));
+        words.extend((self.takes_launch_environment && !lists_environment).then_some(0));
         words.extend(arguments);
         // Six go in registers, and an even number on the stack keeps it aligned.
         words.resize(words.len().max(6).next_multiple_of(2), 0);
+        Call {
+            address: self.address,
+            words,
+        }
+    }
+}
+
+impl Call {
+    /// # Safety
+    /// The kernel is still loaded, and the arguments are those that the compiler meant for it.
+    #[inline(never)]
+    pub unsafe fn run(self) {
+        let words = &self.words;
         // SAFETY: this is the System V call of a function whose arguments are all integers or
         // pointers; spare ones are harmless. r12 survives the call, and restores the stack.
         unsafe {

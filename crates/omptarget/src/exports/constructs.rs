@@ -2,23 +2,13 @@
 
 use std::ffi::{c_char, c_void};
 
-use omprtl_amdgpu::Clauses;
+use omprtl_amdgpu::events::Directive;
+use omprtl_amdgpu::image::abi::KernelArguments;
+use omprtl_amdgpu::source::{Ident, Location, Name};
 
-use crate::abi::{self, Ident, Item, KernelArguments, MapList, MapType};
-use crate::construct::{self, Construct, DataConstruct};
-use crate::failure::fatal;
+use crate::abi::{Item, MapList, MapType};
+use crate::construct::{self, TargetConstruct, or_stop};
 use crate::mapping::Components;
-use crate::region::Region;
-use crate::source::{Location, Name};
-
-/// The clauses of a construct that gives only one dimension.
-pub(super) fn simple_clauses(teams: i32, threads: i32) -> Clauses {
-    Clauses {
-        teams: [teams as u32, 0, 0],
-        thread_limit: [threads as u32, 0, 0],
-        ..Clauses::default()
-    }
-}
 
 /// Returns 0 if the region ran on a device. Otherwise the program runs its host version.
 #[unsafe(no_mangle)]
@@ -30,63 +20,59 @@ pub unsafe extern "C" fn __tgt_target_kernel(
     id: *const c_void,
     arguments: *const KernelArguments,
 ) -> i32 {
-    // SAFETY: the compiler's arguments. Fields are read one by one, as version 1 is shorter.
-    let region = unsafe {
-        let (location, a) = (Location::new(location), arguments);
-        let mut clauses = simple_clauses(teams, threads);
-        let mut nowait = false;
-        match (*a).version {
-            ..2 => {}
-            2..=abi::NEWEST_KERNEL_ARGUMENTS => {
-                nowait = (*a).flags & abi::KERNEL_FLAG_NOWAIT != 0;
-                clauses.thread_limit = (*a).threads;
-                clauses.dynamic_lds_bytes = (*a).dynamic_group_memory;
-                if teams != -1 {
-                    clauses.teams = (*a).teams;
-                }
-            }
-            version => too_new(location, version),
-        }
-        clauses.trip_count = (*a).trip_count;
-        let list = MapList::new(
-            (*a).count as i32,
-            (*a).bases,
-            (*a).begins,
-            (*a).sizes,
-            (*a).types,
-            (*a).names,
-            (*a).mappers,
-        );
-        Region {
+    // SAFETY: the compiler passes null or its own description of the construct's place.
+    let location = unsafe { Location::new(location) };
+    or_stop(location, || {
+        // SAFETY: the structure has the version that it states, and every version has these fields.
+        // Its arrays have `count` elements, and last as long as the construct.
+        let (clauses, nowait, version, list) = unsafe {
+            let (a, (clauses, nowait)) = (
+                arguments,
+                KernelArguments::clauses(arguments, teams, threads)?,
+            );
+            let list = MapList::new(
+                (*a).count as i32,
+                (*a).bases,
+                (*a).begins,
+                (*a).sizes,
+                (*a).types,
+                (*a).names,
+                (*a).mappers,
+            );
+            (clauses, nowait, (*a).version, list)
+        };
+        Ok(status_of(&TargetConstruct {
             location,
             device,
             id: id as usize,
             list,
             clauses,
             nowait,
-        }
-    };
-    run_region(&region)
+            lists_environment: KernelArguments::lists_launch_environment(version),
+        }))
+    })
 }
 
-pub(super) fn run_region(region: &Region) -> i32 {
-    if region.run() { 0 } else { -1 }
+#[inline(always)]
+pub(super) fn status_of(construct: &TargetConstruct) -> i32 {
+    if construct.run() { 0 } else { -1 }
 }
 
-#[cold]
-fn too_new(location: Location, version: u32) -> ! {
-    let problem = format_args!(
-        "the compiler passes kernel arguments of version {version}, and this runtime knows those up to {}. \
-         Build with clang 16 to 22, or use the compiler's own libomptarget",
-        abi::NEWEST_KERNEL_ARGUMENTS
-    );
-    fatal(location, problem)
+#[inline(always)]
+fn run_data(directive: Directive, location: Location, device: i64, list: &MapList, nowait: bool) {
+    or_stop(location, || {
+        construct::run_data_construct(directive, location, device, list, nowait);
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __tgt_target_nowait_query(slot: *mut *mut c_void) {
-    // SAFETY: libomp passes the slot that the construct filled.
-    unsafe { slot.as_mut().map(|slot| construct::poll(slot)) };
+    or_stop(Location::NONE, || {
+        // SAFETY: libomp passes the slot that the construct filled.
+        unsafe { slot.as_mut().map(|slot| construct::poll(slot)) };
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -101,14 +87,14 @@ pub unsafe extern "C" fn __tgt_target_data_begin_mapper(
     names: *const *const c_char,
     mappers: *const *const c_void,
 ) {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the compiler passes arrays of `count` elements, and null or its own location.
     let (location, list) = unsafe {
         (
             Location::new(location),
             MapList::new(count, bases, begins, sizes, types, names, mappers),
         )
     };
-    DataConstruct::Enter.run(location, device, &list, false);
+    run_data(Directive::EnterData, location, device, &list, false);
 }
 
 #[unsafe(no_mangle)]
@@ -123,14 +109,14 @@ pub unsafe extern "C" fn __tgt_target_data_end_mapper(
     names: *const *const c_char,
     mappers: *const *const c_void,
 ) {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the compiler passes arrays of `count` elements, and null or its own location.
     let (location, list) = unsafe {
         (
             Location::new(location),
             MapList::new(count, bases, begins, sizes, types, names, mappers),
         )
     };
-    DataConstruct::Exit.run(location, device, &list, false);
+    run_data(Directive::ExitData, location, device, &list, false);
 }
 
 #[unsafe(no_mangle)]
@@ -145,14 +131,14 @@ pub unsafe extern "C" fn __tgt_target_data_update_mapper(
     names: *const *const c_char,
     mappers: *const *const c_void,
 ) {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the compiler passes arrays of `count` elements, and null or its own location.
     let (location, list) = unsafe {
         (
             Location::new(location),
             MapList::new(count, bases, begins, sizes, types, names, mappers),
         )
     };
-    DataConstruct::Update.run(location, device, &list, false);
+    run_data(Directive::Update, location, device, &list, false);
 }
 
 /// This and the next two leave out the four dependence arguments. Only clang 19 and later pass
@@ -169,14 +155,14 @@ pub unsafe extern "C" fn __tgt_target_data_begin_nowait_mapper(
     names: *const *const c_char,
     mappers: *const *const c_void,
 ) {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the compiler passes arrays of `count` elements, and null or its own location.
     let (location, list) = unsafe {
         (
             Location::new(location),
             MapList::new(count, bases, begins, sizes, types, names, mappers),
         )
     };
-    DataConstruct::Enter.run(location, device, &list, true);
+    run_data(Directive::EnterData, location, device, &list, true);
 }
 
 #[unsafe(no_mangle)]
@@ -191,14 +177,14 @@ pub unsafe extern "C" fn __tgt_target_data_end_nowait_mapper(
     names: *const *const c_char,
     mappers: *const *const c_void,
 ) {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the compiler passes arrays of `count` elements, and null or its own location.
     let (location, list) = unsafe {
         (
             Location::new(location),
             MapList::new(count, bases, begins, sizes, types, names, mappers),
         )
     };
-    DataConstruct::Exit.run(location, device, &list, true);
+    run_data(Directive::ExitData, location, device, &list, true);
 }
 
 #[unsafe(no_mangle)]
@@ -213,14 +199,14 @@ pub unsafe extern "C" fn __tgt_target_data_update_nowait_mapper(
     names: *const *const c_char,
     mappers: *const *const c_void,
 ) {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the compiler passes arrays of `count` elements, and null or its own location.
     let (location, list) = unsafe {
         (
             Location::new(location),
             MapList::new(count, bases, begins, sizes, types, names, mappers),
         )
     };
-    DataConstruct::Update.run(location, device, &list, true);
+    run_data(Directive::Update, location, device, &list, true);
 }
 
 /// The first half of entering, from `-openmp-hide-memory-transfer-latency`.
@@ -237,16 +223,18 @@ pub unsafe extern "C" fn __tgt_target_data_begin_mapper_issue(
     mappers: *const *const c_void,
     handle: *mut *mut c_void,
 ) {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the compiler passes arrays of `count` elements, and null or its own location.
     let (location, list) = unsafe {
         (
             Location::new(location),
             MapList::new(count, bases, begins, sizes, types, names, mappers),
         )
     };
-    let construct = DataConstruct::Enter.start(location, device, &list, false);
+    let parked = or_stop(location, || {
+        Ok(construct::start_entering_data(location, device, &list))
+    });
     // SAFETY: the handle is one pointer on the caller's stack.
-    unsafe { *handle = construct.map_or(std::ptr::null_mut(), Construct::park) };
+    unsafe { *handle = parked };
 }
 
 #[unsafe(no_mangle)]
@@ -254,8 +242,11 @@ pub unsafe extern "C" fn __tgt_target_data_begin_mapper_wait(
     _device: i64,
     handle: *mut *mut c_void,
 ) {
-    // SAFETY: the first half filled the handle.
-    unsafe { construct::finish_parked(&mut *handle) }
+    or_stop(Location::NONE, || {
+        // SAFETY: the first half filled the handle.
+        unsafe { construct::finish_parked(&mut *handle) };
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]

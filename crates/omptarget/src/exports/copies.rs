@@ -3,23 +3,24 @@
 use std::ffi::{c_int, c_void};
 use std::slice;
 
-use super::devices::{answer, device};
-use super::memory::{FAILURE, backend};
-use crate::backend::Backend;
-use crate::construct::Construct;
-use crate::device::Device;
-use crate::failure::{Result, fail, fatal};
-use crate::info::{self, Direction};
-use crate::libomp::{self, Dependence};
-use crate::source::{Location, Name};
-use crate::transfer::{Dimension, Strided};
+use omprtl_amdgpu::Result;
+use omprtl_amdgpu::source::Location;
 
-/// A copy whose arguments have been checked. Holding one is the promise that both sides are valid.
-struct Transfer {
+use super::devices::{answer, backend_of, device_for_memory};
+use super::memory::{FAILURE, backend};
+use crate::backend::Stream;
+use crate::construct::{self, or_stop};
+use crate::copy::{Dimension, Strided, Way};
+use crate::device::TargetDevice;
+use crate::diagnostics::fail;
+use crate::libomp::{self, Dependence};
+
+/// A copy whose arguments have been checked. The routine's caller keeps both sides valid.
+struct Request {
     /// Its "host" side is the source, and its "device" side the destination.
     runs: Strided,
-    from: Option<&'static Device>,
-    to: Option<&'static Device>,
+    from: Option<&'static TargetDevice>,
+    to: Option<&'static TargetDevice>,
 }
 
 /// One side of a rectangular copy.
@@ -30,9 +31,9 @@ struct Side {
     device: c_int,
 }
 
-impl Transfer {
+impl Request {
     fn new(runs: Option<Strided>, from: c_int, to: c_int) -> Result<Option<Self>> {
-        let (from, to) = (device(from)?, device(to)?);
+        let (from, to) = (device_for_memory(from)?, device_for_memory(to)?);
         Ok(runs.map(|runs| Self { runs, from, to }))
     }
 
@@ -80,7 +81,7 @@ impl Transfer {
         {
             fail!("a pointer is null, or the element size or the number of dimensions is 0");
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: none is null, and the caller says that each has `rank` elements.
         let [volume, to_offsets, to_sizes, from_offsets, from_sizes] =
             arrays.map(|array| unsafe { slice::from_raw_parts(array, rank as usize) });
         let (mut source, mut destination) = (from.address, to.address);
@@ -121,39 +122,28 @@ impl Transfer {
 
     fn run(self) -> Result {
         let Self { runs, from, to } = self;
-        let (direction, device, runs) = match (from, to) {
-            (None, Some(device)) => (Direction::ToDevice, device, runs),
-            (Some(device), None) => (Direction::ToHost, device, runs.reversed()),
+        let (way, device, runs) = match (from, to) {
+            (None, Some(device)) => (Way::Upload, device, runs),
+            (Some(device), None) => (Way::Download, device, runs.reversed()),
             _ => {
-                let mut queue = Backend::of(from).queue();
+                let mut stream = Stream::new(backend_of(from));
                 for (source, destination) in runs.starts() {
-                    // SAFETY: the copy's promise.
+                    // SAFETY: the routine's caller keeps both sides valid until the copy has ended.
                     unsafe {
-                        queue.copy_to(Backend::of(to), destination, source as u64, runs.width)
+                        stream.copy_to(backend_of(to), destination, source as u64, runs.width)
                     }?;
                 }
-                return queue.synchronize();
+                return stream.synchronize();
             }
         };
-        let mut construct = Construct::new(device, Location::NONE);
-        if construct.info.wants(info::TRANSFER) {
-            for (host, device) in runs.starts() {
-                construct
-                    .info
-                    .copy(direction, host, device, runs.width, Name::NONE);
-            }
-        }
-        let started = construct.start_strided(direction, &runs);
-        // Even after a failure, as earlier copies may still be on their way.
-        let outcome = started.and(construct.wait());
-        construct.put_back();
-        outcome
+        // SAFETY: the routine's caller keeps both sides valid until the copy has ended.
+        unsafe { construct::copy_now(device, way, &runs) }
     }
 }
 
-fn run_now(routine: &str, copy: Result<Option<Transfer>>) -> c_int {
+fn run_now(routine: &str, copy: Result<Option<Request>>) -> c_int {
     answer(routine, FAILURE, || {
-        copy?.map_or(Ok(()), Transfer::run).map(|()| 0)
+        copy?.map_or(Ok(()), Request::run).map(|()| 0)
     })
 }
 
@@ -170,12 +160,14 @@ unsafe fn spawn(
     if count < 0 || (count > 0 && objects.is_null()) {
         fail!("the list of {count} dependence objects is not valid");
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes `count` dependence objects.
     let dependences = (0..count as usize)
         .map(|index| unsafe { **objects.add(index) })
         .collect();
     libomp::spawn(dependences, move || {
-        work().unwrap_or_else(|error| fatal(Location::NONE, format_args!("{routine}: {error}")))
+        or_stop(Location::NONE, || {
+            work().map_err(|error| error.context(routine))
+        })
     });
     Ok(())
 }
@@ -184,16 +176,16 @@ unsafe fn spawn(
 /// As for [`spawn`].
 unsafe fn run_later(
     routine: &'static str,
-    copy: Result<Option<Transfer>>,
+    copy: Result<Option<Request>>,
     count: c_int,
     objects: *const *const Dependence,
 ) -> c_int {
     answer(routine, FAILURE, || {
         let copy = copy?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes `count` dependence objects.
         unsafe {
             spawn(routine, count, objects, || {
-                copy.map_or(Ok(()), Transfer::run)
+                copy.map_or(Ok(()), Request::run)
             })
         }
         .map(|()| 0)
@@ -212,7 +204,7 @@ pub unsafe extern "C" fn omp_target_memcpy(
 ) -> c_int {
     run_now(
         "omp_target_memcpy",
-        Transfer::linear(
+        Request::linear(
             (to, to_offset, to_device),
             (from, from_offset, from_device),
             size,
@@ -232,12 +224,12 @@ pub unsafe extern "C" fn omp_target_memcpy_async(
     dependence_count: c_int,
     dependences: *const *const Dependence,
 ) -> c_int {
-    let copy = Transfer::linear(
+    let copy = Request::linear(
         (to, to_offset, to_device),
         (from, from_offset, from_device),
         size,
     );
-    // SAFETY: the caller's arguments.
+    // SAFETY: OpenMP asks for that many dependence objects.
     unsafe {
         run_later(
             "omp_target_memcpy_async",
@@ -278,9 +270,9 @@ pub unsafe extern "C" fn omp_target_memcpy_rect(
         dimensions: from_sizes,
         device: from_device,
     };
-    // SAFETY: the caller's arguments.
+    // SAFETY: OpenMP asks for arrays of `rank` elements.
     run_now("omp_target_memcpy_rect", unsafe {
-        Transfer::rectangle(to, from, element, rank, volume)
+        Request::rectangle(to, from, element, rank, volume)
     })
 }
 
@@ -315,9 +307,9 @@ pub unsafe extern "C" fn omp_target_memcpy_rect_async(
         dimensions: from_sizes,
         device: from_device,
     };
-    // SAFETY: the caller's arguments.
+    // SAFETY: OpenMP asks for arrays of `rank` elements, and that many dependence objects.
     unsafe {
-        let copy = Transfer::rectangle(to, from, element, rank, volume);
+        let copy = Request::rectangle(to, from, element, rank, volume);
         run_later(
             "omp_target_memcpy_rect_async",
             copy,
@@ -333,10 +325,10 @@ unsafe fn fill(address: u64, byte: c_int, size: usize, number: c_int) -> Result 
     if address == 0 || size == 0 {
         return Ok(());
     }
-    let mut queue = backend(number)?.queue();
-    // SAFETY: the caller's promise.
-    unsafe { queue.fill(address, byte as u8, size) }?;
-    queue.synchronize()
+    let mut stream = Stream::new(backend(number)?);
+    // SAFETY: the caller says that the range is that device's, and the wait follows.
+    unsafe { stream.fill(address, byte as u8, size) }?;
+    stream.synchronize()
 }
 
 /// Its result cannot tell of a failure, so one stops the program.
@@ -347,11 +339,12 @@ pub unsafe extern "C" fn omp_target_memset(
     size: usize,
     number: c_int,
 ) -> *mut c_void {
-    // SAFETY: the caller's arguments.
-    match unsafe { fill(address as u64, byte, size, number) } {
-        Ok(()) => address,
-        Err(error) => fatal(Location::NONE, format_args!("omp_target_memset: {error}")),
-    }
+    // SAFETY: OpenMP asks for a range of that device's memory.
+    let filled = || unsafe { fill(address as u64, byte, size, number) };
+    or_stop(Location::NONE, || {
+        filled().map_err(|error| error.context("omp_target_memset"))
+    });
+    address
 }
 
 #[unsafe(no_mangle)]
@@ -365,13 +358,14 @@ pub unsafe extern "C" fn omp_target_memset_async(
 ) -> *mut c_void {
     const ROUTINE: &str = "omp_target_memset_async";
     let start = address as u64;
-    // SAFETY: the caller's arguments.
-    match unsafe {
+    // SAFETY: OpenMP asks for a range of that device's memory, and that many dependence objects.
+    let spawned = || unsafe {
         spawn(ROUTINE, dependence_count, dependences, move || {
             fill(start, byte, size, number)
         })
-    } {
-        Ok(()) => address,
-        Err(error) => fatal(Location::NONE, format_args!("{ROUTINE}: {error}")),
-    }
+    };
+    or_stop(Location::NONE, || {
+        spawned().map_err(|error| error.context(ROUTINE))
+    });
+    address
 }

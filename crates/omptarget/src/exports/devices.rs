@@ -3,20 +3,21 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::Mutex;
 
+use omprtl_amdgpu::image::abi::BinaryDescriptor;
+use omprtl_amdgpu::source::Location;
 use omprtl_amdgpu::sync::lock;
+use omprtl_amdgpu::{Result, catch_panic, events};
 
-use crate::abi::BinaryDescriptor;
 use crate::backend::Backend;
-use crate::device::Device;
-use crate::failure::{Result, report};
-use crate::info::Info;
+use crate::construct::or_stop;
+use crate::device::TargetDevice;
+use crate::diagnostics::report;
 use crate::registry;
-use crate::source::Location;
 
 /// Gives a routine's result, or says why it failed and gives `failure`.
 #[inline]
 pub(super) fn answer<T>(routine: &str, failure: T, body: impl FnOnce() -> Result<T>) -> T {
-    body().unwrap_or_else(|error| {
+    catch_panic(body).unwrap_or_else(|error| {
         report(format_args!("{routine}: {error}"));
         failure
     })
@@ -24,8 +25,19 @@ pub(super) fn answer<T>(routine: &str, failure: T, body: impl FnOnce() -> Result
 
 /// `None` is the host.
 #[inline]
-pub(super) fn device(number: c_int) -> Result<Option<&'static Device>> {
+pub(super) fn device(number: c_int) -> Result<Option<&'static TargetDevice>> {
     registry::device(number.into())
+}
+
+/// The same, for a routine that uses only the device's memory.
+#[inline]
+pub(super) fn device_for_memory(number: c_int) -> Result<Option<&'static TargetDevice>> {
+    registry::device_for_memory(number.into())
+}
+
+#[inline]
+pub(super) fn backend_of(device: Option<&TargetDevice>) -> Backend {
+    device.map_or(Backend::Host, |device| device.backend)
 }
 
 /// Goes through C's stream, to stay in order with the program's own output.
@@ -37,8 +49,11 @@ fn print(text: &str) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __tgt_register_lib(descriptor: *const BinaryDescriptor) {
     if !descriptor.is_null() {
-        // SAFETY: the compiler's descriptor.
-        unsafe { registry::register(descriptor) }
+        or_stop(Location::NONE, || {
+            // SAFETY: the compiler's descriptor lasts until its library unregisters it.
+            unsafe { registry::register(descriptor) };
+            Ok(())
+        })
     }
 }
 
@@ -66,7 +81,7 @@ pub extern "C" fn __tgt_init_all_rtls() {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __tgt_set_info_flag(bits: u32) {
-    omprtl_amdgpu::events::set_info_bits(bits);
+    events::set_info_bits(bits);
 }
 
 /// Returns 1 if it printed something.
@@ -85,12 +100,7 @@ pub extern "C" fn __tgt_print_device_info(number: i64) -> c_int {
 pub extern "C" fn ompx_dump_mapping_tables() {
     let location = Location::from_text(c";libomptarget;libomptarget;0;0;;");
     for device in registry::updated_devices() {
-        print(
-            &(device
-                .mappings
-                .with_table(|table| Info::new(device.number).table(table, location))
-                + "\n"),
-        );
+        print(&(events::table_text(device.number, location, &device.data.mappings()) + "\n"));
     }
 }
 
@@ -113,6 +123,20 @@ pub extern "C" fn omp_get_initial_device() -> c_int {
 #[unsafe(no_mangle)]
 pub extern "C" fn omp_get_device_num() -> c_int {
     registry::device_count() as c_int
+}
+
+/// The most bytes of `dyn_groupprivate` memory that a contention group can have.
+#[unsafe(no_mangle)]
+pub extern "C" fn omp_get_gprivate_limit(number: c_int, access_group: c_int) -> usize {
+    const CONTENTION_GROUP: c_int = 0;
+    answer("omp_get_gprivate_limit", 0, || {
+        match backend_of(device_for_memory(number)?) {
+            Backend::Gpu(gpu) if access_group == CONTENTION_GROUP => {
+                Ok(gpu.limits().lds_bytes as usize)
+            }
+            _ => Ok(0),
+        }
+    })
 }
 
 /// The identifier that HSA gives a GPU, or one made of the device's number.

@@ -3,11 +3,11 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null;
 
-use crate::abi::Ident;
+use omprtl_amdgpu::source::{Ident, Location};
+
 use crate::backend::Backend;
 use crate::libomp::{self, Dependence};
 use crate::registry;
-use crate::source::Location;
 
 /// What an `omp_interop_t` points at.
 pub struct Interop {
@@ -72,7 +72,7 @@ impl Interop {
 /// # Safety
 /// `interop` is null or live, and `code` is null or writable.
 unsafe fn read(interop: *const Interop, property: c_int, code: *mut c_int, wanted: c_int) -> usize {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes null or a live object, and null or a place for the code.
     let (interop, code) = unsafe { (interop.as_ref(), code.as_mut()) };
     let (word, status) = match interop
         .ok_or(EMPTY)
@@ -102,7 +102,7 @@ pub unsafe extern "C" fn __tgt_interop_init(
     dependences: *const Dependence,
     _nowait: i32,
 ) {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the compiler passes its dependences with their count, and a place for the object.
     unsafe {
         libomp::wait_for(location, thread, dependence_count, dependences);
         let device = registry::device_for_construct(device.into(), Location::new(location));
@@ -129,7 +129,7 @@ pub unsafe extern "C" fn __tgt_interop_use(
     dependences: *const Dependence,
     _nowait: i32,
 ) {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the compiler passes its dependences with their count, and its thread's number.
     unsafe { libomp::wait_for(location, thread, dependence_count, dependences) }
 }
 
@@ -143,7 +143,7 @@ pub unsafe extern "C" fn __tgt_interop_destroy(
     dependences: *const Dependence,
     _nowait: i32,
 ) {
-    // SAFETY: the compiler's arguments. The object is null or came from `__tgt_interop_init`.
+    // SAFETY: the compiler passes its dependences with their count. The object is null or came from `__tgt_interop_init`.
     unsafe {
         libomp::wait_for(location, thread, dependence_count, dependences);
         let object = interop.replace(std::ptr::null_mut());
@@ -159,7 +159,7 @@ pub unsafe extern "C" fn omp_get_interop_int(
     property: c_int,
     code: *mut c_int,
 ) -> isize {
-    // SAFETY: the caller's arguments.
+    // SAFETY: OpenMP asks for null or a live object, and null or a place for the code.
     unsafe { read(interop, property, code, IS_INT) as isize }
 }
 
@@ -169,7 +169,7 @@ pub unsafe extern "C" fn omp_get_interop_ptr(
     property: c_int,
     code: *mut c_int,
 ) -> *mut c_void {
-    // SAFETY: the caller's arguments.
+    // SAFETY: OpenMP asks for null or a live object, and null or a place for the code.
     unsafe { read(interop, property, code, IS_POINTER) as *mut c_void }
 }
 
@@ -179,7 +179,7 @@ pub unsafe extern "C" fn omp_get_interop_str(
     property: c_int,
     code: *mut c_int,
 ) -> *const c_char {
-    // SAFETY: the caller's arguments.
+    // SAFETY: OpenMP asks for null or a live object, and null or a place for the code.
     unsafe { read(interop, property, code, IS_TEXT) as *const c_char }
 }
 

@@ -1,12 +1,15 @@
-//! Entry points that the compilers' tables still list, though clang 16 to 22 do not call them.
+//! Entry points that the compilers' tables still list, though clang 16 to 23 do not call them.
 //! The dependences of the `nowait` forms belong to the surrounding task.
 
 use std::ffi::{c_char, c_void};
 
-use super::constructs::{__tgt_target_kernel, run_region, simple_clauses};
-use crate::abi::{Ident, KernelArguments, MapList};
-use crate::region::Region;
-use crate::source::Location;
+use omprtl_amdgpu::Clauses;
+use omprtl_amdgpu::image::abi::KernelArguments;
+use omprtl_amdgpu::source::{Ident, Location};
+
+use super::constructs::{__tgt_target_kernel, status_of};
+use crate::abi::MapList;
+use crate::construct::{TargetConstruct, or_stop};
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __tgt_target_teams_mapper(
@@ -23,22 +26,23 @@ pub unsafe extern "C" fn __tgt_target_teams_mapper(
     teams: i32,
     threads: i32,
 ) -> i32 {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the compiler passes arrays of `count` elements, and null or its own location.
     let (location, list) = unsafe {
         (
             Location::new(location),
             MapList::new(count, bases, begins, sizes, types, names, mappers),
         )
     };
-    let clauses = simple_clauses(teams, threads);
-    run_region(&Region {
+    let construct = TargetConstruct {
         location,
         device,
         id: id as usize,
         list,
-        clauses,
+        clauses: Clauses::new(teams, threads),
         nowait: false,
-    })
+        lists_environment: false,
+    };
+    or_stop(location, || Ok(status_of(&construct)))
 }
 
 #[unsafe(no_mangle)]
@@ -60,7 +64,7 @@ pub unsafe extern "C" fn __tgt_target_teams_nowait_mapper(
     _unaliased_count: i32,
     _unaliased: *const c_void,
 ) -> i32 {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the other entry point asks of these operands just what this one does.
     unsafe {
         __tgt_target_teams_mapper(
             location, device, id, count, bases, begins, sizes, types, names, mappers, teams,
@@ -82,7 +86,7 @@ pub unsafe extern "C" fn __tgt_target_mapper(
     names: *const *const c_char,
     mappers: *const *const c_void,
 ) -> i32 {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the other entry point asks of these operands just what this one does.
     unsafe {
         __tgt_target_teams_mapper(
             location, device, id, count, bases, begins, sizes, types, names, mappers, -1, 0,
@@ -107,7 +111,7 @@ pub unsafe extern "C" fn __tgt_target_nowait_mapper(
     _unaliased_count: i32,
     _unaliased: *const c_void,
 ) -> i32 {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the other entry point asks of these operands just what this one does.
     unsafe {
         __tgt_target_teams_mapper(
             location, device, id, count, bases, begins, sizes, types, names, mappers, -1, 0,
@@ -128,7 +132,7 @@ pub unsafe extern "C" fn __tgt_target_kernel_nowait(
     _unaliased_count: i32,
     _unaliased: *const c_void,
 ) -> i32 {
-    // SAFETY: the compiler's arguments.
+    // SAFETY: the other entry point asks of these operands just what this one does.
     unsafe { __tgt_target_kernel(location, device, teams, threads, id, arguments) }
 }
 

@@ -3,20 +3,18 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use omprtl_amdgpu::MemoryKind;
+use omprtl_amdgpu::{ErrorKind, MemoryKind, Result};
 
-use super::devices::{answer, device};
+use super::devices::{answer, backend_of, device, device_for_memory};
 use crate::backend::Backend;
-use crate::failure::{Result, fail};
-use crate::mapping::Storage;
-
-use crate::source::Name;
+use crate::diagnostics::fail;
+use crate::registry;
 
 pub(super) const FAILURE: c_int = -1;
 
 #[inline]
 pub(super) fn backend(number: c_int) -> Result<Backend> {
-    Ok(Backend::of(device(number)?))
+    Ok(backend_of(device_for_memory(number)?))
 }
 
 #[inline]
@@ -27,7 +25,7 @@ fn allocate(routine: &str, size: usize, number: c_int, kind: MemoryKind) -> *mut
     // Running out is the caller's to handle, and to report.
     answer(routine, null_mut(), || {
         match backend(number)?.allocate(size, kind) {
-            Err(error) if error.is_out_of_memory() => Ok(null_mut()),
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => Ok(null_mut()),
             address => Ok(address? as *mut c_void),
         }
     })
@@ -38,7 +36,7 @@ fn allocate(routine: &str, size: usize, number: c_int, kind: MemoryKind) -> *mut
 #[inline]
 unsafe fn free(routine: &str, address: *mut c_void, number: c_int) {
     if !address.is_null() {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives up an allocation of that device.
         answer(routine, (), || unsafe {
             backend(number)?.free(address as u64)
         });
@@ -47,12 +45,18 @@ unsafe fn free(routine: &str, address: *mut c_void, number: c_int) {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn omp_target_alloc(size: usize, number: c_int) -> *mut c_void {
-    allocate("omp_target_alloc", size, number, MemoryKind::Device)
+    // Under unified shared memory, the host may use the result too.
+    let kind = if registry::is_unified() {
+        MemoryKind::Shared
+    } else {
+        MemoryKind::Device
+    };
+    allocate("omp_target_alloc", size, number, kind)
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn omp_target_free(address: *mut c_void, number: c_int) {
-    // SAFETY: the caller's arguments.
+    // SAFETY: OpenMP asks for null or an address that was allocated on that device.
     unsafe { free("omp_target_free", address, number) }
 }
 
@@ -68,7 +72,7 @@ pub extern "C" fn llvm_omp_target_alloc_device(size: usize, number: c_int) -> *m
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llvm_omp_target_free_device(address: *mut c_void, number: c_int) {
-    // SAFETY: the caller's arguments.
+    // SAFETY: OpenMP asks for null or an address that was allocated on that device.
     unsafe { free("llvm_omp_target_free_device", address, number) }
 }
 
@@ -84,7 +88,7 @@ pub extern "C" fn llvm_omp_target_alloc_host(size: usize, number: c_int) -> *mut
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llvm_omp_target_free_host(address: *mut c_void, number: c_int) {
-    // SAFETY: the caller's arguments.
+    // SAFETY: OpenMP asks for null or an address that was allocated on that device.
     unsafe { free("llvm_omp_target_free_host", address, number) }
 }
 
@@ -100,7 +104,7 @@ pub extern "C" fn llvm_omp_target_alloc_shared(size: usize, number: c_int) -> *m
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn llvm_omp_target_free_shared(address: *mut c_void, number: c_int) {
-    // SAFETY: the caller's arguments.
+    // SAFETY: OpenMP asks for null or an address that was allocated on that device.
     unsafe { free("llvm_omp_target_free_shared", address, number) }
 }
 
@@ -130,7 +134,7 @@ pub unsafe extern "C" fn llvm_omp_target_lock_mem(
 pub extern "C" fn llvm_omp_target_unlock_mem(address: *mut c_void, number: c_int) {
     answer("llvm_omp_target_unlock_mem", (), || {
         match backend(number)? {
-            Backend::Gpu(gpu) if !address.is_null() => Ok(gpu.unpin(address as u64)?),
+            Backend::Gpu(gpu) if !address.is_null() => gpu.unpin(address as u64),
             _ => Ok(()),
         }
     });
@@ -144,10 +148,7 @@ fn mapped_address(routine: &str, address: *const c_void, number: c_int) -> Optio
         let Some(device) = device(number)? else {
             return Ok(Some(address as u64));
         };
-        Ok(device.mappings.with_table(|table| {
-            let slot = table.find(address as usize, 1)?;
-            Some(table[slot].translate(address as usize))
-        }))
+        Ok(device.data.translate(address as usize))
     })
 }
 
@@ -194,13 +195,10 @@ pub extern "C" fn omp_target_associate_ptr(
             fail!("it needs a host pointer, a device pointer and a size above 0");
         };
         let address = (storage as u64).wrapping_add(offset as u64);
-        device.mappings.add_permanent(
-            host as usize..end,
-            address,
-            Name::NONE,
-            Storage::Associated,
-        )?;
-        Ok(0)
+        device
+            .data
+            .associate(host as usize..end, address)
+            .map(|()| 0)
     })
 }
 
@@ -210,21 +208,6 @@ pub extern "C" fn omp_target_disassociate_ptr(host: *const c_void, number: c_int
         let Some(device) = device(number)? else {
             return Ok(FAILURE);
         };
-        device.mappings.with_table(|table| {
-            let is_associated = |mapping: &crate::mapping::Mapping| {
-                mapping.begin == host as usize && matches!(mapping.storage, Storage::Associated)
-            };
-            let Some(slot) = table
-                .find(host as usize, 1)
-                .filter(|&slot| is_associated(&table[slot]))
-            else {
-                fail!("{host:p} was not given to omp_target_associate_ptr");
-            };
-            if table[slot].hold.0 != 0 {
-                fail!("{host:p} is still held by a construct with the ompx_hold modifier");
-            }
-            table.remove(slot);
-            Ok(0)
-        })
+        device.data.disassociate(host as usize).map(|()| 0)
     })
 }

@@ -2,7 +2,8 @@
 //! compilers' own tables.
 //!
 //! Each is unsafe in the same way: its arguments must be what a compiler emits for it, or what
-//! the OpenMP specification asks of the caller. A panic in one aborts, and never unwinds into C.
+//! the OpenMP specification asks of the caller. A panic counts as any other failure: a routine
+//! reports it and returns its failure value, and a construct stops the program.
 
 mod constructs;
 mod copies;

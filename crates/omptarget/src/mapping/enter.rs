@@ -3,36 +3,65 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::index::Place;
-use super::table::{Attachment, Lookup, Mapping, POINTER_SIZE, Slot, Storage};
-use super::{Held, Pending, Visit, clamp, cut_into_pieces, not_present};
-use crate::abi::{Item, MapList, MapType};
-use crate::backend::Block;
-use crate::failure::{Error, Result};
-use crate::info::{self, Change, Direction};
-use crate::source::Name;
+use omprtl_amdgpu::events::{CountChange, DataEvent, Topics};
+use omprtl_amdgpu::source::Name;
+use omprtl_amdgpu::{Error, Result, error};
 
-/// A mapper with this many components gets shared blocks for its small objects.
+use super::index::Place;
+use super::plan::{Reference, Unresolved, cut_into_pieces};
+use super::table::{Attachment, Lookup, Mapping, POINTER_SIZE, Slot, Storage};
+use super::transaction::{Transaction, not_present};
+use crate::abi::{Item, MapList, MapType};
+use crate::backend::{self, Allocation, Backend};
+use crate::copy::Way;
+
+/// A mapper with this many components gets shared allocations for its small objects.
 const MANY_COMPONENTS: usize = 256;
 const LARGEST_SHARING_OBJECT: usize = 4096;
-const LARGEST_SHARED_BLOCK: usize = 1 << 20;
+const LARGEST_SHARED_ALLOCATION: usize = 1 << 20;
 
-/// Where the small objects of one mapper go.
+/// Where a new mapping's device storage is: its address, the unused bytes before it, and its owner.
+type Placement = (u64, u32, Storage);
+
+/// Puts the small objects of one mapper side by side, so that they are copied together.
 #[derive(Default)]
-struct Arena {
-    block: Option<Arc<Block>>,
+struct Packer {
+    allocation: Option<Arc<Allocation>>,
     free: Range<u64>,
     /// At most this many bytes are still to be placed.
     expected: usize,
 }
 
-fn shares_a_block(item: &Item) -> bool {
-    item.kind.any(MapType::POINTER_AND_OBJECT) && item.size <= LARGEST_SHARING_OBJECT
-}
+impl Packer {
+    fn takes(item: &Item) -> bool {
+        item.kind.any(MapType::POINTER_AND_OBJECT) && item.size <= LARGEST_SHARING_OBJECT
+    }
 
-/// An object's type is aligned no more strictly than its address and its size are.
-fn alignment_of(item: &Item) -> usize {
-    1 << (item.begin | item.size | 256).trailing_zeros()
+    fn place(&mut self, backend: Backend, item: &Item) -> Result<Placement> {
+        let (size, alignment) = (item.size as u64, item.alignment() as u64);
+        let allocation = match &self.allocation {
+            Some(current)
+                if self.free.start.next_multiple_of(alignment) + size <= self.free.end =>
+            {
+                current
+            }
+            _ => {
+                let capacity = self.expected.min(LARGEST_SHARED_ALLOCATION);
+                let allocation = backend.allocate_owned(capacity)?;
+                self.free = allocation.address()..allocation.address() + capacity as u64;
+                self.allocation.insert(Arc::new(allocation))
+            }
+        };
+        let device = self.free.start.next_multiple_of(alignment);
+        let padding = device - self.free.start;
+        self.free.start = device + size;
+        self.expected -= (size + alignment) as usize;
+        Ok((
+            device,
+            padding as u32,
+            Storage::Shared(Arc::clone(allocation)),
+        ))
+    }
 }
 
 /// flang names an array's descriptor, which comes first, but not its data.
@@ -44,26 +73,27 @@ fn descriptor_name(list: &MapList, index: usize) -> Option<Name> {
 }
 
 /// What surrounds an item in its list.
-struct Setting<'a> {
+#[derive(Default)]
+struct Context<'a> {
     /// It spans the members that follow it, and may begin in the middle of their structure.
     has_members: bool,
-    arena: Option<&'a mut Arena>,
+    packer: Option<&'a mut Packer>,
 }
 
-impl Visit<'_> {
-    /// Enters every item, and gives `arguments` a word for each kernel parameter. The words of the
-    /// plan's `pending` items are left to the caller. [`plan_uploads`](Self::plan_uploads) must follow.
+impl Transaction<'_> {
+    /// Enters every item, and gives `arguments` a word for each kernel parameter. `is_region` says
+    /// that the construct exits them itself.
     #[inline(always)]
-    pub fn enter(&mut self, list: &MapList, arguments: &mut Vec<u64>) -> Result {
-        self.plan.entered_with = self.ticket;
+    pub fn enter(&mut self, list: &MapList, is_region: bool, arguments: &mut Vec<u64>) -> Result {
         self.enter_present(list, arguments);
-        if !self.state.in_flight.is_empty() {
-            (0..self.plan.held.len()).for_each(|index| self.meet(self.plan.held[index].slot));
+        if self.any_transfer_in_flight() {
+            (0..self.plan.references.len())
+                .for_each(|index| self.depend_on(self.plan.references[index].slot));
         }
-        if self.plan.pending.is_empty() {
+        if self.plan.unresolved.is_empty() {
             Ok(())
         } else {
-            self.enter_pending(list)
+            self.enter_unresolved(list, is_region)
         }
     }
 
@@ -77,10 +107,10 @@ impl Visit<'_> {
             | MapType::PRESENT
             | MapType::CLOSE;
         const SCALAR: u64 = MapType::LITERAL | MapType::TARGET_PARAMETER;
-        let (table, plan, ticket) = (&mut self.state.table, &mut *self.plan, self.ticket);
-        let may_hurry = !list.has_mappers() && !self.info.wants(info::MAPPING_EXISTS);
-        plan.held.clear();
-        plan.pending.clear();
+        let (table, plan) = (&mut self.state.table, &mut *self.plan);
+        let may_hurry = !list.has_mappers() && !self.topics.has(Topics::MAPPINGS_USED);
+        plan.references.clear();
+        plan.unresolved.clear();
         for (index, item) in list.items().enumerate() {
             let mut word = item.base as u64;
             if item.kind.0 & !PLAIN == 0
@@ -88,12 +118,11 @@ impl Visit<'_> {
                 && let Some((slot, mapping)) = table.hinted(item.begin, item.size)
             {
                 mapping.dynamic.increment();
-                mapping.entered_by = ticket;
                 word = mapping.translate(item.base);
-                plan.held
-                    .push(Held::new(item, slot, mapping.created_by, true));
+                plan.references
+                    .push(Reference::new(item, slot, mapping.created_by, true));
             } else if !item.kind.all(SCALAR) {
-                plan.pending.push(Pending {
+                plan.unresolved.push(Unresolved {
                     index,
                     argument: arguments.len(),
                     translated: 0,
@@ -105,25 +134,29 @@ impl Visit<'_> {
         }
     }
 
-    fn enter_pending(&mut self, list: &MapList) -> Result {
-        for position in 0..self.plan.pending.len() {
-            let index = self.plan.pending[position].index;
+    fn enter_unresolved(&mut self, list: &MapList, is_region: bool) -> Result {
+        for position in 0..self.plan.unresolved.len() {
+            let index = self.plan.unresolved[position].index;
             let mut item = list.item(index);
             if item.kind.any(MapType::LITERAL | MapType::PRIVATE) {
                 continue;
             } else if list.mapper(index).is_some() {
-                self.enter_components(index)?;
+                self.enter_components(index, is_region)?;
             } else {
                 if item.kind.any(MapType::POINTER_AND_OBJECT) && item.name.is_placeholder() {
                     item.name = descriptor_name(list, index).unwrap_or(item.name);
                 }
+                if item.kind.any(MapType::CLOSE) && self.is_reached_in_place(list, item) {
+                    item.kind.0 &= !MapType::CLOSE;
+                }
                 let has_members =
                     index + 1 < list.len() && list.item(index + 1).kind.parent() == Some(index);
-                self.plan.pending[position].translated = self.enter_item(
+                self.plan.unresolved[position].translated = self.enter_item(
                     item,
-                    Setting {
+                    is_region,
+                    Context {
                         has_members,
-                        arena: None,
+                        packer: None,
                     },
                 )?;
             }
@@ -142,56 +175,78 @@ impl Visit<'_> {
     }
 
     #[inline(never)]
-    fn enter_components(&mut self, index: usize) -> Result {
+    fn enter_components(&mut self, index: usize, is_region: bool) -> Result {
         let range = self.plan.components.of(index);
-        let mut arena = (range.len() >= MANY_COMPONENTS && crate::settings::may_share_blocks())
-            .then(|| {
+        let mut packer =
+            (range.len() >= MANY_COMPONENTS && backend::may_share_allocations()).then(|| {
                 let sharing = self.plan.components.items()[range.clone()]
                     .iter()
-                    .filter(|item| shares_a_block(item));
-                Arena {
-                    expected: sharing.map(|item| item.size + alignment_of(item)).sum(),
-                    ..Arena::default()
+                    .filter(|item| Packer::takes(item));
+                Packer {
+                    expected: sharing.map(|item| item.size + item.alignment()).sum(),
+                    ..Packer::default()
                 }
             });
         for position in range.clone() {
             let item = self.plan.components.items()[position];
             if !item.kind.any(MapType::LITERAL | MapType::PRIVATE) {
                 let has_members = position == range.start && range.len() > 1;
-                let arena = arena.as_mut().filter(|_| shares_a_block(&item));
-                self.enter_item(item, Setting { has_members, arena })?;
+                let packer = packer.as_mut().filter(|_| Packer::takes(&item));
+                self.enter_item(
+                    item,
+                    is_region,
+                    Context {
+                        has_members,
+                        packer,
+                    },
+                )?;
             }
         }
         Ok(())
     }
 
+    /// Whether the device is to reach the item through a pointer that it shares with the host. That
+    /// pointer cannot be attached, so a copy made for `close` would never be used, and would then
+    /// overwrite what the kernel wrote.
+    #[cold]
+    fn is_reached_in_place(&mut self, list: &MapList, item: Item) -> bool {
+        let attaches = |other: &Item| other.kind.any(MapType::ATTACH) && other.begin == item.begin;
+        let table = &mut self.state.table;
+        (list.items().filter(attaches)).any(|pointer| {
+            table
+                .find(pointer.base, POINTER_SIZE)
+                .is_some_and(|slot| table[slot].is_in_place())
+        })
+    }
+
     /// Returns the device address of the item's `begin`, or 0 if later items may yet decide it.
     #[inline(always)]
-    fn enter_item(&mut self, mut item: Item, setting: Setting<'_>) -> Result<u64> {
+    fn enter_item(&mut self, mut item: Item, is_region: bool, context: Context<'_>) -> Result<u64> {
         if item.kind.any(MapType::ATTACH) {
             self.plan.attach_items.push(item);
             return Ok(0);
         }
-        let is_member = item.kind.any(MapType::MEMBER_OF);
         let mut pointer = None;
         if item.kind.any(MapType::POINTER_AND_OBJECT) {
-            pointer = self.acquire_pointer(item)?.map(|slot| (slot, item.base));
-            // SAFETY: the base of such an item is the pointer's address.
+            pointer = self
+                .acquire_pointer(item, is_region)?
+                .map(|slot| (slot, item.base));
+            // SAFETY: the base of a pointer-and-object item is the pointer's address.
             item.base = unsafe { item.pointer_value() };
-        }
-        let counted = !is_member || item.kind.any(MapType::POINTER_AND_OBJECT);
-        let Some((slot, counted)) = self.acquire(item, counted, setting)? else {
-            if let Some((slot, pointer)) = pointer {
-                self.attach(
-                    slot,
-                    pointer,
-                    if self.unified { item.base as u64 } else { 0 },
-                );
+            // As in `is_reached_in_place`.
+            if pointer.is_some_and(|(slot, _)| self.state.table[slot].is_in_place()) {
+                item.kind.0 &= !MapType::CLOSE;
             }
-            let is_worth_a_line =
-                item.kind.0 != 0 && !is_member && !item.kind.any(MapType::IMPLICIT);
-            if self.info.wants(info::EMPTY_MAPPING) && is_worth_a_line && !self.unified {
-                self.info.no_counterpart(item.name);
+        }
+        let Some((slot, is_counted)) = self.acquire(item, item.is_counted(), context)? else {
+            let is_unified = self.state.is_unified;
+            if let Some((slot, pointer)) = pointer {
+                self.attach(slot, pointer, if is_unified { item.base as u64 } else { 0 });
+            }
+            let is_explicit =
+                item.kind.0 != 0 && !item.kind.any(MapType::MEMBER_OF | MapType::IMPLICIT);
+            if self.topics.has(Topics::UNMAPPED_POINTERS) && is_explicit && !is_unified {
+                self.report(DataEvent::Unmapped(item.name));
             }
             return Ok(0);
         };
@@ -199,12 +254,11 @@ impl Visit<'_> {
         let (created_by, device) = (mapping.created_by, mapping.translate(item.begin));
         let is_certain = item.size != 0 || mapping.contains(item.begin, 0);
         self.plan
-            .held
-            .push(Held::new(item, slot, created_by, counted));
-        let is_due = created_by == self.ticket || item.kind.any(MapType::ALWAYS);
+            .references
+            .push(Reference::new(item, slot, created_by, is_counted));
+        let is_due = created_by == self.id || item.kind.any(MapType::ALWAYS);
         if item.kind.any(MapType::TO) && item.size != 0 && is_due {
-            let range = self.announce_copy(Direction::ToDevice, slot, item.begin, item.size);
-            self.want(slot, range);
+            self.want_upload(slot, item.host_range());
         }
         if let Some((pointer_slot, pointer)) = pointer {
             self.attach(
@@ -218,10 +272,10 @@ impl Visit<'_> {
 
     /// Maps the pointer of a pointer-and-object item, for as long as the item is.
     #[inline(never)]
-    fn acquire_pointer(&mut self, item: Item) -> Result<Option<Slot>> {
+    fn acquire_pointer(&mut self, item: Item, is_region: bool) -> Result<Option<Slot>> {
         // A parameter is the object's address, so its pointer matters only if another item maps it.
         let is_parameter = item.kind.any(MapType::RETURN_PARAMETER)
-            || (item.kind.any(MapType::TARGET_PARAMETER) && !self.keeps_mappings);
+            || (item.kind.any(MapType::TARGET_PARAMETER) && is_region);
         if is_parameter
             && item.counts_its_pointer()
             && self.state.table.find(item.base, POINTER_SIZE).is_none()
@@ -238,31 +292,14 @@ impl Visit<'_> {
             name: Name::NONE,
             ..item
         };
-        let plain = Setting {
-            has_members: false,
-            arena: None,
-        };
-        let acquired = self.acquire(own_bytes, item.counts_its_pointer(), plain)?;
+        let acquired = self.acquire(own_bytes, item.counts_its_pointer(), Context::default())?;
         if let Some((slot, true)) = acquired {
             let created_by = self.state.table[slot].created_by;
             self.plan
-                .held
-                .push(Held::pointer_of(item, slot, created_by));
+                .references
+                .push(Reference::to_pointer_of(item, slot, created_by));
         }
         Ok(acquired.map(|(slot, _)| slot))
-    }
-
-    /// Enters every item and plans its uploads. A later construct releases the mappings.
-    #[inline(always)]
-    pub fn enter_and_keep(&mut self, list: &MapList, arguments: &mut Vec<u64>) -> Result {
-        self.keeps_mappings = true;
-        self.enter(list, arguments)?;
-        self.plan_uploads();
-        for held in self.plan.held.drain(..).filter(|held| held.is_pointer) {
-            let kept = &mut self.state.table[held.slot].kept_pointers;
-            *kept = kept.saturating_add(1);
-        }
-        Ok(())
     }
 
     /// Finds or creates the item's mapping, and says whether this added to its count.
@@ -270,47 +307,43 @@ impl Visit<'_> {
     fn acquire(
         &mut self,
         item: Item,
-        counted: bool,
-        setting: Setting<'_>,
+        is_counted: bool,
+        context: Context<'_>,
     ) -> Result<Option<(Slot, bool)>> {
         let slot = match self.state.table.lookup(item.begin, item.size) {
             Lookup::Inside(slot) => slot,
-            Lookup::Overlaps(slot) if item.kind.any(MapType::IMPLICIT) => slot,
+            Lookup::Overlaps(slot) if self.state.table[slot].tolerates_overlap(item.kind) => slot,
             Lookup::Overlaps(slot) => return Err(overlap(item, &self.state.table[slot])),
-            Lookup::Absent(_) if self.unified && !item.kind.any(MapType::CLOSE) => {
-                if self.info.wants(info::MAPPING_CHANGED) && item.size != 0 {
-                    self.info.unified(item);
-                }
-                return Ok(None);
-            }
-            Lookup::Absent(_) if item.kind.any(MapType::PRESENT) => {
+            Lookup::Absent(_) if item.kind.any(MapType::PRESENT) && !self.state.is_unified => {
                 return Err(not_present(item, "map type"));
             }
             Lookup::Absent(_) if item.size == 0 => return Ok(None),
-            Lookup::Absent(place) => return Ok(Some((self.create(item, place, setting)?, true))),
+            Lookup::Absent(place) => return Ok(Some((self.create(item, place, context)?, true))),
         };
-        let mapping = &mut self.state.table[slot];
-        if counted {
-            mapping.count(item.kind.any(MapType::HOLD)).increment();
+        let (mapping, is_hold) = (&mut self.state.table[slot], item.kind.any(MapType::HOLD));
+        if is_counted {
+            mapping.count(is_hold).increment();
         }
-        mapping.entered_by = self.ticket;
-        if self.info.wants(info::MAPPING_EXISTS) {
-            self.info.exists_on_entry(
-                mapping,
-                item,
-                if counted {
-                    Change::Incremented
+        if self.topics.has(Topics::MAPPINGS_USED) {
+            let event = DataEvent::Used {
+                mapping: mapping.state(),
+                host: item.host_range(),
+                change: if is_counted {
+                    CountChange::Incremented
                 } else {
-                    Change::Suppressed
+                    CountChange::Unchanged
                 },
-            );
+                is_hold,
+                entering: Some((item.name, item.kind.any(MapType::IMPLICIT))),
+            };
+            self.report(event);
         }
-        self.meet(slot);
-        Ok(Some((slot, counted)))
+        self.depend_on(slot);
+        Ok(Some((slot, is_counted)))
     }
 
     #[inline(always)]
-    fn create(&mut self, item: Item, place: Place, setting: Setting<'_>) -> Result<Slot> {
+    fn create(&mut self, item: Item, place: Place, context: Context<'_>) -> Result<Slot> {
         let Some(end) = item
             .begin
             .checked_add(item.size)
@@ -318,88 +351,93 @@ impl Visit<'_> {
         else {
             return Err(negative_size(item));
         };
-        let placed = match setting.arena {
-            Some(arena) => self.place_in(arena, &item),
-            None => {
-                // Members keep the alignment that they have in the whole structure.
-                let is_partial = setting.has_members && !item.kind.any(MapType::MEMBER_OF);
-                let padding = if is_partial {
-                    item.begin % (1 << (item.base | 64).trailing_zeros())
-                } else {
-                    0
-                };
-                let block = self.backend.allocate_block(item.size + padding);
-                block.map(|block| {
-                    (
-                        block.address() + padding as u64,
-                        padding as u32,
-                        Storage::Own(block),
-                    )
-                })
-            }
+        let (device, padding, storage) = if self.stays_in_place(item)? {
+            (item.begin as u64, 0, Storage::InPlace)
+        } else {
+            self.allocate(item, context)
+                .map_err(|error| self.no_memory(item, error))?
         };
-        let (device, padding, storage) = placed.map_err(|error| self.no_memory(item, &error))?;
         let (slot, mapping) = self.state.table.insert(place, item.begin..end);
         mapping.count(item.kind.any(MapType::HOLD)).increment();
         (mapping.base, mapping.device, mapping.padding) = (item.base, device, padding);
-        (mapping.created_by, mapping.entered_by) = (self.ticket, self.ticket);
-        (mapping.name, mapping.storage) = (item.name, storage);
-        if self.info.wants(info::MAPPING_CHANGED) {
-            self.info.created(mapping);
+        (mapping.created_by, mapping.name, mapping.storage) = (self.id, item.name, storage);
+        if self.topics.has(Topics::MAPPINGS_CHANGED) {
+            let event = match mapping.is_in_place() {
+                true => DataEvent::InPlace {
+                    host: item.host_range(),
+                },
+                false => DataEvent::Created(mapping.state()),
+            };
+            self.report(event);
         }
         Ok(slot)
     }
 
-    fn place_in(&self, arena: &mut Arena, item: &Item) -> Result<(u64, u32, Storage)> {
-        let (size, alignment) = (item.size as u64, alignment_of(item) as u64);
-        let block = match &arena.block {
-            Some(block)
-                if arena.free.start.next_multiple_of(alignment) + size <= arena.free.end =>
-            {
-                block
-            }
-            _ => {
-                let capacity = arena.expected.min(LARGEST_SHARED_BLOCK);
-                let block = self.backend.allocate_block(capacity)?;
-                arena.free = block.address()..block.address() + capacity as u64;
-                arena.block.insert(Arc::new(block))
-            }
+    /// Whether the device uses the original storage: under unified shared memory, or because the
+    /// program maps an address that is the device's already, as after `use_device_ptr`.
+    #[inline(always)]
+    fn stays_in_place(&self, item: Item) -> Result<bool> {
+        let is_in = |extent: &Range<u64>| extent.contains(&(item.begin as u64));
+        if (self.state.is_unified && !item.kind.any(MapType::CLOSE))
+            || self.state.image_extents.iter().any(is_in)
+        {
+            return Ok(true);
+        }
+        (self.backend().is_device_address(item.begin))
+            .map_err(|error| error.context(format_args!("cannot map {}", item.name.quoted())))
+    }
+
+    #[inline(always)]
+    fn allocate(&self, item: Item, context: Context<'_>) -> Result<Placement> {
+        if let Some(packer) = context.packer {
+            return packer.place(self.backend(), &item);
+        }
+        // Members keep the alignment that they have in the whole structure.
+        let is_partial = context.has_members && !item.kind.any(MapType::MEMBER_OF);
+        let padding = if is_partial {
+            item.begin % (1 << (item.base | 64).trailing_zeros())
+        } else {
+            0
         };
-        let device = arena.free.start.next_multiple_of(alignment);
-        let padding = device - arena.free.start;
-        arena.free.start = device + size;
-        arena.expected -= (size + alignment) as usize;
-        Ok((device, padding as u32, Storage::Shared(Arc::clone(block))))
+        let allocation = self.backend().allocate_owned(item.size + padding)?;
+        Ok((
+            allocation.address() + padding as u64,
+            padding as u32,
+            Storage::Own(allocation),
+        ))
     }
 
     #[cold]
-    fn no_memory(&self, item: Item, error: &Error) -> Error {
+    fn no_memory(&self, item: Item, error: Error) -> Error {
         let sizes = self.state.table.mappings().map(Mapping::size);
         let (count, bytes) = sizes.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
-        Error::new(format_args!(
-            "cannot map {} of {} bytes, with {bytes} bytes in {count} mappings on the device already: {error}",
+        error.context(format_args!(
+            "cannot map {} of {} bytes, with {bytes} bytes in {count} mappings on the device already",
             item.name.quoted(),
             item.size
         ))
     }
 
     #[inline]
-    fn want(&mut self, slot: Slot, range: Range<usize>) {
-        self.claim(slot);
-        self.plan.wanted.push((slot, range));
+    fn want_upload(&mut self, slot: Slot, host: Range<usize>) {
+        if let Some(range) = self.range_to_copy(Way::Upload, slot, host) {
+            self.become_last_copier(slot);
+            self.plan.wanted.push((slot, range));
+        }
     }
 
     /// Makes the device copy of a host pointer, which lies in the mapping `slot`, hold a value.
     pub fn attach(&mut self, slot: Slot, pointer: usize, device_value: u64) {
         let mapping = &mut self.state.table[slot];
+        // A pointer that is used in place is the host's own, which must keep its value.
         if mapping.contains(pointer, POINTER_SIZE)
+            && !mapping.is_in_place()
             && mapping.attach(Attachment {
                 pointer,
                 device_value,
             })
         {
-            let range = self.announce_copy(Direction::ToDevice, slot, pointer, POINTER_SIZE);
-            self.want(slot, range);
+            self.want_upload(slot, pointer..pointer + POINTER_SIZE);
         }
     }
 
@@ -411,14 +449,13 @@ impl Visit<'_> {
         else {
             return;
         };
-        let is_new = |slot: Slot| table[slot].created_by == self.ticket;
+        let is_new = |slot: Slot| table[slot].created_by == self.id;
         if is_new(holder) || is_new(target) || item.kind.any(MapType::ALWAYS) {
             // SAFETY: the base of an ATTACH item is the pointer's address.
             let device_value = table[target].translate(unsafe { item.pointer_value() });
             self.attach(holder, item.base, device_value);
             if item.size > POINTER_SIZE {
-                let bounds = self.announce_copy(Direction::ToDevice, holder, item.base, item.size);
-                self.want(holder, bounds);
+                self.want_upload(holder, item.base..item.base + item.size);
             }
         }
     }
@@ -429,61 +466,26 @@ impl Visit<'_> {
         Some(self.state.table[slot].translate(item.begin))
     }
 
-    /// As [`device_address`](Self::device_address), for a kernel's argument.
-    pub fn look_up_argument(&mut self, item: Item) -> Option<u64> {
-        let slot = self.state.table.lookup(item.begin, item.size).touched()?;
-        let mapping = &self.state.table[slot];
-        if self.info.wants(info::MAPPING_EXISTS) {
-            self.info.exists(
-                mapping,
-                Item {
-                    kind: MapType(0),
-                    ..item
-                },
-                Change::Suppressed,
-            );
-        }
-        let device = mapping.translate(item.begin);
-        self.meet(slot);
-        Some(device)
-    }
-
-    #[inline]
-    pub fn plan_uploads(&mut self) {
-        for (slot, range) in self.plan.wanted.drain(..) {
-            let mapping = &self.state.table[slot];
-            let fresh = mapping.created_by == self.ticket;
-            cut_into_pieces(
-                mapping,
-                range,
-                Direction::ToDevice,
-                fresh,
-                &mut self.plan.uploads,
-            );
-        }
-    }
-
-    /// Plans the copies that a region will need on leaving unless another thread maps the same
-    /// data meanwhile. They can then follow the kernel with no wait in between.
-    #[inline]
-    pub fn plan_early_downloads(&mut self) {
-        for held in self
-            .plan
-            .held
-            .iter_mut()
-            .filter(|held| held.is_copied_out())
-        {
-            if held.created_by == self.ticket || held.kind.any(MapType::ALWAYS) {
-                let mapping = &self.state.table[held.slot];
-                let range = clamp(mapping, held.begin, held.size);
+    /// Plans the uploads, now that all attached pointers are known. A data construct leaves its
+    /// references for a later one to release.
+    #[inline(always)]
+    pub fn finish_entering(&mut self, is_region: bool) {
+        if !self.plan.wanted.is_empty() {
+            for (slot, range) in self.plan.wanted.drain(..) {
+                let mapping = &self.state.table[slot];
                 cut_into_pieces(
                     mapping,
                     range,
-                    Direction::ToHost,
-                    false,
-                    &mut self.plan.downloads,
+                    Way::Upload,
+                    mapping.created_by == self.id,
+                    &mut self.plan.uploads,
                 );
-                held.copied_back = true;
+            }
+        }
+        if !is_region {
+            for reference in self.plan.references.drain(..).filter(|one| one.is_pointer) {
+                let kept = &mut self.state.table[reference.slot].kept_pointers;
+                *kept = kept.saturating_add(1);
             }
         }
     }
@@ -491,7 +493,8 @@ impl Visit<'_> {
 
 #[cold]
 fn overlap(item: Item, mapping: &Mapping) -> Error {
-    Error::new(format_args!(
+    error!(
+        InvalidArgument,
         "explicit extension not allowed: host address specified is {:#018x} ({} bytes), but device allocation \
          maps to host at {:#018x} ({} bytes): {} overlaps {} without lying inside it. Map the whole range first, \
          or unmap the old one",
@@ -501,14 +504,15 @@ fn overlap(item: Item, mapping: &Mapping) -> Error {
         mapping.size(),
         item.name.quoted(),
         mapping.name.quoted()
-    ))
+    )
 }
 
 #[cold]
 fn negative_size(item: Item) -> Error {
-    Error::new(format_args!(
+    error!(
+        InvalidArgument,
         "cannot map {} with a size of {} bytes: check the length of the array section",
         item.name.quoted(),
         item.size as isize
-    ))
+    )
 }

@@ -1,76 +1,33 @@
-//! Leaving the items of a map list.
+//! Exiting the items of a map list.
 
-use super::table::{Lookup, POINTER_SIZE, Slot, Ticket};
-use super::{Held, Visit, cut_into_pieces, not_present};
+use omprtl_amdgpu::Result;
+use omprtl_amdgpu::events::{CountChange, DataEvent, Topics};
+
+use super::plan::Reference;
+use super::table::{Lookup, POINTER_SIZE, TransactionId};
+use super::transaction::{InFlight, Transaction, not_present};
 use crate::abi::{Item, MapList, MapType};
-use crate::failure::Result;
-use crate::info::{self, Change, Direction};
-use crate::source::Name;
+use crate::copy::Way;
 
-impl Held {
-    #[inline]
-    pub(super) fn new(item: Item, slot: Slot, created_by: Ticket, counted: bool) -> Self {
-        let Item {
-            begin, size, kind, ..
-        } = item;
-        Self {
-            begin,
-            size,
-            kind,
-            created_by,
-            slot,
-            counted,
-            copied_back: false,
-            is_pointer: false,
-        }
-    }
-
-    /// The pointer of a pointer-and-object item, which is counted but never copied or deleted.
-    pub(super) fn pointer_of(item: Item, slot: Slot, created_by: Ticket) -> Self {
-        Self {
-            begin: item.base,
-            size: POINTER_SIZE,
-            kind: MapType(item.kind.0 & MapType::HOLD),
-            is_pointer: true,
-            ..Self::new(item, slot, created_by, true)
-        }
-    }
-
-    pub(super) fn is_copied_out(&self) -> bool {
-        self.kind.any(MapType::FROM) && self.size != 0
-    }
-
-    fn item(&self) -> Item {
-        Item {
-            base: self.begin,
-            begin: self.begin,
-            size: self.size,
-            kind: self.kind,
-            name: Name::NONE,
-        }
-    }
-}
-
-impl Visit<'_> {
+impl Transaction<'_> {
     /// Finds the mappings of a list that an earlier construct entered.
     #[inline]
-    pub fn collect(&mut self, list: &MapList) -> Result {
-        self.plan.held.clear();
-        self.plan.entered_with = 0;
+    pub fn find_references(&mut self, list: &MapList) -> Result {
+        self.plan.references.clear();
         for index in 0..list.len() {
             if list.mapper(index).is_none() {
-                self.collect_item(list.item(index))?;
+                self.find_reference(list.item(index))?;
                 continue;
             }
             for position in self.plan.components.of(index) {
-                self.collect_item(self.plan.components.items()[position])?;
+                self.find_reference(self.plan.components.items()[position])?;
             }
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn collect_item(&mut self, item: Item) -> Result {
+    fn find_reference(&mut self, item: Item) -> Result {
         if item
             .kind
             .any(MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH)
@@ -78,12 +35,12 @@ impl Visit<'_> {
             return Ok(());
         }
         if item.counts_its_pointer() {
-            self.collect_pointer(item);
+            self.find_reference_to_pointer(item);
         }
         let slot = match self.state.table.lookup(item.begin, item.size) {
             Lookup::Inside(slot) => slot,
-            Lookup::Overlaps(slot) if item.kind.any(MapType::IMPLICIT) => slot,
-            _ if item.kind.any(MapType::PRESENT) && !self.unified => {
+            Lookup::Overlaps(slot) if self.state.table[slot].tolerates_overlap(item.kind) => slot,
+            _ if item.kind.any(MapType::PRESENT) && !self.state.is_unified => {
                 return Err(not_present(item, "map type"));
             }
             _ => return Ok(()),
@@ -91,18 +48,15 @@ impl Visit<'_> {
         let mapping = &self.state.table[slot];
         // Without references, it is another thread's to remove.
         if !mapping.is_unreferenced() {
-            let counted =
-                !item.kind.any(MapType::MEMBER_OF) || item.kind.any(MapType::POINTER_AND_OBJECT);
-            self.plan
-                .held
-                .push(Held::new(item, slot, mapping.created_by, counted));
+            let reference = Reference::new(item, slot, mapping.created_by, item.is_counted());
+            self.plan.references.push(reference);
         }
         Ok(())
     }
 
     /// The object may have been entered by another name, which took no reference to this pointer.
     #[inline(never)]
-    fn collect_pointer(&mut self, item: Item) {
+    fn find_reference_to_pointer(&mut self, item: Item) {
         let Some(slot) = self.state.table.find(item.base, POINTER_SIZE) else {
             return;
         };
@@ -110,28 +64,25 @@ impl Visit<'_> {
         if mapping.kept_pointers != 0 && !mapping.is_unreferenced() {
             mapping.kept_pointers -= 1;
             self.plan
-                .held
-                .push(Held::pointer_of(item, slot, mapping.created_by));
+                .references
+                .push(Reference::to_pointer_of(item, slot, mapping.created_by));
         }
     }
 
-    /// Leaves what was entered or collected, and plans the copies back. If the visit then has a
-    /// ticket in flight, a later one must [`remove_drained`](Self::remove_drained).
+    /// Gives up the plan's references, plans the copies back, and commits. If that leaves a transfer
+    /// in flight, the emptied mappings are to be removed once it has ended.
     #[inline(always)]
-    pub fn release(&mut self) {
-        let (table, held) = (&mut self.state.table, &mut self.plan.held);
+    pub fn release(mut self) -> Result<Option<InFlight>> {
+        let (table, references) = (&mut self.state.table, &mut self.plan.references);
         // The commonest case, for as long as it lasts: an outer construct keeps the mapping.
-        let mut left = held.len();
-        for item in held
-            .iter()
-            .rev()
-            .take_while(|_| !self.info.wants(info::MAPPING_EXISTS))
-        {
+        let mut left = references.len();
+        let is_quiet = !self.topics.has(Topics::MAPPINGS_USED);
+        for item in references.iter().rev().take_while(|_| is_quiet) {
             let mapping = &mut table[item.slot];
-            let is_plain = !item
-                .kind
-                .any(MapType::ALWAYS | MapType::DELETE | MapType::HOLD)
-                && item.counted;
+            let is_plain = item.is_counted
+                && !item
+                    .kind
+                    .any(MapType::ALWAYS | MapType::DELETE | MapType::HOLD);
             if !is_plain || mapping.dynamic.0 < 2 || mapping.created_by != item.created_by {
                 break;
             }
@@ -141,92 +92,85 @@ impl Visit<'_> {
         if left != 0 {
             self.release_first(left);
         }
-        self.plan.held.clear();
+        self.plan.references.clear();
+        self.commit().map(|(in_flight, _)| in_flight)
     }
 
     fn release_first(&mut self, count: usize) {
-        let mut undecided = count < self.plan.held.len();
+        let mut any_undecided = count < self.plan.references.len();
         for index in (0..count).rev() {
-            let held = self.plan.held[index];
-            let mapping = &mut self.state.table[held.slot];
-            let delete = held.kind.any(MapType::DELETE);
-            if mapping.created_by != held.created_by {
+            let item = self.plan.references[index];
+            let mapping = &mut self.state.table[item.slot];
+            let delete = item.kind.any(MapType::DELETE);
+            if mapping.created_by != item.created_by {
                 continue;
             }
-            if held.counted || delete {
-                mapping.count(held.kind.any(MapType::HOLD)).decrease(delete);
+            if item.is_counted || delete {
+                mapping.count(item.kind.any(MapType::HOLD)).decrease(delete);
             }
             let is_last = mapping.is_unreferenced();
-            if self.info.wants(info::MAPPING_EXISTS) {
-                let change = match (held.counted, is_last) {
-                    (false, _) => Change::Suppressed,
-                    (true, false) => Change::Decremented,
-                    (true, true) if delete => Change::Reset,
-                    (true, true) => Change::DecrementedToZero,
-                };
-                self.info.exists(mapping, held.item(), change);
+            if is_last && mapping.emptied_by != self.id {
+                mapping.emptied_by = self.id;
+                self.become_last_copier(item.slot);
+                self.plan.emptied.push(item.slot);
             }
-            if is_last && mapping.claimed_by != self.ticket {
-                self.claim(held.slot);
-                self.plan.dying.push(held.slot);
-            }
-            if held.is_copied_out() {
-                if is_last || held.kind.any(MapType::ALWAYS) {
-                    self.copy_out(held);
-                    self.plan.held[index].size = 0;
+            let change = match (item.is_counted, is_last) {
+                (false, _) => CountChange::Unchanged,
+                (true, false) => CountChange::Decremented,
+                (true, true) if delete => CountChange::Reset,
+                (true, true) => CountChange::DecrementedToZero,
+            };
+            self.report_use(item.slot, item.host_range(), item.kind, change);
+            if item.is_copied_back() {
+                if is_last || item.kind.any(MapType::ALWAYS) {
+                    self.plan_download(item);
+                    self.plan.references[index].size = 0;
                 } else {
-                    undecided = true;
+                    any_undecided = true;
                 }
             }
         }
-        // A member is copied if its structure, which is left after it, turns out to go.
-        if undecided && !self.plan.dying.is_empty() {
-            for index in (0..self.plan.held.len()).rev() {
-                let held = self.plan.held[index];
-                let mapping = &self.state.table[held.slot];
-                if held.is_copied_out()
-                    && mapping.created_by == held.created_by
+        // A member is copied if its structure, which is exited after it, turns out to go.
+        if any_undecided && !self.plan.emptied.is_empty() {
+            for index in (0..self.plan.references.len()).rev() {
+                let item = self.plan.references[index];
+                let mapping = &self.state.table[item.slot];
+                if item.is_copied_back()
+                    && mapping.created_by == item.created_by
                     && mapping.is_unreferenced()
                 {
-                    self.copy_out(held);
+                    self.plan_download(item);
                 }
             }
         }
-        if self.has_claims && self.plan.downloads.is_empty() && self.plan.waits.is_empty() {
-            self.has_claims = false;
-            self.remove_drained(self.ticket);
+        if self.has_transfer && self.plan.downloads.is_empty() && self.plan.dependencies.is_empty()
+        {
+            self.has_transfer = false;
+            self.remove_emptied(self.id);
         }
     }
 
-    fn copy_out(&mut self, held: Held) {
-        self.meet(held.slot);
-        let range = self.announce_copy(Direction::ToHost, held.slot, held.begin, held.size);
-        let mapping = &self.state.table[held.slot];
-        // Another construct that held the mapping may have written to it after the early copy.
-        let was_alone = mapping.created_by == self.plan.entered_with
-            && mapping.entered_by == self.plan.entered_with;
-        if !held.copied_back || (!was_alone && mapping.is_unreferenced()) {
-            cut_into_pieces(
-                mapping,
-                range,
-                Direction::ToHost,
-                false,
-                &mut self.plan.downloads,
-            );
-        }
+    /// With `always` the mapping may have other holders. The last of them then waits for this copy
+    /// before it frees the memory.
+    #[inline(always)]
+    fn plan_download(&mut self, item: Reference) {
+        self.become_last_copier(item.slot);
+        self.plan_copy(Way::Download, item.slot, item.host_range());
     }
 
-    /// Removes the mappings that the visit `ticket` emptied, unless a thread has taken them again.
+    /// Removes the mappings that the transaction `emptier` emptied, unless a thread has entered them since.
     #[inline]
-    pub fn remove_drained(&mut self, ticket: Ticket) {
-        for slot in self.plan.dying.drain(..) {
+    pub fn remove_emptied(&mut self, emptier: TransactionId) {
+        for position in 0..self.plan.emptied.len() {
+            let slot = self.plan.emptied[position];
             let mapping = &self.state.table[slot];
-            if mapping.claimed_by == ticket && mapping.is_unreferenced() {
-                if self.info.wants(info::MAPPING_CHANGED) {
-                    self.info.removed(mapping);
+            if mapping.emptied_by == emptier && mapping.is_unreferenced() {
+                if self.topics.has(Topics::MAPPINGS_CHANGED) && !mapping.is_in_place() {
+                    self.report(DataEvent::Removed(mapping.state()));
                 }
                 self.plan.garbage.push(self.state.table.remove(slot));
             }
         }
+        self.plan.emptied.clear();
     }
 }

@@ -1,15 +1,17 @@
 //! One device's table of mapped host ranges.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::index::{Index, Key, Place};
-use crate::backend::Block;
-use crate::source::Name;
+use omprtl_amdgpu::events::MappingState;
+use omprtl_amdgpu::source::Name;
 
-/// Numbers each visit of a construct to the table. 0 is nobody's.
-pub type Ticket = u64;
+use super::index::{Index, Key, Place};
+use crate::abi::MapType;
+use crate::backend::Allocation;
+
+/// Numbers the transactions on a table, from 1.
+pub type TransactionId = u64;
 
 /// A reference count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,24 +38,16 @@ impl Count {
     }
 }
 
-impl fmt::Display for Count {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_infinite() {
-            f.pad("INF")
-        } else {
-            self.0.fmt(f)
-        }
-    }
-}
-
 /// Who owns the device memory of a mapping.
 #[derive(Default)]
 pub enum Storage {
-    Own(Block),
-    /// Small objects of one mapper share a block, so that they are copied together.
-    Shared(Arc<Block>),
+    Own(Allocation),
+    /// Small objects of one mapper share an allocation, so that they are copied together.
+    Shared(Arc<Allocation>),
     /// A `declare target` variable, in its image.
-    Global,
+    Image,
+    /// The original itself: host memory under unified shared memory, or a device address.
+    InPlace,
     /// The program's, from `omp_target_associate_ptr`.
     #[default]
     Associated,
@@ -76,10 +70,11 @@ pub struct Mapping {
     pub device: u64,
     pub dynamic: Count,
     pub hold: Count,
-    pub created_by: Ticket,
-    pub entered_by: Ticket,
-    /// The last visit that set out to fill, drain or remove it.
-    pub claimed_by: Ticket,
+    pub created_by: TransactionId,
+    /// The last transaction that set out to copy to it, copy from it or remove it.
+    pub last_copier: TransactionId,
+    /// The last transaction that brought its counts to zero.
+    pub emptied_by: TransactionId,
     /// The base address of the array section or structure, which may lie outside the range.
     pub base: usize,
     /// The unused device bytes just before `device`.
@@ -107,6 +102,31 @@ impl Mapping {
         self.begin <= begin && begin < self.end && size <= self.end - begin
     }
 
+    /// Whether the device uses the original storage, so that nothing is ever copied.
+    #[inline]
+    pub fn is_in_place(&self) -> bool {
+        self.device == self.begin as u64
+    }
+
+    /// Whether an item of this kind may lie partly in the mapping, and partly outside.
+    pub fn tolerates_overlap(&self, kind: MapType) -> bool {
+        kind.any(MapType::IMPLICIT) || self.is_in_place()
+    }
+
+    /// As events show it.
+    #[cold]
+    pub fn state(&self) -> MappingState {
+        MappingState {
+            name: self.name,
+            base: self.base,
+            host: self.begin..self.end,
+            device: self.device,
+            padding: self.padding,
+            dynamic_count: (!self.dynamic.is_infinite()).then_some(self.dynamic.0),
+            hold_count: self.hold.0,
+        }
+    }
+
     pub fn is_unreferenced(&self) -> bool {
         self.dynamic.0 | self.hold.0 == 0
     }
@@ -122,8 +142,8 @@ impl Mapping {
     /// Tells device allocations apart, as one copy must not span two.
     pub fn allocation(&self) -> u64 {
         match &self.storage {
-            Storage::Own(block) => block.address(),
-            Storage::Shared(block) => block.address(),
+            Storage::Own(allocation) => allocation.address(),
+            Storage::Shared(allocation) => allocation.address(),
             _ => self.device,
         }
     }
@@ -269,7 +289,7 @@ impl Table {
     }
 
     /// Adds a range at the place where `lookup` has just found it absent. The caller fills in the
-    /// rest of the mapping, which has no counts, tickets, storage or attachments.
+    /// rest of the mapping, which has no counts, transactions, storage or attachments.
     #[inline(always)]
     pub fn insert(&mut self, place: Place, range: Range<usize>) -> (Slot, &mut Mapping) {
         let Range { start: begin, end } = range;
@@ -302,7 +322,7 @@ impl Table {
         (mapping.begin, mapping.end) = (0, 0);
         (mapping.dynamic, mapping.hold) = (Count(0), Count(0));
         mapping.kept_pointers = 0;
-        (mapping.created_by, mapping.entered_by, mapping.claimed_by) = (0, 0, 0);
+        (mapping.created_by, mapping.last_copier, mapping.emptied_by) = (0, 0, 0);
         if !mapping.attachments.is_empty() {
             // The slot keeps a short list, so that attaching allocates nothing when warm.
             mapping.attachments.clear();

@@ -1,9 +1,13 @@
 //! Seeded comparisons of the table and the copy merging with naive models.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 
-use super::*;
-use crate::transfer::Mover;
+use super::plan::cut_into_pieces;
+use super::table::{Attachment, Lookup, Mapping, Table};
+use crate::backend::Backend;
+use crate::copy::{Copier, Way};
 
 #[derive(Debug, PartialEq)]
 enum Answer {
@@ -85,7 +89,7 @@ fn the_table_agrees_with_a_list() {
 }
 
 /// Copies random ranges of one mapping with attached pointers, and checks every byte of both sides.
-fn check_merged_copies(seed: u64, direction: Direction) {
+fn check_merged_copies(seed: u64, way: Way) {
     let mut random = Rng::with_seed(seed);
     let size = [64, 5000, 200_000][seed as usize % 3];
     let (mut host, mut device) = (vec![0u8; size], vec![0u8; size]);
@@ -114,42 +118,43 @@ fn check_merged_copies(seed: u64, direction: Direction) {
         cut_into_pieces(
             &mapping,
             begin + range.start..begin + range.end,
-            direction,
+            way,
             false,
             &mut pieces,
         );
         for offset in range {
             let word = offset / 8 * 8;
             match (
-                direction,
+                way,
                 mapping
                     .attachments
                     .iter()
                     .find(|attached| attached.pointer == begin + word),
             ) {
-                (Direction::ToDevice, None) => expected_device[offset] = expected_host[offset],
-                (Direction::ToDevice, Some(attached)) => {
+                (Way::Upload, None) => expected_device[offset] = expected_host[offset],
+                (Way::Upload, Some(attached)) => {
                     expected_device[word..word + 8]
                         .copy_from_slice(&attached.device_value.to_ne_bytes());
                 }
-                (Direction::ToHost, None) => expected_host[offset] = expected_device[offset],
-                (Direction::ToHost, Some(_)) => {}
+                (Way::Download, None) => expected_host[offset] = expected_device[offset],
+                (Way::Download, Some(_)) => {}
             }
         }
     }
-    let (mut mover, mut queue) = (Mover::default(), Backend::Host.queue());
-    mover.start(&mut queue, direction, &mut pieces).unwrap();
-    mover.settle(&mut queue).unwrap();
+    let mut copier = Copier::new(Backend::Host);
+    copier.start(way, &mut pieces).unwrap();
+    copier.wait().unwrap();
     assert!(
         host == expected_host && device == expected_device,
-        "seed {seed}, {direction:?}"
+        "seed {seed}, {way:?}"
     );
 }
 
 #[test]
 fn merged_copies_move_exactly_the_bytes_asked_for() {
     for seed in 0..60 {
-        check_merged_copies(seed, Direction::ToDevice);
-        check_merged_copies(seed, Direction::ToHost);
+        // The host device's stream is loom's in tests.
+        loom::model(move || check_merged_copies(seed, Way::Upload));
+        loom::model(move || check_merged_copies(seed, Way::Download));
     }
 }

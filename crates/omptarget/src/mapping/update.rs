@@ -1,38 +1,39 @@
 //! `target update`.
 
+use omprtl_amdgpu::Result;
+use omprtl_amdgpu::events::{CountChange, Topics};
+
+use super::section::{self, Compiler};
 use super::table::Slot;
-use super::{Visit, cut_into_pieces, not_present, section};
+use super::transaction::{Transaction, not_present};
 use crate::abi::{Item, MapList, MapType};
-use crate::failure::{Result, fail};
-use crate::info::{self, Change, Direction};
+use crate::copy::Way;
+use crate::diagnostics::fail;
 
-fn directions(kind: MapType) -> impl Iterator<Item = Direction> {
-    let both = [
-        (MapType::TO, Direction::ToDevice),
-        (MapType::FROM, Direction::ToHost),
-    ];
-    both.into_iter()
-        .filter(move |(bit, _)| kind.any(*bit))
-        .map(|(_, direction)| direction)
-}
-
-impl Visit<'_> {
+impl Transaction<'_> {
+    /// `compiler` is given if [`section::needs_compiler`] says so.
     #[inline]
-    pub fn update(&mut self, list: &MapList) -> Result {
+    pub fn update(&mut self, list: &MapList, compiler: Option<Compiler>) -> Result {
         for (index, item) in list.items().enumerate() {
-            if list.mapper(index).is_some() {
-                for position in self.plan.components.of(index) {
-                    self.update_contiguous(self.plan.components.items()[position])?;
+            if let Some(compiler) = compiler {
+                if item.kind.any(MapType::NON_CONTIGUOUS) && list.mapper(index).is_none() {
+                    self.update_strided(list, item, compiler)?;
+                    continue;
                 }
-            } else if item.kind.any(MapType::NON_CONTIGUOUS) {
-                self.update_strided(list, item)?;
-            } else {
+                section::check_has_no_dropped_step(item, compiler)?;
+            }
+            if list.mapper(index).is_none() {
                 self.update_contiguous(item)?;
+                continue;
+            }
+            for position in self.plan.components.of(index) {
+                self.update_contiguous(self.plan.components.items()[position])?;
             }
         }
         Ok(())
     }
 
+    /// An item that is not mapped is ignored.
     #[inline(always)]
     fn update_contiguous(&mut self, item: Item) -> Result {
         if item
@@ -42,46 +43,29 @@ impl Visit<'_> {
             return Ok(());
         }
         let Some(slot) = self.state.table.find(item.begin, item.size) else {
-            if item.kind.any(MapType::PRESENT) && !self.unified {
+            if item.kind.any(MapType::PRESENT) && !self.state.is_unified {
                 return Err(not_present(item, "motion"));
             }
             return Ok(());
         };
-        self.meet_for_update(slot, item);
+        self.use_for_update(slot, item);
         if item.kind.any(MapType::TO) && item.size != 0 {
-            let range = self.announce_copy(Direction::ToDevice, slot, item.begin, item.size);
-            cut_into_pieces(
-                &self.state.table[slot],
-                range,
-                Direction::ToDevice,
-                false,
-                &mut self.plan.uploads,
-            );
+            self.plan_copy(Way::Upload, slot, item.host_range());
         }
         if item.kind.any(MapType::FROM) && item.size != 0 {
-            let range = self.announce_copy(Direction::ToHost, slot, item.begin, item.size);
-            cut_into_pieces(
-                &self.state.table[slot],
-                range,
-                Direction::ToHost,
-                false,
-                &mut self.plan.downloads,
-            );
+            self.plan_copy(Way::Download, slot, item.host_range());
         }
         Ok(())
     }
 
-    #[inline]
-    fn meet_for_update(&mut self, slot: Slot, item: Item) {
-        self.meet(slot);
-        if self.info.wants(info::MAPPING_EXISTS) {
-            self.info
-                .exists(&self.state.table[slot], item, Change::Suppressed);
-        }
+    #[inline(always)]
+    fn use_for_update(&mut self, slot: Slot, item: Item) {
+        self.depend_on(slot);
+        self.report_use(slot, item.host_range(), item.kind, CountChange::Unchanged);
     }
 
     #[inline(never)]
-    fn update_strided(&mut self, list: &MapList, item: Item) -> Result {
+    fn update_strided(&mut self, list: &MapList, item: Item, compiler: Compiler) -> Result {
         // For a member, clang 16 to 19 put the description where the structure's start belongs.
         if let Some(parent) = item.kind.parent()
             && self.state.table.find(list.item(parent).begin, 0).is_none()
@@ -93,7 +77,7 @@ impl Visit<'_> {
                 item.name.quoted()
             );
         }
-        let Some(mut runs) = section::runs_of(list, item)? else {
+        let Some((mut runs, is_start_certain)) = section::runs_of(list, item, compiler)? else {
             return Ok(());
         };
         let whole = Item {
@@ -102,16 +86,29 @@ impl Visit<'_> {
             ..item
         };
         let table = &mut self.state.table;
-        match table.find(whole.begin, whole.size) {
+        let holder = table.find(whole.begin, whole.size);
+        // A start that was multiplied by a step is the likely reason for leaving the array's mapping.
+        let array = table
+            .find(item.base, 0)
+            .or_else(|| table.lookup(whole.begin, whole.size).touched());
+        if !is_start_certain && holder != array {
+            return Err(section::in_doubt(
+                item,
+                "where it starts, and it would reach past its mapping",
+            ));
+        }
+        match holder {
+            Some(slot) if table[slot].is_in_place() => {}
             Some(slot)
-                if table[slot].attachments.is_empty() && !self.info.wants(info::TRANSFER) =>
+                if table[slot].attachments.is_empty() && !self.topics.has(Topics::COPIES) =>
             {
-                self.meet_for_update(slot, whole);
-                runs.device = self.state.table[slot].translate(runs.host);
-                runs.name = self.state.table[slot].name;
-                self.plan
-                    .strided
-                    .extend(directions(item.kind).map(|direction| (direction, runs.clone())));
+                (runs.device, runs.name) = (table[slot].translate(runs.host), table[slot].name);
+                self.use_for_update(slot, whole);
+                for (bit, way) in [(MapType::TO, Way::Upload), (MapType::FROM, Way::Download)] {
+                    if item.kind.any(bit) {
+                        self.plan.strided.push((way, runs.clone()));
+                    }
+                }
             }
             _ => {
                 for (begin, _) in runs.starts() {

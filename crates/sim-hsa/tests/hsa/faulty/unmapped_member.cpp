@@ -6,7 +6,7 @@ struct Vector {
 };
 
 int main() {
-  int storage[10] = {};
+  int *storage = new int[10]();
   Vector v{10, storage};
   int result;
 #pragma omp target map(to : v) map(from : result)

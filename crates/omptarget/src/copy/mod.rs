@@ -1,18 +1,21 @@
 //! Makes few copies out of many pieces, as each copy costs microseconds on a GPU.
 
+mod strided;
+
 use std::slice;
 
-use crate::backend::Queue;
-use crate::failure::Result;
-use crate::info::Direction;
-use crate::source::Name;
+use omprtl_amdgpu::Result;
+use omprtl_amdgpu::source::Name;
+pub use strided::{Dimension, Strided};
+
+use crate::backend::{Backend, Stream};
 
 /// A larger piece is worth a copy of its own.
 const LARGEST_MERGED_PIECE: usize = 32 << 10;
 /// The most unwanted bytes that a copy carries in order to join two pieces.
 const LARGEST_GAP: u64 = 4 << 10;
 const LARGEST_MERGED_COPY: usize = 512 << 10;
-const LARGEST_LANDING_AREA: usize = 4 << 20;
+const LARGEST_BOUNCE_BUFFER: usize = 4 << 20;
 /// With fewer pieces than this, an upload does not write bytes that the program did not ask for.
 const MANY_PIECES: usize = 16;
 
@@ -23,7 +26,8 @@ pub enum Source {
     Pointer(u64),
 }
 
-/// A range of bytes to copy. Holding one is the promise that its host side is valid.
+/// A range of bytes to copy. Whoever makes one keeps both sides valid until the copy has
+/// been waited for.
 #[derive(Clone, Copy, Debug)]
 pub struct Piece {
     pub device: u64,
@@ -43,7 +47,7 @@ impl Piece {
 
     fn bytes(&self) -> &[u8] {
         match &self.source {
-            // SAFETY: the piece's promise.
+            // SAFETY: a piece is only made of a valid host range.
             Source::Host(address) => unsafe {
                 slice::from_raw_parts(*address as *const u8, self.size)
             },
@@ -113,32 +117,47 @@ fn next_rows(pieces: &[Piece]) -> Option<(usize, usize)> {
     (count > 1).then_some((count, pitch as usize))
 }
 
-/// A piece that has been read into the landing area, and is still to reach its place.
+/// Which way a copy between the host and one device goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Upload,
+    Download,
+}
+
+/// A piece that has been read into the bounce buffer, and is still to reach its place.
 struct Delivery {
     offset: usize,
     host: usize,
     size: usize,
 }
 
-/// The buffers for merged copies. Downloads are complete after [`Mover::settle`].
-#[derive(Default)]
-pub struct Mover {
+/// Shows that a [`Copier`]'s stream has finished all its work, and its downloads are in place.
+pub struct Idle(());
+
+/// A stream, with the buffers for its merged copies.
+pub struct Copier {
+    pub stream: Stream,
     gathered: Vec<u8>,
-    /// Never reallocated while a copy into it is in flight.
-    landing: Vec<u8>,
-    landed: usize,
+    /// Where merged downloads arrive. Never reallocated while a copy into it is in flight.
+    bounce: Vec<u8>,
+    bounce_used: usize,
     deliveries: Vec<Delivery>,
 }
 
-impl Mover {
+impl Copier {
+    pub fn new(backend: Backend) -> Self {
+        Self {
+            stream: Stream::new(backend),
+            gathered: Vec::new(),
+            bounce: Vec::new(),
+            bounce_used: 0,
+            deliveries: Vec::new(),
+        }
+    }
+
     /// Starts the copies, and empties the list.
     #[inline(always)]
-    pub fn start(
-        &mut self,
-        queue: &mut Queue,
-        direction: Direction,
-        pieces: &mut Vec<Piece>,
-    ) -> Result {
+    pub fn start(&mut self, way: Way, pieces: &mut Vec<Piece>) -> Result {
         let result = match pieces[..] {
             [] => return Ok(()),
             [
@@ -150,37 +169,32 @@ impl Mover {
                     ..
                 },
             ] => {
-                // SAFETY: the piece's promise, which holds until the construct ends.
+                // SAFETY: a piece's host range is valid until the stream has been waited for.
                 unsafe {
-                    match direction {
-                        Direction::ToDevice => queue.upload(device, host, size, name),
-                        Direction::ToHost => queue.download(host, device, size, name),
+                    match way {
+                        Way::Upload => self.stream.upload(device, host, size, name),
+                        Way::Download => self.stream.download(host, device, size, name),
                     }
                 }
             }
-            _ => self.start_several(queue, direction, pieces),
+            _ => self.start_several(way, pieces),
         };
         pieces.clear();
         result
     }
 
-    fn start_several(
-        &mut self,
-        queue: &mut Queue,
-        direction: Direction,
-        pieces: &mut Vec<Piece>,
-    ) -> Result {
+    fn start_several(&mut self, way: Way, pieces: &mut Vec<Piece>) -> Result {
         if !pieces.is_sorted_by_key(|piece| piece.device) {
             pieces.sort_by_key(|piece| piece.device);
         }
         pieces.dedup_by(|next, kept| kept.absorb(next));
-        match direction {
-            Direction::ToDevice => self.upload(queue, pieces),
-            Direction::ToHost => self.download(queue, pieces),
+        match way {
+            Way::Upload => self.upload(pieces),
+            Way::Download => self.download(pieces),
         }
     }
 
-    fn upload(&mut self, queue: &mut Queue, mut pieces: &[Piece]) -> Result {
+    fn upload(&mut self, mut pieces: &[Piece]) -> Result {
         let many = pieces.len() >= MANY_PIECES;
         while let Some(first) = pieces.first() {
             let (count, span) = next_group(pieces, |piece, gap| {
@@ -195,15 +209,21 @@ impl Mover {
                     .for_each(|piece| self.gathered.extend_from_slice(piece.bytes()));
                 // SAFETY: the rows are the pieces.
                 unsafe {
-                    queue.write_rows(first.device, pitch, &self.gathered, first.size, first.name)
+                    self.stream.write_rows(
+                        first.device,
+                        pitch,
+                        &self.gathered,
+                        first.size,
+                        first.name,
+                    )
                 }?;
                 pieces = &pieces[count..];
                 continue;
             }
             match (count, first.source) {
-                // SAFETY: the piece's promise, which holds until the construct ends.
+                // SAFETY: a piece's host range is valid until the stream has been waited for.
                 (1, Source::Host(host)) => unsafe {
-                    queue.upload(first.device, host, span, first.name)?
+                    self.stream.upload(first.device, host, span, first.name)?
                 },
                 _ => {
                     self.gathered.clear();
@@ -213,7 +233,7 @@ impl Mover {
                         self.gathered[offset..offset + piece.size].copy_from_slice(piece.bytes());
                     }
                     // SAFETY: the span lies in the pieces' allocation.
-                    unsafe { queue.write(first.device, &self.gathered, first.name) }?;
+                    unsafe { self.stream.write(first.device, &self.gathered, first.name) }?;
                 }
             }
             pieces = &pieces[count..];
@@ -221,13 +241,13 @@ impl Mover {
         Ok(())
     }
 
-    fn download(&mut self, queue: &mut Queue, mut pieces: &[Piece]) -> Result {
+    fn download(&mut self, mut pieces: &[Piece]) -> Result {
         while let Some(first) = pieces.first() {
             let (count, span) = next_group(pieces, |_, _| true);
             let destination = match (count, first.source) {
                 (1, Source::Host(host)) => host,
                 _ => {
-                    let start = self.reserve_landing(queue, span)?;
+                    let start = self.reserve_bounce(span)?;
                     for piece in &pieces[..count] {
                         if let Source::Host(host) = piece.source {
                             let offset = start + (piece.device - first.device) as usize;
@@ -238,56 +258,53 @@ impl Mover {
                             });
                         }
                     }
-                    self.landing.as_mut_ptr() as usize + start
+                    self.bounce.as_mut_ptr() as usize + start
                 }
             };
-            // SAFETY: the piece's promise, or the landing area, which stays put until `settle`.
-            unsafe { queue.download(destination, first.device, span, first.name)? };
+            // SAFETY: the destination is a piece's host range, or the bounce buffer, which stays put until `wait`.
+            unsafe {
+                self.stream
+                    .download(destination, first.device, span, first.name)?
+            };
             pieces = &pieces[count..];
         }
         Ok(())
     }
 
-    fn reserve_landing(&mut self, queue: &mut Queue, size: usize) -> Result<usize> {
-        let needed = self.landed + size;
-        if needed > self.landing.len() {
-            if self.landed != 0 {
-                self.settle(queue)?;
+    fn reserve_bounce(&mut self, size: usize) -> Result<usize> {
+        let needed = self.bounce_used + size;
+        if needed > self.bounce.len() {
+            if self.bounce_used != 0 {
+                self.wait()?;
             }
-            let grown = (needed * 2).clamp(LARGEST_MERGED_PIECE, LARGEST_LANDING_AREA);
-            self.landing.resize(grown.max(self.landing.len()), 0);
+            let grown = (needed * 2).clamp(LARGEST_MERGED_PIECE, LARGEST_BOUNCE_BUFFER);
+            self.bounce.resize(grown.max(self.bounce.len()), 0);
         }
-        self.landed += size;
-        Ok(self.landed - size)
+        self.bounce_used += size;
+        Ok(self.bounce_used - size)
     }
 
-    /// Waits for the queue, and puts merged downloads in their places.
+    /// Waits for the stream, and puts merged downloads in their places.
     #[inline(always)]
-    pub fn settle(&mut self, queue: &mut Queue) -> Result {
-        let result = queue.synchronize();
-        if self.landed != 0 {
+    pub fn wait(&mut self) -> Result<Idle> {
+        let result = self.stream.synchronize();
+        if self.bounce_used != 0 {
             self.deliver(result.is_ok());
         }
-        result
+        result.map(Idle)
     }
 
     fn deliver(&mut self, has_arrived: bool) {
-        self.landed = 0;
+        self.bounce_used = 0;
         for Delivery { offset, host, size } in self.deliveries.drain(..).filter(|_| has_arrived) {
-            // SAFETY: the promise of the piece that the delivery came from.
+            // SAFETY: this is a piece's host range, which is valid until this wait returns.
             unsafe { slice::from_raw_parts_mut(host as *mut u8, size) }
-                .copy_from_slice(&self.landing[offset..offset + size]);
+                .copy_from_slice(&self.bounce[offset..offset + size]);
         }
     }
 
     /// Starts the copies of a strided section. `pieces` is an empty list to work in.
-    pub fn start_strided(
-        &mut self,
-        queue: &mut Queue,
-        direction: Direction,
-        runs: &Strided,
-        pieces: &mut Vec<Piece>,
-    ) -> Result {
+    pub fn start_strided(&mut self, way: Way, runs: &Strided, pieces: &mut Vec<Piece>) -> Result {
         const BATCH: usize = 1 << 15;
         let (size, name) = (runs.width, runs.name);
         let piece = |(host, device)| Piece {
@@ -301,95 +318,9 @@ impl Mover {
         for start in runs.starts() {
             pieces.push(piece(start));
             if pieces.len() == BATCH {
-                self.start(queue, direction, pieces)?;
+                self.start(way, pieces)?;
             }
         }
-        self.start(queue, direction, pieces)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Dimension {
-    pub count: usize,
-    pub host_stride: usize,
-    pub device_stride: usize,
-}
-
-/// Runs of equal width at regular distances, within one device allocation.
-#[derive(Clone, Debug)]
-pub struct Strided {
-    pub host: usize,
-    pub device: u64,
-    pub width: usize,
-    /// Outermost first.
-    pub dimensions: Vec<Dimension>,
-    pub name: Name,
-}
-
-impl Strided {
-    /// Makes the runs as wide as they can be. `None` means that there is nothing to copy.
-    pub fn new(
-        host: usize,
-        device: u64,
-        mut width: usize,
-        all: impl Iterator<Item = Dimension>,
-    ) -> Option<Self> {
-        let mut dimensions: Vec<_> = all.filter(|dimension| dimension.count != 1).collect();
-        if width == 0 || dimensions.iter().any(|dimension| dimension.count == 0) {
-            return None;
-        }
-        while let Some(inner) =
-            dimensions.pop_if(|inner| inner.host_stride == width && inner.device_stride == width)
-        {
-            width = width.saturating_mul(inner.count);
-        }
-        Some(Self {
-            host,
-            device,
-            width,
-            dimensions,
-            name: Name::NONE,
-        })
-    }
-
-    /// The same runs, with the two sides exchanged.
-    pub fn reversed(mut self) -> Self {
-        (self.host, self.device) = (self.device as usize, self.host as u64);
-        for dimension in &mut self.dimensions {
-            std::mem::swap(&mut dimension.host_stride, &mut dimension.device_stride);
-        }
-        self
-    }
-
-    /// The bytes from the start of the first run to the end of the last, on the host.
-    pub fn host_extent(&self) -> usize {
-        let reaches = self
-            .dimensions
-            .iter()
-            .map(|d| (d.count - 1).saturating_mul(d.host_stride));
-        reaches.fold(self.width, usize::saturating_add)
-    }
-
-    /// The host and device address of each run.
-    pub fn starts(&self) -> impl Iterator<Item = (usize, u64)> {
-        let mut indices = vec![0; self.dimensions.len()];
-        std::iter::successors(
-            Some((self.host, self.device)),
-            move |&(mut host, mut device)| {
-                for (index, dimension) in indices.iter_mut().zip(&self.dimensions).rev() {
-                    *index += 1;
-                    if *index < dimension.count {
-                        return Some((
-                            host + dimension.host_stride,
-                            device + dimension.device_stride as u64,
-                        ));
-                    }
-                    *index = 0;
-                    host -= (dimension.count - 1) * dimension.host_stride;
-                    device -= ((dimension.count - 1) * dimension.device_stride) as u64;
-                }
-                None
-            },
-        )
+        self.start(way, pieces)
     }
 }

@@ -1,0 +1,280 @@
+//! A construct from start to finish.
+
+mod arguments;
+mod data;
+mod fault;
+#[cfg(test)]
+mod interleavings;
+mod kernel_cache;
+mod target;
+
+use std::ffi::c_void;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use arguments::Arguments;
+pub use data::{run_data_construct, start_entering_data};
+use kernel_cache::KernelCache;
+use omprtl_amdgpu::events::{self, Directive, Event, Topics};
+use omprtl_amdgpu::source::Location;
+use omprtl_amdgpu::sync::lock;
+use omprtl_amdgpu::{Error, ErrorKind, Result, ThreadSlot, catch_panic};
+pub use target::TargetConstruct;
+
+use crate::abi::{Item, MapList};
+use crate::backend::{Kernel, Stream};
+use crate::copy::{Copier, Strided, Way};
+use crate::device::TargetDevice;
+use crate::diagnostics::fatal;
+use crate::mapping::{Entered, Plan};
+use crate::{libomp, registry};
+
+/// A construct that has started. A failure at any step stops the program.
+///
+/// Each thread reuses one, with its buffers and its stream, so a warm construct allocates nothing.
+pub struct Construct {
+    device: &'static TargetDevice,
+    location: Location,
+    copier: Copier,
+    plan: Plan,
+    entered: Option<Entered>,
+    launched: Option<&'static Kernel>,
+    arguments: Arguments,
+    kernels: KernelCache,
+    /// When it was left for libomp to poll.
+    parked_at: Option<Instant>,
+}
+
+thread_local! {
+    static OWN: ThreadSlot<Box<Construct>> = const { ThreadSlot::new() };
+}
+
+/// For threads that have several `nowait` constructs going.
+static SPARE: Mutex<Vec<Box<Construct>>> = Mutex::new(Vec::new());
+const MAX_SPARE: usize = 256;
+
+/// Runs the body of a construct's entry point, which has no way to return a failure.
+#[inline(always)]
+pub fn or_stop<T>(location: Location, body: impl FnOnce() -> Result<T>) -> T {
+    catch_panic(body).unwrap_or_else(|error| fatal(location, error))
+}
+
+impl Construct {
+    #[inline(always)]
+    fn new(device: &'static TargetDevice, location: Location) -> Box<Self> {
+        let mut construct = match ThreadSlot::take(&OWN) {
+            Some(own) if std::ptr::eq(own.device, device) => own,
+            other => Self::adapt(other, device),
+        };
+        construct.location = location;
+        construct
+    }
+
+    #[cold]
+    fn adapt(own: Option<Box<Self>>, device: &'static TargetDevice) -> Box<Self> {
+        let Some(mut construct) = own.or_else(|| lock(&SPARE).pop()) else {
+            return Self::fresh(device);
+        };
+        (construct.device, construct.copier.stream) = (device, Stream::new(device.backend));
+        construct
+    }
+
+    fn fresh(device: &'static TargetDevice) -> Box<Self> {
+        Box::new(Self {
+            device,
+            location: Location::NONE,
+            copier: Copier::new(device.backend),
+            plan: Plan::default(),
+            entered: None,
+            launched: None,
+            arguments: Arguments::default(),
+            kernels: KernelCache::default(),
+            parked_at: None,
+        })
+    }
+
+    #[inline(always)]
+    fn put_back(self: Box<Self>) {
+        #[cold]
+        fn keep_spare(mut construct: Box<Construct>) {
+            construct.copier.stream = Stream::new(construct.copier.stream.backend());
+            let mut spare = lock(&SPARE);
+            if spare.len() < MAX_SPARE {
+                spare.push(construct);
+            }
+        }
+        if !self.plan.is_bloated()
+            && let Some(displaced) = ThreadSlot::replace(&OWN, self)
+        {
+            keep_spare(displaced);
+        }
+    }
+
+    #[inline(always)]
+    fn announce(&self, directive: Directive, list: &MapList, nowait: bool) {
+        #[cold]
+        fn emit(construct: &Construct, directive: Directive, list: &MapList, nowait: bool) {
+            events::emit(&Event::Construct {
+                device: construct.device.number,
+                directive,
+                nowait,
+                location: construct.location,
+                items: &list.items().map(Item::describe).collect::<Vec<_>>(),
+            });
+        }
+        if events::wanted().has(Topics::CONSTRUCTS) {
+            emit(self, directive, list, nowait);
+        }
+    }
+
+    #[inline(always)]
+    fn announce_tables(&self) {
+        #[cold]
+        fn emit(location: Location) {
+            for device in registry::updated_devices() {
+                events::emit(&Event::Table {
+                    device: device.number,
+                    location,
+                    mappings: &device.data.mappings(),
+                });
+            }
+        }
+        if events::wanted().has(Topics::TABLES) {
+            emit(self.location);
+        }
+    }
+
+    #[inline(always)]
+    fn check<T>(&self, outcome: Result<T>) -> T {
+        outcome.unwrap_or_else(|error| self.stop(&error))
+    }
+
+    #[cold]
+    fn stop(&self, error: &Error) -> ! {
+        // A failed assertion's text may be another thread's, and says more than the trap.
+        omprtl_amdgpu::openmp::services::flush();
+        self.announce_tables();
+        let ErrorKind::Fault {
+            address: Some(address),
+        } = error.kind()
+        else {
+            fatal(self.location, error);
+        };
+        let (unmapped, position) = (self.arguments.unmapped_pointers(), self.location.position());
+        let explain =
+            |table: &mut _| fault::explain(address, table, unmapped, position.is_in_fortran());
+        let explanation = self.device.data.with_table(explain);
+        fatal(self.location, format_args!("{error}\n  {explanation}"))
+    }
+
+    /// Waits for the construct's work, and then leaves the mappings that it holds.
+    #[inline(always)]
+    fn complete(&mut self) -> Result {
+        let idle = self.copier.wait()?;
+        if let Some(kernel) = self.launched.take() {
+            kernel.flush_requests();
+            self.arguments.free_private_copies();
+        }
+        match self.entered.take() {
+            Some(entered) => {
+                self.device
+                    .data
+                    .leave(entered, idle, &mut self.plan, &mut self.copier)
+            }
+            None => Ok(()),
+        }
+    }
+
+    #[inline(always)]
+    fn finish(mut self: Box<Self>) {
+        let outcome = self.complete();
+        self.check(outcome);
+        self.announce_tables();
+        self.put_back();
+    }
+
+    fn is_done(&mut self) -> bool {
+        let outcome = self.copier.stream.poll();
+        self.check(outcome)
+    }
+
+    /// Leaves the construct with its task, which libomp keeps unfinished until [`poll`] ends it.
+    fn finish_later(mut self: Box<Self>) {
+        match (!self.is_done()).then(libomp::async_slot).flatten() {
+            // SAFETY: the slot is the current task's, which libomp keeps until it is cleared.
+            Some(slot) => unsafe { *slot = self.park() },
+            None => self.finish(),
+        }
+    }
+
+    fn park(mut self: Box<Self>) -> *mut c_void {
+        self.parked_at = Some(Instant::now());
+        Box::into_raw(self).cast()
+    }
+}
+
+/// Copies between the host and a device for a routine, on the thread's own stream.
+///
+/// # Safety
+/// Both sides of every run are valid.
+#[inline]
+pub unsafe fn copy_now(device: &'static TargetDevice, way: Way, runs: &Strided) -> Result {
+    let mut construct = Construct::new(device, Location::NONE);
+    if events::wanted().has(Topics::COPIES) {
+        for (host, address) in runs.starts() {
+            let event = &events::DataEvent::Copy {
+                direction: way.into(),
+                host: host..host + runs.width,
+                device: address,
+                name: runs.name,
+            };
+            events::emit(&Event::Data {
+                device: device.number,
+                event,
+            });
+        }
+    }
+    let Construct { copier, plan, .. } = &mut *construct;
+    let started = copier.start_strided(way, runs, plan.spare_pieces());
+    // Even after a failure, as earlier copies may still be on their way.
+    let outcome = started.and(copier.wait().map(drop));
+    construct.put_back();
+    outcome
+}
+
+/// Finishes a parked construct, if there is one, and clears the slot.
+///
+/// # Safety
+/// The slot is null, or holds a construct that was parked in it.
+pub unsafe fn finish_parked(slot: &mut *mut c_void) {
+    if !slot.is_null() {
+        // SAFETY: the slot holds the box that `park` gave up, and is cleared here.
+        unsafe { Box::from_raw(std::mem::take(slot).cast::<Construct>()) }.finish();
+    }
+}
+
+/// Finishes a parked construct if its work is done. It never waits for a kernel, since the
+/// thread may have other tasks to start, and the kernel may even depend on them.
+///
+/// # Safety
+/// The slot is null, or holds a construct that was parked in it.
+pub unsafe fn poll(slot: &mut *mut c_void) {
+    const BUSY_POLLING: Duration = Duration::from_micros(500);
+    const LONGEST_NAP: Duration = Duration::from_micros(200);
+    // SAFETY: the slot is null or holds a parked construct, which only its task uses.
+    let Some(parked) = (unsafe { slot.cast::<Construct>().as_mut() }) else {
+        return;
+    };
+    if parked.is_done() {
+        // SAFETY: the slot still holds the parked construct.
+        return unsafe { finish_parked(slot) };
+    }
+    // libomp polls in a tight loop, which would keep a core busy for the whole of a long kernel.
+    match parked
+        .parked_at
+        .map_or(Duration::ZERO, |time| time.elapsed())
+    {
+        age if age < BUSY_POLLING => std::thread::yield_now(),
+        age => std::thread::sleep((age / 32).min(LONGEST_NAP)),
+    }
+}
