@@ -67,6 +67,7 @@ foreach(version IN LISTS OMPRTL_ROCR_VERSIONS)
   foreach(suite IN LISTS supported)
     rocr_test(conformance.${suite} ${version} COMMAND $<TARGET_FILE:conformance_shared> ${suite})
   endforeach()
+  rocr_test(conformance.streams.asan ${version} COMMAND ASAN_OPTIONS=verify_asan_link_order=0 $<TARGET_FILE:conformance_asan> streams)
 endforeach()
 
 # The C API and OpenMP in one process.

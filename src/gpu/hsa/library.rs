@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use super::Hsa;
 use super::bindings::{Functions, hsa_agent_t, hsa_status_t};
+use super::leak_sanitizer::LeakSanitizer;
 use crate::{Result, error};
 
 /// The soname comes first: it finds the copy that the process may already use, and every
@@ -19,6 +20,7 @@ pub(super) struct Library {
     required: Functions,
     /// Needed only where HSA does not state the rate of a GPU's clock.
     pub convert_tick: Option<ConvertTick>,
+    pub leak_sanitizer: Option<LeakSanitizer>,
 }
 
 impl Deref for Library {
@@ -39,6 +41,7 @@ impl Library {
             let convert_tick = library.get(b"hsa_amd_profiling_convert_tick_to_system_domain");
             Ok(Self {
                 convert_tick: convert_tick.ok().map(|function| *function),
+                leak_sanitizer: LeakSanitizer::find(),
                 required: Functions::from_library(library)?,
             })
         }

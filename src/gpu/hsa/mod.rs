@@ -6,6 +6,7 @@ mod agent;
 mod bindings;
 mod events;
 mod executable;
+mod leak_sanitizer;
 mod library;
 mod memory;
 mod queue;
@@ -31,14 +32,18 @@ pub(crate) struct Hsa(&'static library::Library);
 /// Calls an HSA function and turns a failure into an error that names it.
 macro_rules! call {
     ($hsa:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        $hsa.check(stringify!($function), ($hsa.0.$function)($($argument),*))
+        $hsa.call(stringify!($function), || ($hsa.0.$function)($($argument),*))
     };
 }
 use call;
 
 impl Hsa {
-    #[inline]
-    fn check(self, function: &'static str, status: hsa_status_t) -> Result<()> {
+    #[inline(always)]
+    fn call(self, function: &'static str, call: impl FnOnce() -> hsa_status_t) -> Result<()> {
+        let status = match &self.0.leak_sanitizer {
+            Some(sanitizer) => sanitizer.ignore_in(call),
+            None => call(),
+        };
         if status == hsa_status_t::HSA_STATUS_SUCCESS {
             Ok(())
         } else {

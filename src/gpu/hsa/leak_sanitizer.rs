@@ -1,0 +1,42 @@
+//! Keeping ROCr's allocations out of LeakSanitizer's report.
+//!
+//! HSA is never shut down, and ROCr keeps the only pointers to its signals' objects in memory that
+//! it maps itself. The sanitizer does not look there, and would fail a correct program.
+
+use std::ffi::CStr;
+
+type Switch = unsafe extern "C" fn();
+
+/// The sanitizer of a program that was built with `-fsanitize=address` or `leak`.
+pub(super) struct LeakSanitizer {
+    disable: Switch,
+    enable: Switch,
+}
+
+impl LeakSanitizer {
+    pub fn find() -> Option<Self> {
+        // SAFETY: the name is a C string, and these functions of the sanitizer have this type.
+        let find = |name: &CStr| unsafe {
+            std::mem::transmute::<*mut libc::c_void, Option<Switch>>(libc::dlsym(
+                libc::RTLD_DEFAULT,
+                name.as_ptr(),
+            ))
+        };
+        Some(Self {
+            disable: find(c"__lsan_disable")?,
+            enable: find(c"__lsan_enable")?,
+        })
+    }
+
+    /// What this thread allocates in `call` is never reported.
+    #[cold]
+    pub fn ignore_in<T>(&self, call: impl FnOnce() -> T) -> T {
+        // SAFETY: the two calls have no preconditions but to come in pairs.
+        unsafe {
+            (self.disable)();
+            let result = call();
+            (self.enable)();
+            result
+        }
+    }
+}
