@@ -64,7 +64,7 @@ foreach(case
     barriers_wait_for_a_masked_value buffers_past_4_gib_are_committed_lazily copies_use_the_engine_that_was_asked_for
     copies_wait_for_dependencies destroying_a_queue_ends_its_kernel handlers_repeat_until_they_decline
     host_regions_are_open_to_gpus init_is_counted new_code_replaces_old nothing_appears_under_dev queues_run_side_by_side
-    rectangles signals_outnumber_events the_copy_ring_wraps threads_share_a_queue_that_wraps)
+    rectangles signals_outnumber_events the_copy_ring_wraps threads_share_a_queue_that_wraps work_may_be_left_at_shut_down)
   probe(${case})
 endforeach()
 foreach(gpu IN LISTS gpus)
@@ -115,6 +115,8 @@ probe(unknown_sdma_packet FAILS EXPECTS "SDMA packet 0x00000077, which is not si
 probe(list_gpus AS junk ENV OMPRTL_SIM_BAR=wide FAILS EXPECTS "OMPRTL_SIM_BAR is .wide., but should be small or large")
 probe(list_gpus AS mixed_xnack ENV OMPRTL_SIM_DEVICES=gfx90a:xnack+,gfx906 FAILS EXPECTS "for a whole process")
 
+judged(driver.limited_file_size COMMAND sh -c "ulimit -f 1000 && exec rocminfo" VERSIONS 6.3.3 FAILS EXPECTS "ulimit -f unlimited")
+
 list(JOIN gpus , all_gpus)
 judged(rocminfo COMMAND rocminfo ENV OMPRTL_SIM_DEVICES=gfx906,gfx1030 EXPECTS "Marketing Name: +AMD Radeon RX 6800 XT .simulated.")
 judged(rocminfo.every_card COMMAND rocminfo VERSIONS 6.3.3 ENV OMPRTL_SIM_DEVICES=${all_gpus} EXPECTS "amdhsa--gfx1100")
@@ -124,7 +126,14 @@ judged(rocminfo.every_card COMMAND rocminfo VERSIONS 6.3.3 ENV OMPRTL_SIM_DEVICE
 compile(hip hip.hip clang++-16 -x hip --offload-arch=gfx90a -mcode-object-version=4 -O2 -g -Wall
   --rocm-path=/usr --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode -Wl,--no-as-needed -lamdhip64)
 judged(hip COMMAND "${built}/hip" VERSIONS 5.2.3 KERNELS EXPECTS "^thread 3 allocated and summed 6$")
+judged(hip.checked COMMAND "${built}/hip" VERSIONS 5.2.3 ENV ${checked} KERNELS)
 judged(hip.fault COMMAND "${built}/hip" fault VERSIONS 5.2.3 FAILS EXPECTS "source: .*hip.hip:[0-9]+")
+
+add_test(NAME package/hip_example COMMAND "${CMAKE_CTEST_COMMAND}" --build-and-test "${OMPRTL_SOURCE_DIR}/examples/hip"
+  "${built}/hip_example" --build-generator Ninja
+  --build-options -DCMAKE_CXX_COMPILER=clang++-16 -DCMAKE_BUILD_TYPE=Release "-DCMAKE_PREFIX_PATH=${omprtl_amdgpu_PREFIX}"
+  --test-command "${CMAKE_CTEST_COMMAND}" --output-on-failure --no-tests=error)
+set_tests_properties(package/hip_example PROPERTIES TIMEOUT 300)
 
 # GCC's OpenMP and OpenACC, from Debian.
 
@@ -136,5 +145,6 @@ set(on_gfx906 ENV OMPRTL_SIM_DEVICES=gfx906)
 judged(gcc.openmp COMMAND "${built}/gcc_openmp" ${on_gfx906} KERNELS EXPECTS "^the device says 42$")
 judged(gcc.openacc COMMAND "${built}/gcc_openacc" ${on_gfx906} KERNELS EXPECTS "^PASS$")
 judged(gcc.fortran COMMAND "${built}/gcc_fortran" ${on_gfx906} KERNELS EXPECTS "the device says +500500")
+judged(gcc.checked COMMAND "${built}/gcc_openmp" VERSIONS 5.2.3 ${on_gfx906} ${checked} KERNELS)
 judged(gcc.fault COMMAND "${built}/gcc_openmp" fault ${on_gfx906} FAILS EXPECTS "source: .*gcc_openmp.c:[0-9]+")
 judged(gcc.stack_overflow COMMAND "${built}/gcc_openmp" deep ${on_gfx906} FAILS EXPECTS "of the wave's 32768-byte stack")

@@ -250,6 +250,15 @@ CASE(new_code_replaces_old) {
   }
 }
 
+CASE(work_may_be_left_at_shut_down) {
+  submit_barrier(new_queue(gpus[0]), HSA_PACKET_TYPE_BARRIER_AND, new_signal(1), (hsa_signal_t){0}, new_signal(1));
+  usleep(10000);
+  OK(hsa_shut_down());
+  usleep(50000);
+  start();
+  copy(device_memory(gpus[0], 8), host_memory(8), 8);
+}
+
 CASE(nothing_appears_under_dev) {
   run(kernel("store", host_memory(4), NULL));
   DIR *shared = opendir("/dev/shm");

@@ -39,6 +39,10 @@ fn open_file(path: Text, mode: Text) -> Option<*mut FILE> {
         // SAFETY: the path is a C string, and the mode is the caller's.
         return Some(unsafe { libc::fopen(path.as_ptr(), mode.0) });
     }
+    // rocminfo 6 goes no further unless the module is loaded.
+    if path.get()? == "/sys/module/amdgpu/initstate" {
+        return stream_of("live\n");
+    }
     let stream = look_up(path)?.and_then(|entry| match entry {
         Entry::File(text) => stream_of(&text).ok_or(NO_MEMORY),
         Entry::Directory(_) => Err(Errno(libc::EISDIR)),

@@ -49,6 +49,18 @@ impl DeviceFile {
         }
         // SAFETY: the descriptor is new, and open.
         let file = unsafe { File::from_raw_fd(descriptor) };
+        let mut limit = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: `limit` is valid for writes.
+        if unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) } == 0 && limit.rlim_cur < SIZE
+        {
+            // Linux would answer with a fatal signal.
+            return Err(io::Error::other(
+                "the size of files is limited; run `ulimit -f unlimited` first",
+            ));
+        }
         file.set_len(SIZE)?;
         let metadata = file.metadata()?;
         Ok(Self {

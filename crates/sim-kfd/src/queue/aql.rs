@@ -91,8 +91,10 @@ impl AqlQueue {
         std::iter::from_fn(move || {
             let index = self.fetched.load(Relaxed);
             // A slot still holds its previous packet until that has started.
-            let free = self.record.read_index.load(Acquire) + self.slots.count as u64;
-            let is_due = index < self.announced.load(Relaxed).min(free);
+            let is_due = index < self.announced.load(Relaxed)
+                && self.record.is_live()
+                && self.slots.is_live()
+                && index < self.record.read_index.load(Acquire) + self.slots.count as u64;
             let packet = is_due.then(|| self.ring().packet(index))??;
             self.fetched.store(index + 1, Relaxed);
             Some(Task::new(queue, index, packet))
@@ -201,7 +203,7 @@ impl Task {
             let value =
                 |signal: &Resident<SignalRecord>| signal.value.load(Acquire) & dependency.mask;
             (dependency.signal.as_ref())
-                .is_none_or(|signal| dependency.condition.holds(value(signal)))
+                .is_none_or(|signal| signal.is_live() && dependency.condition.holds(value(signal)))
         };
         matches!(self.action, Action::Malformed(_))
             || self

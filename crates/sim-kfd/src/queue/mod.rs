@@ -40,7 +40,7 @@ pub enum Task {
 struct Resident<T> {
     first: *const T,
     count: usize,
-    _buffer: Lease,
+    buffer: Lease,
 }
 
 // SAFETY: the address means the same in every thread, and only shared references are made of it.
@@ -61,8 +61,14 @@ impl<T> Resident<T> {
         Ok(Self {
             first,
             count,
-            _buffer: buffer,
+            buffer,
         })
+    }
+
+    /// False once ROCr has freed the buffer, as it does under any work that is left when it shuts
+    /// down. If the pages were the process's own, they may then be gone.
+    fn is_live(&self) -> bool {
+        self.buffer.0.is_live()
     }
 
     fn all(&self) -> &[T] {

@@ -275,6 +275,8 @@ impl SdmaQueue {
 
 impl Task {
     pub(super) fn is_ready(&self) -> bool {
-        (self.gate.as_ref()).is_none_or(|(word, poll)| word.load(Acquire) & poll.mask == poll.value)
+        (self.gate.as_ref()).is_none_or(|(word, poll)| {
+            word.is_live() && word.load(Acquire) & poll.mask == poll.value
+        })
     }
 }
