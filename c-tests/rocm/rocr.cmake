@@ -33,11 +33,11 @@ set(rocr_repeats
 # Those of them that are not.
 set(rocr_never_repeats
   # These use no GPU, or depend on the simulated HSA library or on its counters.
-  "^runtime\\.(hsa|fail_each_call|host_device|sections|doubts_[a-z0-9]+)\\."
+  "^runtime\\.(hsa|fail_each_call|host_device|sections|doubts_[a-z0-9]+|loading_host)\\."
   "^runtime\\.(mapping_sequences\\.host|unfit\\.old_rocm|lifetime\\.reopen$|limits\\.pinned_by_others)"
   "^runtime\\.economy\\.(warm_constructs_allocate_nothing|only_the_used_gpu_starts)"
-  # The driver sees whole pages.
-  "^runtime\\.faults\\.past_the_end"
+  # The driver sees whole pages, and ROCr keeps freed ones mapped.
+  "^runtime\\.faults\\.(past_the_end|after_unmapping)"
   # Neither ROCr lists a generic target among a card's instruction sets.
   "-generic/"
   # LLVM 19 copies between GPUs even if they cannot reach each other.

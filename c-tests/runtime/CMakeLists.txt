@@ -101,6 +101,7 @@ offload_program(where_fat SOURCES where.c GPUS gfx90a gfx1030)
 offload_program(where_xnack SOURCES where.c GPUS gfx90a:xnack+)
 offload_program(where_unified SOURCES where.c GPUS gfx90a gfx1030 OPTIONS -DUNIFIED)
 offload_program(where_rpc SOURCES where.c OPTIONS -DRPC)
+offload_program(where_hostexec SOURCES where.c OPTIONS -DHOSTEXEC)
 offload_program(where_resized SOURCES where.c OPTIONS -DRESIZED)
 offload_program(where_jit SOURCES where.c OPTIONS -fopenmp-target-jit)
 plain_program(foreign_image foreign_image.c 19 "${ours}/runtime/libomptarget.so")
@@ -117,6 +118,7 @@ falls_back(none_of_several where_fat "gfx1030.*the device is gfx906.*--offload-a
 falls_back(xnack where_xnack "gfx90a:xnack[+].*xnack off.*HSA_XNACK=1" DEVICES gfx90a:xnack-)
 falls_back(unified_xnack_off where_unified "unified shared memory.*xnack is off" DEVICES gfx90a:xnack-)
 falls_back(unified_no_xnack where_unified "unified shared memory.*has no xnack" DEVICES gfx1030)
+falls_back(hostexec where_hostexec "hostexec, which only the runtime of AMD's own compilers")
 falls_back(rpc where_rpc "RPC server")
 falls_back(resized_variable where_resized "resized has 8 bytes on the host and 4 on the device")
 falls_back(jit where_jit "bitcode.*-fopenmp-target-jit")
@@ -172,6 +174,24 @@ scenario(lifetime unfit_library_with_mapped_data OPERAND "${built}/libunfit.so" 
 add_executable(opener opener.c)
 target_link_libraries(opener ${CMAKE_DL_LIBS})
 offload_test(runtime.lifetime.first_use_in_a_constructor COMMAND opener "${built}/libopened.so")
+offload_program(libquiet.so SOURCES library.c OPTIONS ${opened})
+offload_test(runtime.lifetime.gpus_chosen_after_opening COMMAND opener "${built}/libquiet.so" ROCR_VISIBLE_DEVICES=1
+  DEVICES gfx1030 gfx90a ENV ROCR_VISIBLE_DEVICES=0)
+offload_program(libnoisy.so SOURCES noisy_library.c DEVICE_LIBRARY OPTIONS -shared -fPIC)
+offload_test(runtime.lifetime.constructor_prints COMMAND opener "${built}/libnoisy.so" EXPECTS "11 line 9000$")
+
+offload_program(loading SOURCES loading.c OPTIONS -rdynamic)
+offload_program(libconstructor.so SOURCES constructor.c OPTIONS -shared -fPIC)
+set(library OPERAND "${built}/libconstructor.so")
+scenario(loading constructor_beside_a_first_use ${library})
+add_library(plain_constructor MODULE constructor.c)
+scenario(loading constructor_beside_a_first_use OPERAND $<TARGET_FILE:plain_constructor> VARIANT .plain)
+scenario(loading constructor_waits_for_threads ${library})
+scenario(loading load_is_tried_again ${library} ENV OMPRTL_SIM_MEMORY=48M EXPECTS "cannot load .*libconstructor.so on device 0")
+plain_program(loading_host loading.c 19 ${for_host} -rdynamic)
+plain_program(libconstructor_host.so constructor.c 19 ${for_host} -shared -fPIC)
+scenario(loading_host constructor_beside_a_first_use OPERAND "${built}/libconstructor_host.so" NO_KERNELS)
+
 scenario(lifetime fork_before_use)
 scenario(lifetime fork_after_use EXPECTS "forked after its parent had used the GPU")
 scenario(lifetime exit_status OPERAND first_use_in_atexit VARIANT .atexit EXPECTS "late offload works")
@@ -195,6 +215,11 @@ scenario(threads overlap ENV LIBOMP_NUM_HIDDEN_HELPER_THREADS=2)
 
 # Limits and bad requests
 
+offload_program(no_loop SOURCES no_loop.f90 COMPILER flang-22
+  OPTIONS -fopenmp-assume-teams-oversubscription -fopenmp-assume-threads-oversubscription)
+offload_test(runtime.limits.no_loop_kernel COMMAND no_loop RUNTIME omprtl-22 ENV OMP_NUM_TEAMS=2 LIBOMPTARGET_INFO=16
+  EXPECTS "with 586 blocks and 256 threads in SPMD-No-Loop mode")
+
 offload_program(limits SOURCES limits.c OPTIONS -g)
 foreach(name zero_sizes trip_count_past_32_bits buffer_past_4_gib pinned_by_others)
   scenario(limits ${name})
@@ -212,6 +237,12 @@ scenario(limits negative_length FAILS EXPECTS "cannot map 'array.0:n.' with a si
 scenario(limits partial_overlap FAILS EXPECTS "explicit extension not allowed.*'array.2:4.' overlaps 'array.0:4.'")
 scenario(limits not_present FAILS EXPECTS "'present' motion modifier.*'array' is not mapped")
 scenario(limits no_such_device FAILS EXPECTS "there is no device 5: the program has 1")
+
+# Reports
+
+offload_test(runtime.reports.summary COMMAND where ENV OMPRTL_SUMMARY=1 EXPECTS "^ +1 .* main:[0-9]+$")
+offload_test(runtime.reports.no_kernel COMMAND where NO_KERNELS ENV OMPRTL_SUMMARY=1 OMP_TARGET_OFFLOAD=disabled
+  EXPECTS "^omprtl summary of process [0-9]+: no kernel ran$")
 
 # Faults
 

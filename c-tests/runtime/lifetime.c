@@ -1,6 +1,7 @@
 // Libraries that come and go, forks, and offload around main.
 #include "support.h"
 
+#include <limits.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -20,7 +21,8 @@ static void *open_library(void) {
 
 // `operand` offloads from its constructor and when it is closed.
 static void reopen(void) {
-  size_t heap = 0;
+  // A leak shows in every stretch of rounds; a busy simulator's buffers grow only in some.
+  long heap = 0, least_growth = LONG_MAX;
   uint64_t objects = 0;
   mark_device();
   for (int round = 0; round < 1000; round++) {
@@ -29,10 +31,15 @@ static void reopen(void) {
     CHECK(linked_count() == 101 + round);
     dlclose(library);
     if (round == 100)
-      heap = mallinfo2().uordblks, objects = counter("live_executables") + counter("live_allocations");
+      objects = counter("live_executables") + counter("live_allocations");
+    if (round % 200 == 100) {
+      long growth = (long)mallinfo2().uordblks - heap;
+      heap += growth;
+      least_growth = growth < least_growth ? growth : least_growth;
+    }
   }
   CHECK(counter("live_executables") + counter("live_allocations") <= objects);
-  CHECK(mallinfo2().uordblks < heap + 32 * 1024);
+  CHECK(least_growth < 200 * 16);
 }
 
 // Printing the tables must not read the names of the library's variables.
@@ -60,7 +67,6 @@ static void *keep_offloading(void *unused) {
 
 static void reopen_beside_threads(void) {
   pthread_t threads[3];
-  mark_device();
   for (int i = 0; i < 3; i++)
     pthread_create(&threads[i], NULL, keep_offloading, NULL);
   for (int round = 0; round < 50; round++) {
@@ -71,6 +77,7 @@ static void reopen_beside_threads(void) {
   stop = 1;
   for (int i = 0; i < 3; i++)
     pthread_join(threads[i], NULL);
+  mark_device();
 }
 
 // `operand` is built for another GPU.

@@ -20,6 +20,12 @@ void *__llvm_libc_rpc_client;
 #pragma omp declare target(__llvm_libc_rpc_client)
 #endif
 
+#ifdef HOSTEXEC
+// What AMD's compilers define.
+int __needs_host_services;
+#pragma omp declare target(__needs_host_services)
+#endif
+
 int main(void) {
   int on_device = 0, value = 1, devices = omp_get_num_devices();
 #pragma omp target data map(value)

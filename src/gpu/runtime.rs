@@ -59,16 +59,23 @@ impl Runtime {
     }
 
     /// Opens the HSA library without starting it. Its destructors then run after the exit
-    /// handlers that are registered later, which may still offload.
-    pub fn preload() {
+    /// handlers that are registered later, which may still offload. Says whether there is one.
+    pub fn preload() -> bool {
         // `get` gives the error to whoever needs a device.
-        let _ = Hsa::open();
+        Hsa::open().is_ok()
     }
 
     /// The name or path of the HSA library that the environment now leads to. It is opened, but
     /// neither started nor chosen.
     pub fn find_library() -> Result<PathBuf> {
         Ok(Hsa::search()?.1)
+    }
+
+    /// Shuts HSA down if it has only been peeked at, so that its next start reads the environment anew.
+    pub fn undo_peek() {
+        if let Ok(mut tentative) = lock_tentative() {
+            undo(&mut tentative);
+        }
     }
 
     /// Looks at the devices without using them, so that a later `fork` gives two working processes.
@@ -232,6 +239,14 @@ fn lock_tentative() -> Result<MutexGuard<'static, Option<Started>>> {
     Ok(lock(&TENTATIVE))
 }
 
+fn undo(tentative: &mut Option<Started>) {
+    if let Some(Ok(runtime)) = tentative.take() {
+        STARTED.store(false, Ordering::Relaxed);
+        // SAFETY: `peek` let no handle escape.
+        let _ = unsafe { runtime.platform.hsa.shut_down() };
+    }
+}
+
 /// Has a tentative start undone before each fork, so that both processes can start HSA anew.
 ///
 /// This must follow `hsa_init`, which registers a handler that takes the lock of ROCr's driver
@@ -239,11 +254,7 @@ fn lock_tentative() -> Result<MutexGuard<'static, Option<Started>>> {
 fn shut_down_before_forks() {
     extern "C" fn before() {
         let mut tentative = lock(&TENTATIVE);
-        if let Some(Ok(runtime)) = tentative.take() {
-            STARTED.store(false, Ordering::Relaxed);
-            // SAFETY: `peek` let no handle escape.
-            let _ = unsafe { runtime.platform.hsa.shut_down() };
-        }
+        undo(&mut tentative);
         ThreadSlot::replace(&HELD_ACROSS_FORK, tentative);
     }
     static REGISTERED: Once = Once::new();

@@ -1,5 +1,6 @@
 //! The code object reader, against LLVM's tools and against damaged input.
 
+mod abi;
 mod against_llvm;
 mod bad_input;
 mod target_id;

@@ -1,19 +1,27 @@
-//! Starts HSA under the dynamic loader's lock.
+//! Starts HSA in a way that cannot deadlock with the dynamic loader.
 //!
-//! ROCr calls `dlopen` while it starts, with a lock of its own held. A library's constructor holds
-//! the loader's lock, and needs ROCr's if it offloads. The two deadlock unless every thread takes
-//! the loader's lock first. No function takes just that lock, but `dlsym` holds it while it runs
-//! the resolver of an indirect function, so this module exports one.
+//! ROCr calls the loader while it starts, with a lock of its own held. A constructor under `dlopen`
+//! holds the loader's lock, and may offload, or wait for threads that do. So:
+//!
+//! - HSA starts only under the loader's lock, which then always comes first. No function takes just
+//!   that lock, but `dlsym` holds it while it runs the resolver of an indirect function, so this
+//!   module exports one.
+//! - A library that registers under `dlopen` starts HSA at once, before its constructors can wait
+//!   for another thread to do so.
 
 use std::cell::Cell;
-use std::ffi::c_void;
+use std::ffi::{OsString, c_int, c_void};
+use std::sync::Mutex;
 
 use omprtl_amdgpu::Runtime;
-use omprtl_amdgpu::gpu::machine::Machine;
+use omprtl_amdgpu::sync::lock;
 
 thread_local! {
     static ACTION: Cell<Option<fn()>> = const { Cell::new(None) };
 }
+
+/// The settings that HSA was started with, if the program had not yet asked for it.
+static EARLY_SETTINGS: Mutex<Option<Vec<(OsString, OsString)>>> = Mutex::new(None);
 
 std::arch::global_asm!(
     ".globl __omprtl_under_loader_lock",
@@ -33,8 +41,12 @@ extern "C" fn resolver() -> *const c_void {
 
 /// Call it before each use of [`Runtime`] that may be the first.
 pub fn start_hsa() {
-    // Without a GPU, ROCr fails before it opens anything.
-    if Runtime::is_started() || !Machine::this().has_gpu() {
+    // A script may choose its GPUs after it has imported a library.
+    let early = lock(&EARLY_SETTINGS).take();
+    if early.is_some_and(|early| early != settings()) {
+        Runtime::undo_peek();
+    }
+    if Runtime::is_started() || !Runtime::preload() {
         return;
     }
     // A failure is kept, and given to whoever asks next.
@@ -47,4 +59,48 @@ pub fn start_hsa() {
         }
     }
     ACTION.set(None);
+}
+
+/// Call it when a shared library with code for a GPU registers.
+pub fn prepare_for_constructors() {
+    if !Runtime::is_started() && is_under_dlopen() {
+        let settings = settings();
+        start_hsa();
+        *lock(&EARLY_SETTINGS) = Some(settings);
+    }
+}
+
+/// The variables that HSA or the core may read as they start.
+fn settings() -> Vec<(OsString, OsString)> {
+    const PREFIXES: [&[u8]; 4] = [b"HSA_", b"ROCR_", b"LIBOMPTARGET_", b"OMPRTL_"];
+    let is_read = |name: &OsString| {
+        PREFIXES
+            .iter()
+            .any(|prefix| name.as_encoded_bytes().starts_with(prefix))
+    };
+    std::env::vars_os()
+        .filter(|(name, _)| is_read(name))
+        .collect()
+}
+
+/// Whether `dlopen` is among this thread's callers. Libraries that come with the program register
+/// before `main`, with the loader's lock free.
+fn is_under_dlopen() -> bool {
+    type Visitor = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(visit: Visitor, argument: *mut c_void) -> c_int;
+        fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
+    }
+    unsafe extern "C" fn visit(frame: *mut c_void, found: *mut c_void) -> c_int {
+        // SAFETY: the unwinder passes a live frame, and the address of `found` below.
+        unsafe {
+            *found.cast::<bool>() |=
+                _Unwind_GetRegionStart(frame) == (libc::dlopen as *const ()).addr()
+        };
+        0
+    }
+    let mut found = false;
+    // SAFETY: `visit` gets the argument that it expects, and does not unwind.
+    unsafe { _Unwind_Backtrace(visit, (&raw mut found).cast()) };
+    found
 }

@@ -1,7 +1,7 @@
 //! The registered libraries, and the numbering of the devices that can run them.
 //!
-//! Registering only takes note. HSA starts when the program first asks about devices, and a
-//! device when it is first used.
+//! Registering only takes note. HSA starts when the program first asks about devices or opens a
+//! library, and a device when it is first used.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, Weak};
@@ -106,6 +106,9 @@ pub unsafe fn register(descriptor: *const BinaryDescriptor) {
         static PRELOADED: AtomicBool = AtomicBool::new(false);
         if !PRELOADED.swap(true, Ordering::Relaxed) {
             Runtime::preload();
+        }
+        if !library.is_permanent {
+            loader::prepare_for_constructors();
         }
     }
     let mut registry = lock(&REGISTRY);

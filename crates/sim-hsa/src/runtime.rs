@@ -52,7 +52,9 @@ impl Runtime {
     }
 
     fn start() -> Result {
-        let runtime = match Self::existing() {
+        // As ROCr does, a start after the last shutdown reads the environment anew.
+        let is_current = |old: &&Self| OPEN_COUNT.load(SeqCst) != 0 || old.settings.are_current();
+        let runtime = match Self::existing().filter(is_current) {
             Some(runtime) => runtime,
             None => {
                 let runtime =
