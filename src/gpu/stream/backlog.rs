@@ -128,7 +128,7 @@ impl Backlog {
                 // SAFETY: whoever added the step keeps its memory valid until the stream's work ends.
                 Step::HostCopy(copy) => unsafe { copy.run() },
                 // SAFETY: as above, and its signals too.
-                Step::Start(ref copy) => _ = self.succeeds(unsafe { copy.start() }),
+                Step::Start(copy) => _ = self.succeeds(unsafe { copy.start_late() }),
                 Step::Complete(slot) => slot.signal.complete(),
             }
             state.steps.pop_front();

@@ -159,7 +159,7 @@ impl Stream {
         width: usize,
     ) -> Result<bool> {
         // Only trying tells whether HSA takes it, so it cannot wait in the backlog.
-        if self.must_hold_back() {
+        if self.must_hold_back() && self.unfinished_signal().is_some() {
             self.synchronize_early()?;
         }
         let staging = self.stage(rows)?;
@@ -400,10 +400,10 @@ impl Stream {
         Ok(staging)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_staging(&mut self, size: usize) -> Result<u64> {
         self.make_room()?;
-        if !self.staging.has_room(size) && self.staging.capacity() >= STAGING_LIMIT {
+        if self.staging.capacity() >= STAGING_LIMIT && !self.staging.has_room(size) {
             self.synchronize_early()?;
         }
         self.staging.take(size, 1)
@@ -413,7 +413,7 @@ impl Stream {
     ///
     /// # Safety
     /// As for [`Stream::send_copy`].
-    #[inline]
+    #[inline(always)]
     unsafe fn upload(
         &mut self,
         device: u64,
@@ -428,7 +428,7 @@ impl Stream {
 
     /// # Safety
     /// As for [`Stream::send_copy`], with `host` pinned.
-    #[inline]
+    #[inline(always)]
     unsafe fn download(&mut self, host: u64, device: u64, size: usize) -> Result<&'static Signal> {
         let (device, host) = ((device, self.device.agent), (host, self.device.node.cpu));
         // SAFETY: this function asks the same of its caller.

@@ -3,52 +3,58 @@
 use super::backlog::{HostCopy, Step};
 use super::timing::Activity;
 use super::{Latest, Stream};
-use crate::Result;
 use crate::events::Direction;
 use crate::gpu::hsa::{Agent, Signal};
+use crate::{Error, Result};
 
 /// An address, and an agent that reaches it.
 pub(super) type Side = (u64, Agent);
 
+#[derive(Clone, Copy)]
 pub(super) struct EngineCopy {
     destination: Side,
     source: Side,
     size: usize,
+    /// `None` once it has ended, as a dependency costs the engine two packets.
     after: Option<&'static Signal>,
     completion: &'static Signal,
 }
 
 impl EngineCopy {
+    /// As [`EngineCopy::start`], for a copy that has waited in the backlog.
+    ///
+    /// # Safety
+    /// As there.
+    pub unsafe fn start_late(mut self) -> Result<()> {
+        self.after = self.after.filter(|signal| signal.value() != 0);
+        // SAFETY: this function asks the same of its caller.
+        unsafe { self.start() }
+    }
+
     /// # Safety
     /// `size` is not 0, and both ranges and signals stay valid until the copy ends.
-    #[inline]
-    pub unsafe fn start(&self) -> Result<()> {
-        let Self {
-            destination,
-            source,
-            size,
-            after,
-            completion,
-        } = *self;
-        // Each dependency costs the engine two packets.
-        let after = after.filter(|signal| signal.value() != 0);
-        // SAFETY: this function asks the same of its caller.
-        unsafe { completion.start_copy(destination, source, size, after) }.map_err(|cause| {
+    #[inline(always)]
+    unsafe fn start(self) -> Result<()> {
+        #[cold]
+        fn explain(cause: Error, destination: u64, source: u64, size: usize) -> Error {
             cause.context(format_args!(
-                "cannot copy {size} bytes from {:#x} to {:#x}",
-                source.0, destination.0
+                "cannot copy {size} bytes from {source:#x} to {destination:#x}"
             ))
-        })
+        }
+        // SAFETY: this function asks the same of its caller.
+        unsafe {
+            self.completion
+                .start_copy(self.destination, self.source, self.size, self.after)
+        }
+        .map_err(|cause| explain(cause, self.destination.0, self.source.0, self.size))
     }
 }
 
 impl Stream {
-    /// Whether a copy that was sent now might wait in the engine for a kernel.
+    /// Whether a copy that was sent behind unfinished work might wait in the engine for a kernel.
     #[inline]
     pub(super) fn must_hold_back(&self) -> bool {
-        self.latest_signal().is_some_and(|latest| {
-            (self.has_backlog || matches!(self.latest, Latest::Packet(_))) && latest.value() != 0
-        })
+        self.has_backlog || matches!(self.latest, Latest::Packet(_))
     }
 
     /// Copies after the work sent so far, and gives the copy's signal. `staging` fills its source
@@ -70,12 +76,12 @@ impl Stream {
             destination,
             source,
             size,
-            after: self.latest_signal(),
+            after: self.unfinished_signal(),
             completion: &slot.signal,
         };
         // SAFETY: the caller keeps the ranges, and the stream keeps the signals until it retires.
         unsafe {
-            if self.must_hold_back() {
+            if copy.after.is_some() && self.must_hold_back() {
                 let is_packet = matches!(self.latest, Latest::Packet(_));
                 let steps = staging
                     .map(Step::HostCopy)

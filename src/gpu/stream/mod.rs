@@ -221,10 +221,16 @@ impl Stream {
             .map(|operation| &operation.slot.signal)
     }
 
+    /// That of the latest operation, unless it has ended.
+    #[inline]
+    fn unfinished_signal(&self) -> Option<&'static Signal> {
+        self.latest_signal().filter(|latest| latest.value() != 0)
+    }
+
     /// The signal that the next packet has to wait for, if it is not 0 already.
     #[inline]
     fn dependency_of_packet(&self) -> Option<&'static Signal> {
-        let latest = self.latest_signal().filter(|latest| latest.value() != 0)?;
+        let latest = self.unfinished_signal()?;
         // The packet will hold up a queue that other streams use, and that may fill.
         if self.has_backlog {
             self.progress.backlog.hand_to_hsa();

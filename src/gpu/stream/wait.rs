@@ -47,10 +47,7 @@ impl Stream {
             first_open.map_or(0, |operation| operation.slot.signal.value()),
         ) {
             Some(false) => Err(self.fail()),
-            _ if self
-                .latest_signal()
-                .is_some_and(|latest| latest.value() != 0) =>
-            {
+            _ if self.unfinished_signal().is_some() => {
                 self.finish_arrived_transfers();
                 Ok(false)
             }
