@@ -71,7 +71,7 @@ impl GridRules {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn grid(&self, clauses: &Clauses) -> Grid {
         let teams_asked = if clauses.teams[0] == u32::MAX {
             1

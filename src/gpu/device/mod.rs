@@ -20,7 +20,7 @@ use crate::gpu::runtime::check_not_forked;
 use crate::gpu::stream::StreamPool;
 use crate::grid_values::{self, GridValues};
 use crate::image::{Feature, TargetId};
-use crate::{MemoryKind, Module, PooledStream, Result, error};
+use crate::{Error, MemoryKind, Module, PooledStream, Result, error};
 use health::Health;
 use queues::Queues;
 
@@ -182,27 +182,44 @@ impl Device {
 
     /// The address is aligned to 256 bytes, and to more for a type that asks for more, up to a
     /// page. `size` may not be 0.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&self, size: usize, kind: MemoryKind) -> Result<u64> {
         check_not_forked()?;
         match kind {
-            MemoryKind::Device => self.heap.allocate(size).map_err(|cause| {
-                cause.context(format_args!(
-                    "cannot allocate {size} bytes on GPU {}, which has {} with {} held by this process",
-                    self.index,
-                    self.limits.memory_bytes,
-                    self.heap.reserved_bytes()
-                ))
-            }),
-            MemoryKind::Pinned | MemoryKind::Shared => self.platform.host_memory.allocate(self.node.index, size),
+            MemoryKind::Device => self
+                .heap
+                .allocate(size)
+                .map_err(|cause| self.explain_shortage(cause, size)),
+            MemoryKind::Pinned | MemoryKind::Shared => {
+                self.platform.host_memory.allocate(self.node.index, size)
+            }
         }
     }
 
+    #[cold]
+    fn explain_shortage(&self, cause: Error, size: usize) -> Error {
+        cause.context(format_args!(
+            "cannot allocate {size} bytes on GPU {}, which has {} with {} held by this process",
+            self.index,
+            self.limits.memory_bytes,
+            self.heap.reserved_bytes()
+        ))
+    }
+
     /// Frees memory of any kind. No unfinished work may use it.
-    #[inline]
+    #[inline(always)]
     pub fn free(&self, address: u64) -> Result<()> {
         check_not_forked()?;
-        if self.heap.free(address) || self.platform.host_memory.free(address) {
+        if self.heap.free(address) {
+            Ok(())
+        } else {
+            self.free_on_host(address)
+        }
+    }
+
+    #[inline(never)]
+    fn free_on_host(&self, address: u64) -> Result<()> {
+        if self.platform.host_memory.free(address) {
             return Ok(());
         }
         Err(error!(

@@ -149,7 +149,7 @@ impl ArgumentLayout {
     }
 
     /// Writes the implicit arguments into a zeroed block.
-    #[inline]
+    #[inline(always)]
     pub fn write_implicit(&self, block: &mut [u8], grid: &Grid) {
         let values = implicit_values(grid);
         let write = |block: &mut [u8], index: usize, offset: u32| {
@@ -159,15 +159,17 @@ impl ArgumentLayout {
             }
         };
         // With constant offsets, the compiler checks the bounds once.
-        match self
+        if let Some(grid) = self
             .grid_offset
             .and_then(|start| block.get_mut(start..start + 18))
         {
-            Some(grid) => {
-                (0..GRID_ARGUMENTS).for_each(|index| write(grid, index, IMPLICIT[index].2))
+            for (index, &(_, _, offset)) in IMPLICIT[..GRID_ARGUMENTS].iter().enumerate() {
+                write(grid, index, offset);
             }
-            None => (0..GRID_ARGUMENTS)
-                .for_each(|index| write(block, index, self.implicit_offsets[index])),
+        } else if self.implicit_offsets[..GRID_ARGUMENTS] != [ABSENT; GRID_ARGUMENTS] {
+            for index in 0..GRID_ARGUMENTS {
+                write(block, index, self.implicit_offsets[index]);
+            }
         }
         for index in GRID_ARGUMENTS..IMPLICIT.len() {
             write(block, index, self.implicit_offsets[index]);

@@ -35,7 +35,7 @@ impl Stream {
     /// # Safety
     /// The kernel is sound to run with these arguments, and what they point at stays valid until
     /// the stream has been waited for.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch_words(
         &mut self,
         kernel: &Kernel,
@@ -67,7 +67,7 @@ impl Stream {
 
     /// # Safety
     /// As for [`Stream::launch_words`].
-    #[inline]
+    #[inline(always)]
     unsafe fn send_words(
         &mut self,
         kernel: &Kernel,
@@ -158,7 +158,7 @@ impl Stream {
     ///
     /// # Safety
     /// As for [`Stream::launch_words`].
-    #[inline]
+    #[inline(always)]
     unsafe fn dispatch(
         &mut self,
         kernel: &Kernel,

@@ -182,7 +182,7 @@ impl Stream {
     /// Begins an operation, and gives its armed slot. [`Stream::sent`] or [`Stream::cancel`] follows.
     #[inline]
     fn begin(&mut self) -> Result<&'static Slot> {
-        let slot = self.signals.take(self.device.platform.hsa)?;
+        let slot = self.signals.take(self.device)?;
         slot.signal.arm();
         self.progress.set_sending(true);
         Ok(slot)
@@ -194,7 +194,7 @@ impl Stream {
         self.progress.set_sending(false);
     }
 
-    #[inline]
+    #[inline(always)]
     fn sent(&mut self, slot: &'static Slot, latest: Latest, activity: Activity) {
         self.latest = latest;
         if let Some(trace) = &mut self.trace {

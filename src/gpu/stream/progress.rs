@@ -75,12 +75,16 @@ impl Progress {
 }
 
 /// From a signal's value: whether the work succeeded, or `None` while that is open.
-#[inline]
+#[inline(always)]
 pub(super) fn status(device: &Device, value: i64) -> Option<bool> {
-    if value < 0 {
+    #[cold]
+    fn record_failed_copy(device: &Device) {
         device
             .health
             .record(Fault::without_address("HSA reported that a copy failed"));
+    }
+    if value < 0 {
+        record_failed_copy(device);
     }
     if device.has_failed() {
         Some(false)
@@ -90,7 +94,7 @@ pub(super) fn status(device: &Device, value: i64) -> Option<bool> {
 }
 
 /// Waits for a short while without sleeping. The result is as from [`status`].
-#[inline]
+#[inline(always)]
 pub(super) fn spin(device: &Device, signal: &Signal) -> Option<bool> {
     if check_not_forked().is_err() {
         return Some(false);

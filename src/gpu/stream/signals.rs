@@ -6,8 +6,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Slot;
-use crate::Result;
 use crate::gpu::hsa::{Hsa, Signal};
+use crate::{Device, Result};
 
 const PLENTY: usize = 1024;
 /// How many a stream may have even when they are scarce.
@@ -37,10 +37,10 @@ impl SignalStock {
     }
 
     #[inline]
-    pub fn take(&mut self, hsa: Hsa) -> Result<&'static Slot> {
+    pub fn take(&mut self, device: &Device) -> Result<&'static Slot> {
         match self.spare.pop_if(|slot| !slot.is_held()) {
             Some(slot) => Ok(slot),
-            None => self.find(hsa),
+            None => self.find(device.platform.hsa),
         }
     }
 
