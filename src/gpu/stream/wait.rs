@@ -145,3 +145,33 @@ impl Stream {
         failure(self.device, Some((self.progress, first_kernel)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::Latest;
+    use super::super::timing::Activity;
+    use crate::Runtime;
+
+    /// No simulator fails a copy once it has started, so this plays the copy engine.
+    #[test]
+    fn a_failed_copy_wakes_the_wait_for_later_work() {
+        let simulator = std::env::current_exe()
+            .unwrap()
+            .with_file_name("libhsa_runtime64.so");
+        // SAFETY: the other tests read the environment only through Rust, which locks it.
+        unsafe { std::env::set_var("OMPRTL_HSA_LIBRARY", simulator) };
+        let mut stream = Runtime::get().unwrap().devices()[0].stream().unwrap();
+        let copy = stream.begin().unwrap();
+        stream.sent(copy, Latest::Copy, Activity::Barrier);
+        stream.timestamp().unwrap();
+        std::thread::spawn(|| {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            copy.signal.abandon();
+        });
+        let error = stream.synchronize().unwrap_err().to_string();
+        assert!(
+            error.ends_with("HSA reported that a copy failed"),
+            "{error}"
+        );
+    }
+}
