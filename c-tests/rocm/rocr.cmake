@@ -35,7 +35,7 @@ set(rocr_never_repeats
   # These use no GPU, or depend on the simulated HSA library or on its counters.
   "^runtime\\.(hsa|fail_each_call|host_device|sections|doubts_[a-z0-9]+|loading_host)\\."
   "^runtime\\.(mapping_sequences\\.host|unfit\\.old_rocm|lifetime\\.reopen$|limits\\.pinned_by_others)"
-  "^runtime\\.economy\\.(warm_constructs_allocate_nothing|only_the_used_gpu_starts)"
+  "^runtime\\.economy\\.(warm_constructs_allocate_nothing|only_the_used_gpu_starts|large_maps_are_pinned_once)"
   # The driver sees whole pages, and ROCr keeps freed ones mapped.
   "^runtime\\.faults\\.(past_the_end|after_unmapping)"
   # Neither ROCr lists a generic target among a card's instruction sets.

@@ -270,6 +270,7 @@ offload_test(runtime.fail_each_call.optional COMMAND "${here}/fail-each-call" "$
 
 offload_program(economy SOURCES economy.c)
 scenario(economy warm_constructs_allocate_nothing ENV OMPRTL_SIM_MODE=instant)
+scenario(economy large_maps_are_pinned_once)
 scenario(economy only_the_used_gpu_starts DEVICES gfx90a gfx90a)
 foreach(name firstprivate_data_is_copied_once mapper_over_many_elements mapper_counts strided_update)
   scenario(economy ${name})

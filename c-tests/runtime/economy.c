@@ -135,6 +135,16 @@ static void firstprivate_data_is_copied_once(void) {
   mark_device();
 }
 
+static void large_maps_are_pinned_once(void) {
+  enum { SIZE = 2 << 20 };
+  char *data = calloc(SIZE, 1);
+#pragma omp target map(tofrom : data[0 : SIZE])
+  data[SIZE - 1] = 7;
+  CHECK(data[SIZE - 1] == 7 && counter("hsa_amd_memory_lock_to_pool") == 1 && counter("live_locks") == 0);
+  free(data);
+  mark_device();
+}
+
 // With two GPUs.
 static void only_the_used_gpu_starts(void) {
   CHECK(omp_get_num_devices() == 2);
@@ -145,4 +155,5 @@ static void only_the_used_gpu_starts(void) {
 
 MAIN(SCENARIO(warm_constructs_allocate_nothing), SCENARIO(mapper_over_many_elements),
      SCENARIO(mapper_counts), SCENARIO(firstprivate_data_is_copied_once),
-     SCENARIO(strided_update), SCENARIO(only_the_used_gpu_starts))
+     SCENARIO(strided_update), SCENARIO(large_maps_are_pinned_once),
+     SCENARIO(only_the_used_gpu_starts))

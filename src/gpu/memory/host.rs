@@ -47,7 +47,7 @@ struct PinnedRange {
     copy_pins: usize,
 }
 
-/// Keeps a range reachable while a copy is being started.
+/// Keeps a range reachable for a copy, until it is dropped.
 pub(crate) struct CopyPin {
     memory: &'static HostMemory,
     /// The key of the pinned range, or `None` in memory that we allocated.

@@ -4,7 +4,7 @@ mod heap;
 mod host;
 
 pub(crate) use heap::Heap;
-pub(crate) use host::HostMemory;
+pub(crate) use host::{CopyPin, HostMemory};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {

@@ -10,6 +10,7 @@ use super::timing::Activity;
 use super::{Latest, Stream};
 use crate::events::Direction;
 use crate::gpu::hsa::{Rows, Signal};
+use crate::gpu::memory::CopyPin;
 use crate::{Device, Result, error};
 
 const STAGING_CHUNK: usize = 1 << 20;
@@ -60,7 +61,36 @@ impl HostTransfer {
     }
 }
 
+/// See [`Stream::keep_pins`].
+pub struct KeptPins {
+    _pins: Vec<CopyPin>,
+}
+
 impl Stream {
+    /// Keeps the buffers of the uploads in flight pinned past the next wait, so that copies back
+    /// into them need not pin them again. `None` if there are no such uploads.
+    ///
+    /// # Safety
+    /// The buffers stay mapped until the result is dropped.
+    #[inline(always)]
+    pub unsafe fn keep_pins(&self) -> Option<KeptPins> {
+        if self.transfers.is_empty() {
+            return None;
+        }
+        let memory = &self.device.platform.host_memory;
+        let uploads = self
+            .transfers
+            .iter()
+            .filter(|transfer| transfer.route == Route::DirectUpload);
+        // SAFETY: the caller keeps the buffers mapped for as long as the pins.
+        let pins = uploads.filter_map(|upload| unsafe {
+            memory.pin_for_copy(upload.address, upload.size, false)
+        });
+        Some(KeptPins {
+            _pins: pins.collect(),
+        })
+    }
+
     /// # Safety
     /// Both ranges are valid, and the source stays unchanged, until the stream has been waited for.
     #[inline]

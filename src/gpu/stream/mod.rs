@@ -20,6 +20,7 @@ mod wait;
 use std::any::Any;
 use std::sync::atomic;
 
+pub use copy::KeptPins;
 pub use event::{Event, Timestamp};
 pub use launch::STASH_LIMIT;
 pub use pool::PooledStream;

@@ -242,6 +242,14 @@ impl Stream {
             .map_or(Ok(()), |stream| stream.synchronize())
     }
 
+    /// # Safety
+    /// The buffers of the uploads in flight stay mapped until the result is dropped.
+    #[inline(always)]
+    pub unsafe fn keep_pins(&self) -> Option<omprtl_amdgpu::gpu::KeptPins> {
+        // SAFETY: this function asks the same of its caller.
+        unsafe { self.gpu.as_ref()?.keep_pins() }
+    }
+
     /// Whether all work is done.
     #[inline]
     pub fn poll(&mut self) -> Result<bool> {

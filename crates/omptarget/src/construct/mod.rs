@@ -170,6 +170,8 @@ impl Construct {
     /// Waits for the construct's work, and then leaves the mappings that it holds.
     #[inline(always)]
     fn complete(&mut self) -> Result {
+        // SAFETY: the program keeps a construct's data until the construct has ended.
+        let _for_downloads = unsafe { self.copier.stream.keep_pins() };
         let idle = self.copier.wait()?;
         if let Some(kernel) = self.launched.take() {
             kernel.flush_requests();
