@@ -1,6 +1,6 @@
 // Times one kernel. Without -fopenmp the same source is the native loop.
 //
-// Usage: PROGRAM small|large
+// Usage: PROGRAM small|large [CALLS]
 // Prints: best seconds for a call, number of calls, checksum of the first call's result, its seconds
 #include <math.h>
 #include <stdint.h>
@@ -58,8 +58,8 @@ static int runs_where_intended(void) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 2 || (strcmp(argv[1], "small") && strcmp(argv[1], "large"))) {
-    fprintf(stderr, "usage: %s small|large\n", argv[0]);
+  if (argc < 2 || (strcmp(argv[1], "small") && strcmp(argv[1], "large"))) {
+    fprintf(stderr, "usage: %s small|large [CALLS]\n", argv[0]);
     return 2;
   }
   if (!runs_where_intended()) {
@@ -73,7 +73,7 @@ int main(int argc, char **argv) {
   first += now();
   double answer = checksum(), best = INFINITY, spent = 0;
   int calls = 1;
-  for (; calls < 4 || spent < 0.2; calls++) {
+  for (; argc > 2 ? calls < atoi(argv[2]) : calls < 4 || spent < 0.2; calls++) {
     double start = now();
     call();
     double elapsed = now() - start;

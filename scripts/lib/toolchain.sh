@@ -127,7 +127,7 @@ need_conda_runtimes() {
 # Everything that the tests and benchmarks use.
 need_toolchain() {
     local version
-    install_packages build-essential cmake ninja-build pkg-config git shellcheck valgrind \
+    install_packages build-essential cmake ninja-build pkg-config git jq shellcheck valgrind \
         file libopenmpi-dev openmpi-bin libhsa-runtime-dev rocm-device-libs flang-22 \
         {clang,clang-tools,lld,llvm}-{16,19,22} || return
     for version in 16 19 22; do

@@ -15,6 +15,7 @@ use std::time::Instant;
 
 pub use event::*;
 pub use info::{info_bits, set_info_bits, table_text};
+pub use timeline::path_for_this_rank;
 
 use crate::settings;
 

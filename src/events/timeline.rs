@@ -235,11 +235,10 @@ impl TimelineFile {
 
     fn open(&mut self) -> io::Result<BufWriter<File>> {
         let process = std::process::id().to_string();
-        let rank = RANK_VARIABLES.into_iter().find_map(settings::number::<u32>);
         if let Some(pattern) = self.path.to_str().filter(|path| path.contains("%p")) {
             self.path = pattern.replace("%p", &process).into();
-        } else if let Some(rank) = rank {
-            self.path = with_suffix(&self.path, &format!("rank{rank}"));
+        } else {
+            self.path = path_for_this_rank(&self.path);
         }
         let open = |path: &Path| {
             File::options()
@@ -255,7 +254,7 @@ impl TimelineFile {
             file = open(&self.path)?;
         }
         file.set_len(0)?;
-        let mut name = rank.map_or_else(
+        let mut name = rank().map_or_else(
             || format!("Process {process}"),
             |rank| format!("Rank {rank}"),
         );
@@ -273,6 +272,18 @@ fn naming_event(what: &str, thread: usize, name: &str) -> Value {
 }
 
 /// `trace.json` becomes `trace.SUFFIX.json`.
+/// That of this process, if MPI or Slurm started it.
+fn rank() -> Option<u32> {
+    RANK_VARIABLES.into_iter().find_map(settings::number)
+}
+
+/// Gives each rank a file of its own, such as `trace.rank3.json`.
+pub fn path_for_this_rank(path: &Path) -> PathBuf {
+    rank().map_or(path.into(), |rank| {
+        with_suffix(path, &format!("rank{rank}"))
+    })
+}
+
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut extension = OsString::from(suffix);
     if let Some(old) = path.extension() {

@@ -56,6 +56,9 @@ impl Interpreter {
         wave.pc = current.next;
         self.executed += 1;
         let (pc, mut stop) = (current.pc, None);
+        let memory = &mut self.memory;
+        self.observers
+            .tell(|observer| observer.instruction(pc, &mut Scene { code, wave, memory }));
         for (done, step) in (1..).zip(&current.steps) {
             if !self.observers.0.is_empty() {
                 self.report(code, pc, step, done == current.steps.len(), wave)

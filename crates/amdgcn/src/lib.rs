@@ -30,8 +30,9 @@ mod schedule;
 
 pub use dispatch::{
     Compilation, Descriptor, Dispatch, MAX_LDS_BYTES, MAX_WORKITEMS, Options, Program, Statistics,
-    UnsupportedProcessor, check_limits,
+    UnsupportedProcessor, check_limits, resident_groups,
 };
 pub use machine::memory::{DeviceMemory, PRIVATE_APERTURE, Region, SHARED_APERTURE, STACK_BASE};
 pub use machine::{Access, AccessKind, Fault, FaultKind, Invalid, LongWait, Site, Wait};
+pub use observe::profile::{Counter, Counts, Estimate, Profile, Sampling, Stride};
 pub use schedule::{Executor, Spawner};

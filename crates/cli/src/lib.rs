@@ -8,6 +8,7 @@ pub mod images;
 pub mod inspect;
 mod install;
 mod output;
+mod profile;
 mod program;
 pub mod run;
 mod simulator;

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::path::{self, Path, PathBuf};
 
 use anstream::{AutoStream, ColorChoice};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::styling::{AnsiColor, Style};
 
 /// Styles for standard output, all plain unless it shows colour.
@@ -46,6 +47,17 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
         serde_json::to_writer_pretty(&mut *out, value)?;
         writeln!(out)
     })
+}
+
+/// Checks the name of a file that is written later, by when a program may have changed its directory.
+pub fn writable_path(path: &Path, content: &str) -> Result<PathBuf> {
+    let path = path::absolute(path).with_context(|| format!("the {content} needs a file name"))?;
+    ensure!(
+        !path.is_dir() && path.parent().is_some_and(Path::is_dir),
+        "cannot write the {content} to {}; name a file in a directory that exists",
+        path.display()
+    );
+    Ok(path)
 }
 
 /// Writes a message to standard error.

@@ -24,6 +24,9 @@ pub struct Config {
     pub threads: Option<NonZeroUsize>,
     pub stats: Option<PathBuf>,
     pub packet_log: Option<PathBuf>,
+    /// A directory.
+    pub profile: Option<PathBuf>,
+    pub profile_exactly: bool,
     pub kernel_mark: Option<PathBuf>,
 }
 
@@ -49,9 +52,15 @@ impl Config {
             stats: path("OMPRTL_SIM_STATS"),
             kernel_mark: path("OMPRTL_SIM_KERNEL_MARK"),
             packet_log: path("OMPRTL_SIM_PACKET_LOG"),
+            profile: path("OMPRTL_SIM_PROFILE"),
+            profile_exactly: setting("OMPRTL_SIM_PROFILE_EXACT", "0 or 1", switch)?
+                .unwrap_or(false),
         };
         if config.instant && config.check {
             return Err("OMPRTL_SIM_CHECK needs kernels to run: unset OMPRTL_SIM_MODE".to_owned());
+        }
+        if config.instant && config.profile.is_some() {
+            return Err("a profile needs kernels to run: unset OMPRTL_SIM_MODE".to_owned());
         }
         Ok(config)
     }

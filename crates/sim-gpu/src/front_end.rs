@@ -8,8 +8,9 @@ use std::sync::Once;
 
 use crate::aql::{Packet, PacketLog};
 use crate::config::Config;
-use crate::kernel::{Code, ComputeUnits, Descriptor, Refusal};
+use crate::kernel::{Code, ComputeUnits, Descriptor, Image, Refusal};
 use crate::memory::{Denial, Mapping};
+use crate::profile::Profiles;
 use crate::stats::Counter;
 use crate::{Agent, report};
 
@@ -18,6 +19,7 @@ pub struct Machine {
     pub config: Config,
     pub(crate) compute_units: ComputeUnits,
     pub(crate) packet_log: Option<PacketLog>,
+    pub(crate) profiles: Option<Profiles>,
     first_dispatch: Once,
 }
 
@@ -28,8 +30,14 @@ impl Machine {
             packet_log: packet_log.transpose()?,
             compute_units: ComputeUnits::default(),
             first_dispatch: Once::new(),
+            profiles: Profiles::new(&config),
             config,
         })
+    }
+
+    /// For the end of the process.
+    pub fn save_profiles(&self) {
+        self.profiles.iter().for_each(Profiles::save);
     }
 
     /// The first time, appends a byte to `OMPRTL_SIM_KERNEL_MARK`. Unlike the counters, that file
@@ -76,6 +84,9 @@ pub trait FrontEnd: Sync + Sized + 'static {
     }
 
     fn kernel_name(&self, kernel_object: u64) -> Option<String>;
+
+    /// The code object that holds a kernel. The runtime's own kernels for copies are in none.
+    fn image(&self, kernel_object: u64) -> Option<Image>;
 
     /// Where an instruction that the kernel reached is in the program's source.
     fn source_line(&self, kernel_object: u64, pc: u64) -> String;

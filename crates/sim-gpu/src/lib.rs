@@ -16,6 +16,7 @@ pub mod kernel;
 pub mod leaks;
 pub mod memory;
 pub mod model;
+mod profile;
 pub mod report;
 pub mod scheduler;
 pub mod stats;

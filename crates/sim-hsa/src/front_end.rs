@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use sim_gpu::aql::Packet;
-use sim_gpu::kernel::{Code, Descriptor, Refusal};
+use sim_gpu::kernel::{Code, Descriptor, Image, Refusal};
 use sim_gpu::memory::{Denial, Mapping, Span};
 use sim_gpu::stats::{Counter, GpuCounter};
 use sim_gpu::{Agent, FrontEnd, Machine, QueueError};
@@ -86,6 +86,10 @@ impl FrontEnd for Runtime {
         self.loader
             .image_at(kernel_object)?
             .kernel_name(kernel_object)
+    }
+
+    fn image(&self, kernel_object: u64) -> Option<Image> {
+        Some(self.loader.image_at(kernel_object)?.with_source())
     }
 
     fn source_line(&self, kernel_object: u64, pc: u64) -> String {

@@ -181,6 +181,7 @@ extern "C" fn destructor() {
 extern "C" fn finish(exit_status: c_int, _: *mut c_void) {
     stats::write_file();
     if let Some(runtime) = Runtime::existing() {
+        runtime.machine.save_profiles();
         let errors = stats::total(Counter::Errors);
         exit::fail_if_checks_did(&runtime.machine.config, exit_status, errors);
     }

@@ -142,6 +142,7 @@ extern "C" fn destructor() {
 extern "C" fn finish(exit_status: c_int, _: *mut c_void) {
     if let Some(driver) = Driver::existing() {
         driver.write_statistics();
+        driver.machine.save_profiles();
         let errors = driver.counters.get(Counter::Errors as usize);
         exit::fail_if_checks_did(&driver.machine.config, exit_status, errors);
     }

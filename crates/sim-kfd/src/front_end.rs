@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 
-use sim_gpu::kernel::Code;
+use sim_gpu::kernel::{Code, Image};
 use sim_gpu::memory::{Denial, Mapping};
 use sim_gpu::stats::{Counter, GpuCounter};
 use sim_gpu::{Agent, FrontEnd, Machine, report};
@@ -41,6 +41,10 @@ impl FrontEnd for Driver {
 
     fn kernel_name(&self, kernel_object: u64) -> Option<String> {
         self.code_objects.kernel_name(self, kernel_object)
+    }
+
+    fn image(&self, kernel_object: u64) -> Option<Image> {
+        self.code_objects.image(self, kernel_object)
     }
 
     fn source_line(&self, kernel_object: u64, pc: u64) -> String {

@@ -12,9 +12,10 @@ use std::time::Duration;
 pub use descriptor::Descriptor;
 pub use kernel::Kernel;
 pub use program::{Program, UnsupportedProcessor};
-pub use resources::{MAX_LDS_BYTES, MAX_WORKITEMS, check_limits};
+pub use resources::{MAX_LDS_BYTES, MAX_WORKITEMS, check_limits, resident_groups};
 
 use crate::machine::memory::DeviceMemory;
+use crate::observe::profile::Profile;
 
 /// One kernel launch: the fields of its AQL packet, and what it runs against.
 #[derive(Clone)]
@@ -56,6 +57,8 @@ pub struct Options {
     pub cancel: Option<Arc<AtomicBool>>,
     /// How long the dispatch may do nothing but poll before that is reported.
     pub patience: Duration,
+    /// Gets the counts of what the kernel does.
+    pub profile: Option<Arc<Profile>>,
 }
 
 impl Default for Options {
@@ -66,6 +69,7 @@ impl Default for Options {
             compilation: Compilation::default(),
             cancel: None,
             patience: Duration::from_secs(5),
+            profile: None,
         }
     }
 }

@@ -7,6 +7,7 @@
 mod access;
 pub mod check;
 mod deferred;
+pub mod profile;
 
 use std::any::Any;
 
@@ -39,6 +40,9 @@ pub struct Scene<'a> {
 /// Watches one work-group at a time. An error stops the dispatch.
 pub trait Observer: Any + Send {
     fn start_group(&mut self, _placement: Placement) {}
+
+    /// Only the interpreter reports this. It comes before the instruction's other events.
+    fn instruction(&mut self, _pc: u64, _scene: &mut Scene) {}
 
     fn access(&mut self, _event: &AccessEvent, _scene: &mut Scene) -> Fallible {
         Ok(())

@@ -9,6 +9,7 @@ use super::workgroup::{Readiness, WorkGroup};
 use crate::dispatch::{Dispatch, Kernel};
 use crate::jit::{Frame, Jit, Resumption};
 use crate::machine::{Bits, Fallible, Fault, FaultKind, MAX_WAVES, Reg, Site, Wait, Wave};
+use crate::observe::profile::{Sampler, Stretch};
 use crate::step::Stop;
 
 /// Instructions after which a wave gives way at its next jump, since not every spin sleeps.
@@ -36,6 +37,7 @@ pub struct Runner<'a> {
     /// Where waves start in compiled code, if their IDs are irregular and if they are even.
     entries: [Resumption; 2],
     jitter: Rng,
+    sampler: Option<Sampler<'a>>,
     /// A count of instructions.
     pub executed: u64,
 }
@@ -53,6 +55,7 @@ impl<'a> Runner<'a> {
             heat: Heat::new(jit.code, options.compilation, balance),
             entries: Default::default(),
             jitter: Rng::with_seed(0),
+            sampler: options.profile.as_deref().map(Sampler::new),
             executed: 0,
         }
     }
@@ -91,6 +94,9 @@ impl<'a> Runner<'a> {
             .schedule_seed
             .map(|seed| Rng::with_seed(seed ^ number << 32));
         group.fingerprints.reset();
+        if self.sampler.is_some() {
+            group.stretches[..count].fill(Stretch::default());
+        }
         let interpreter = &mut self.frame.interpreter;
         interpreter.memory.local.polls.start_group();
         interpreter
@@ -181,6 +187,53 @@ impl<'a> Runner<'a> {
     /// Runs a wave until it stops, or jumps after `length` instructions.
     #[inline(always)]
     fn run_wave(
+        &mut self,
+        group: &mut WorkGroup,
+        index: usize,
+        length: i64,
+    ) -> Result<Stop, Fault> {
+        match self.sampler {
+            None => self.run_wave_unsampled(group, index, length),
+            Some(_) => self.run_wave_sampled(group, index, length),
+        }
+    }
+
+    /// Stops at the end of the wave's stretch too, and lets the profiler see one that is drawn.
+    #[inline(never)]
+    fn run_wave_sampled(
+        &mut self,
+        group: &mut WorkGroup,
+        index: usize,
+        length: i64,
+    ) -> Result<Stop, Fault> {
+        const PROFILED: &str = "the dispatch has a profile";
+        let sampler = self.sampler.as_mut().expect(PROFILED);
+        sampler.renew(&mut group.stretches[index]);
+        let (stretch, before) = (group.stretches[index], self.executed);
+        let (is_drawn, length) = (stretch.weight != 0, length.min(stretch.left));
+        if is_drawn {
+            let observers = &mut self.frame.interpreter.observers;
+            sampler.lend(observers, (group.placement.id, index), stretch);
+            let wave = &mut group.waves.as_mut()[index];
+            // SAFETY: the dispatch has one `Jit`.
+            unsafe { self.jit.leave(wave, &mut group.resumptions[index]) };
+            // The wave goes back to compiled code as the stretch ends, unless all are drawn.
+            group.interpreted = match stretch.weight {
+                1 => 0,
+                _ => WARM_UP - stretch.left as u64,
+            };
+        }
+        let stop = self.run_wave_unsampled(group, index, length);
+        let sampler = self.sampler.as_mut().expect(PROFILED);
+        if is_drawn {
+            sampler.take_back(&mut self.frame.interpreter.observers);
+        }
+        sampler.advance(&mut group.stretches[index], (self.executed - before) as i64);
+        stop
+    }
+
+    #[inline(always)]
+    fn run_wave_unsampled(
         &mut self,
         group: &mut WorkGroup,
         index: usize,

@@ -14,6 +14,7 @@ use crate::machine::memory::LocalMemory;
 use crate::machine::{MAX_WAVES, Placement, Waves};
 use crate::observe::Observers;
 use crate::observe::check::Checker;
+use crate::observe::profile::Stretch;
 use crate::step::Stop;
 
 /// Which waves can run, as a bit for each.
@@ -59,6 +60,8 @@ impl Readiness {
 pub struct WorkGroup {
     pub waves: Waves,
     pub resumptions: [Resumption; MAX_WAVES],
+    /// Where each wave is in the sample that a profile takes.
+    pub stretches: [Stretch; MAX_WAVES],
     pub readiness: Readiness,
     pub placement: Placement,
     /// Tells this storage from the rest of the dispatch's.

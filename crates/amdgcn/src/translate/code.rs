@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Translator, Variant};
-use crate::isa::{self, Target};
+use crate::isa::{self, Control, Operation, Target};
 use crate::step::Translated;
 
 /// Bytes of code whose table of instructions is allocated together.
@@ -81,6 +81,16 @@ impl<'a> Translation<'a> {
             self.translate_from(pc);
             cell.get()
         })
+    }
+
+    /// What the instruction at `pc` was translated from. One that cannot be decoded halts.
+    pub fn operation(&self, pc: u64) -> Operation {
+        let (code, wave_size) = (self.code, self.variant.wave_size);
+        code.offset(pc)
+            .and_then(|offset| isa::decode(code.target, wave_size, &code.bytes[offset..]).ok())
+            .map_or(Operation::Control(Control::Halt), |decoded| {
+                decoded.operation
+            })
     }
 
     /// Puts an instruction in place of the code at its address.

@@ -11,6 +11,7 @@ mod instructions;
 mod layers;
 mod litmus;
 mod llvm_mc;
+mod profile;
 mod progress;
 mod random_words;
 mod tools;

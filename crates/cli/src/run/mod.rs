@@ -6,17 +6,17 @@ mod witness;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 use omprtl_amdgpu::gpu::machine::Machine;
 
-use crate::environment;
-use crate::output::{complain, joined};
+use crate::output::{complain, joined, writable_path};
 use crate::program::{self, CommandLine, ForeignRuntime};
 use crate::simulator::{FrontEnd, SimOption, Simulator};
+use crate::{environment, profile};
 use libraries::Runtime;
 use witness::Witness;
 
@@ -43,6 +43,8 @@ pub struct Options {
     /// With --check, succeed even if no kernel runs
     #[arg(long, requires = "check", conflicts_with = "require_kernel")]
     allow_no_kernel: bool,
+    #[command(flatten)]
+    profile: profile::Options,
     /// Print a summary of kernels and copies at exit
     #[arg(long)]
     summary: bool,
@@ -88,6 +90,7 @@ impl Options {
         let runtime = self.choose_runtime(foreign)?;
         runtime.provide(&line)?;
         self.pass_options(simulator.as_ref())?;
+        let profile = self.profile.start()?;
         if let Some(simulator) = &simulator {
             self.simulate(simulator, &line, foreign)?;
         }
@@ -101,14 +104,19 @@ impl Options {
         let mut command = Command::new(name);
         command.args(&self.command[1..]);
         let needs_kernel = self.require_kernel || (self.check && !self.allow_no_kernel);
-        let error = if simulates && (needs_kernel || self.summary) {
+        let error = if simulates && (needs_kernel || self.summary || profile.is_some()) {
             let witness = Witness::new()?;
             match witness.run(command) {
-                Ok(0) if !witness.saw_a_kernel() => {
-                    complain(format_args!("no kernel ran: {}", line.why_no_kernel()));
-                    return Ok(ExitCode::from(u8::from(needs_kernel)));
+                Ok(status) => {
+                    if let Some(profile) = profile {
+                        profile.finish(&self.command)?;
+                    }
+                    if status.success() && !witness.saw_a_kernel() {
+                        complain(format_args!("no kernel ran: {}", line.why_no_kernel()));
+                        return Ok(ExitCode::from(u8::from(needs_kernel)));
+                    }
+                    return Ok(witness::pass_on(status));
                 }
-                Ok(status) => return Ok(ExitCode::from(status)),
                 Err(error) => error,
             }
         } else {
@@ -151,6 +159,7 @@ impl Options {
         for (is_given, option) in [
             (self.check, "--check"),
             (self.require_kernel, "--require-kernel"),
+            (self.profile.is_wanted(), "--profile"),
         ] {
             ensure!(
                 !is_given || simulator.is_some(),
@@ -173,14 +182,7 @@ impl Options {
             environment::set("OMPRTL_SUMMARY", "1");
         }
         if let Some(trace) = &self.trace {
-            // The program may change its directory before it writes the file.
-            let trace = path::absolute(trace).context("--trace needs a file name")?;
-            ensure!(
-                !trace.is_dir() && trace.parent().is_some_and(Path::is_dir),
-                "cannot write the trace to {}; name a file in a directory that exists",
-                trace.display()
-            );
-            environment::set("LIBOMPTARGET_PROFILE", trace);
+            environment::set("LIBOMPTARGET_PROFILE", writable_path(trace, "trace")?);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{self, Command};
+use std::process::{self, Command, ExitCode, ExitStatus};
 use std::ptr;
 
 use anyhow::{Context, Result};
@@ -55,9 +55,8 @@ impl Witness {
         self.marks.metadata().is_ok_and(|file| file.len() > 0)
     }
 
-    /// Runs the command, passes signals on to it, and gives its exit status. If a signal ends it,
-    /// the same signal ends this process.
-    pub fn run(&self, mut command: Command) -> io::Result<u8> {
+    /// Runs the command, passes signals on to it, and says how it ended.
+    pub fn run(&self, mut command: Command) -> io::Result<ExitStatus> {
         let awaited = signal_set(FORWARDED.into_iter().chain([libc::SIGCHLD]));
         let mut inherited = signal_set([]);
         // SAFETY: the sets are valid, and the closure makes only calls that may follow a fork.
@@ -95,10 +94,14 @@ impl Witness {
                 .open(outer)
                 .and_then(|mut file| file.write_all(b"k"));
         }
-        Ok(status
-            .signal()
-            .map_or(status.code().unwrap_or(1) as u8, die_of))
+        Ok(status)
     }
+}
+
+/// The command's exit status. If a signal ended it, the same signal ends this process.
+pub fn pass_on(status: ExitStatus) -> ExitCode {
+    let code = status.code().unwrap_or(1) as u8;
+    status.signal().map_or(code, die_of).into()
 }
 
 fn signal_set(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {

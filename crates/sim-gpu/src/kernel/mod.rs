@@ -15,7 +15,7 @@ pub use amdgcn::{Descriptor, MAX_LDS_BYTES, MAX_WORKITEMS, PRIVATE_APERTURE, SHA
 use amdgcn::{Dispatch, Executor, FaultKind, Options, Program};
 pub use descriptor::descriptor_at;
 pub use limits::Refusal;
-pub use source::Source;
+pub use source::{Image, Source};
 
 use crate::aql::Packet;
 use crate::config::Config;
@@ -96,10 +96,10 @@ pub fn admit(
 
 pub(crate) fn run(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<(), Failure> {
     let (agent, packet, machine) = (launch.agent, &launch.packet, front.machine());
-    let (code, _) = admit(front, agent, packet)?;
+    let (code, descriptor) = admit(front, agent, packet)?;
     let config = &machine.config;
     let memory = Arc::new(KernelMemory::new(front, launch));
-    let dispatch = Dispatch {
+    let mut dispatch = Dispatch {
         program: code.0,
         memory: memory.clone(),
         kernel_object: packet.kernel_object(),
@@ -120,6 +120,8 @@ pub(crate) fn run(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<
             ..Options::default()
         },
     };
+    let profiles = machine.profiles.as_ref();
+    dispatch.options.profile = profiles.and_then(|all| all.start(front, agent, &dispatch));
     let start = Instant::now();
     let diagnosis = Diagnosis {
         front,
@@ -139,6 +141,9 @@ pub(crate) fn run(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<
     }
     match outcome {
         Ok(statistics) => {
+            if let Some(profiles) = profiles {
+                profiles.finish(&dispatch, &descriptor, statistics);
+            }
             front.count(Counter::WaveInstructions, statistics.wave_instructions);
             front.count(
                 Counter::InterpretedInstructions,

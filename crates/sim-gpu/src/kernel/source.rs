@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use addr2line::Context;
 use addr2line::gimli::{self, Dwarf, EndianSlice};
@@ -12,6 +13,15 @@ use object::read::elf::{FileHeader, SectionHeader};
 
 /// An image's debug sections, by name. They are parsed only for a report.
 pub struct Source(BTreeMap<Vec<u8>, Vec<u8>>);
+
+/// A loaded code object.
+#[derive(Clone)]
+pub struct Image {
+    pub source: Arc<Source>,
+    pub addresses: Range<u64>,
+}
+
+type Debug<'a> = Context<EndianSlice<'a, gimli::LittleEndian>>;
 
 struct Line {
     function: Option<String>,
@@ -40,7 +50,8 @@ impl Source {
             return "unknown, as the thread has left the image".to_owned();
         }
         let offset = pc - image.start;
-        let lines = self.lines(offset).unwrap_or_default();
+        let lines = self.parse().and_then(|debug| Self::lines(&debug, offset));
+        let lines = lines.unwrap_or_default();
         if lines.is_empty() {
             let reason = if self.0.contains_key(b".debug_line".as_slice()) {
                 "in code built without -g, such as the device runtime"
@@ -53,8 +64,18 @@ impl Source {
         lines.join("\ninlined at ")
     }
 
-    /// The line at this offset in the image, then the lines into which that was inlined.
-    fn lines(&self, offset: u64) -> gimli::Result<Vec<Line>> {
+    /// For each offset in the image, the innermost file and line that are the user's own.
+    pub fn blame(&self, offsets: &[u64]) -> Vec<Option<(String, u32)>> {
+        let debug = self.parse().ok();
+        let blame = |&offset: &u64| {
+            let lines = Self::lines(debug.as_ref()?, offset).ok()?;
+            let line = lines.into_iter().find(Line::is_the_users)?;
+            Some((line.file, line.number))
+        };
+        offsets.iter().map(blame).collect()
+    }
+
+    fn parse(&self) -> gimli::Result<Debug<'_>> {
         let dwarf = Dwarf::load(|id| {
             let section = self.0.get(id.name().as_bytes());
             gimli::Result::Ok(EndianSlice::new(
@@ -62,8 +83,12 @@ impl Source {
                 gimli::LittleEndian,
             ))
         })?;
-        let context = Context::from_dwarf(dwarf)?;
-        let mut frames = context.find_frames(offset).skip_all_loads()?;
+        Context::from_dwarf(dwarf)
+    }
+
+    /// The line at this offset in the image, then the lines into which that was inlined.
+    fn lines(debug: &Debug, offset: u64) -> gimli::Result<Vec<Line>> {
+        let mut frames = debug.find_frames(offset).skip_all_loads()?;
         let mut lines: Vec<Line> = Vec::new();
         // Past an outlined region come only clang's wrappers, all at the line of the directive.
         while let Some(frame) = frames
@@ -86,6 +111,19 @@ impl Source {
 }
 
 impl Line {
+    /// Whether it is in neither the device runtime nor a header of the compiler or the system.
+    fn is_the_users(&self) -> bool {
+        const OTHERS: [&str; 6] = [
+            "/usr/include/",
+            "/include/c++/",
+            "/include/hip/",
+            "/lib/clang/",
+            "/share/omprtl/",
+            "/DeviceRTL/",
+        ];
+        self.number != 0 && !OTHERS.iter().any(|part| self.file.contains(part))
+    }
+
     fn is_in_outlined_region(&self) -> bool {
         self.function
             .as_ref()

@@ -2,14 +2,14 @@
 
 use std::fmt::Display;
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, SectionTable};
-use sim_gpu::kernel::{Code, Descriptor, Source, descriptor_at};
+use sim_gpu::kernel::{self, Code, Descriptor, Source, descriptor_at};
 use sim_gpu::memory::{Span, State};
 use sim_gpu::model::TargetId;
 use sim_gpu::{Agent, Gpu};
@@ -28,7 +28,7 @@ pub struct Image {
     pub agent: &'static Agent,
     pub slot: &'static Slot,
     pub symbols: Symbols,
-    source: Source,
+    source: Arc<Source>,
     pub frozen: AtomicBool,
     /// The code object version.
     pub version: u32,
@@ -79,7 +79,7 @@ impl Image {
             agent,
             slot: slot.map_err(|_| Status::OUT_OF_RESOURCES)?,
             symbols,
-            source: Source::keep(file),
+            source: Arc::new(Source::keep(file)),
             frozen: AtomicBool::new(false),
             version: version_of(header),
             text: code.map_or(0..0, extent),
@@ -187,9 +187,15 @@ impl Image {
         Some(name.escape_ascii().to_string())
     }
 
+    pub fn with_source(&self) -> kernel::Image {
+        kernel::Image {
+            source: self.source.clone(),
+            addresses: self.address(0)..self.address(self.slot.size()),
+        }
+    }
+
     pub fn source_line(&self, pc: u64) -> String {
-        let addresses = self.address(0)..self.address(self.slot.size());
-        self.source.describe(addresses, pc)
+        self.source.describe(self.with_source().addresses, pc)
     }
 
     pub fn is_frozen(&self) -> bool {

@@ -7,11 +7,11 @@ mod image;
 
 use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
-use sim_gpu::kernel::{Code, Source};
+use sim_gpu::kernel::{self, Code, Source};
 use sim_gpu::{Agent, FrontEnd, lock};
 
 use crate::driver::Driver;
@@ -111,12 +111,27 @@ impl CodeObjects {
         }
     }
 
+    pub fn image(&self, driver: &Driver, kernel_object: u64) -> Option<kernel::Image> {
+        let image = Image::around(driver, kernel_object)?;
+        Some(kernel::Image {
+            source: Arc::new(Source::keep(&self.file_of(&image).unwrap_or_default())),
+            addresses: image.extent(),
+        })
+    }
+
+    fn file_of(&self, image: &Image) -> Option<Vec<u8>> {
+        files::find(
+            self.debug_list.load(Relaxed),
+            image.base,
+            &image.first_bytes()?,
+        )
+    }
+
     pub fn source_line(&self, driver: &Driver, kernel_object: u64, pc: u64) -> String {
         let Some(image) = Image::around(driver, kernel_object) else {
             return "none".to_owned();
         };
-        let find = |start: Vec<u8>| files::find(self.debug_list.load(Relaxed), image.base, &start);
-        match image.first_bytes().and_then(find) {
+        match self.file_of(&image) {
             Some(file) => Source::keep(&file).describe(image.extent(), pc),
             None => format!(
                 "offset {:#x} of the image, which was loaded from memory that has since been released",
