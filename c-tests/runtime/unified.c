@@ -56,7 +56,18 @@ static void the_host_uses_allocated_memory(void) {
   omp_target_free(cell, 0);
 }
 
+// However badly the compiler describes the section.
+static void updates_move_nothing(void) {
+  static int plane[8][8] = {[7][3] = 1};
+#pragma omp target data map(plane)
+  {
+#pragma omp target update from(plane[3 : 3 : 2][3 : 2])
+  }
+  CHECK(plane[7][3] == 1);
+}
+
 static void in_place(void) {
+  updates_move_nothing();
   close_inside_a_mapping_makes_no_copy();
   close_alone_makes_a_copy();
   close_behind_a_shared_pointer();

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
+use crate::settings;
+
 /// Processor names by the low byte of `e_flags`.
 #[rustfmt::skip]
 const PROCESSORS: &[(u8, &str)] = &[
@@ -212,7 +214,7 @@ impl fmt::Display for Mismatch {
         let same_processor = device_isas
             .iter()
             .find(|isa| isa.processor == image.processor);
-        let mut remedy = "";
+        let mut remedy = String::new();
         match same_processor.and_then(|isa| image.conflict(isa)) {
             Some((feature, _, Feature::Any)) => write!(f, ", which has no {feature}")?,
             Some((feature, _, actual)) => {
@@ -221,12 +223,10 @@ impl fmt::Display for Mismatch {
                     ", with {feature} {}",
                     if actual == Feature::On { "on" } else { "off" }
                 )?;
-                if feature == "xnack" {
-                    remedy = if actual == Feature::On {
-                        "run with HSA_XNACK=0, or "
-                    } else {
-                        "run with HSA_XNACK=1, or "
-                    };
+                let wanted = if actual == Feature::On { "0" } else { "1" };
+                // If it is set already, the driver has refused it.
+                if feature == "xnack" && settings::text("HSA_XNACK").as_deref() != Some(wanted) {
+                    remedy = format!("run with HSA_XNACK={wanted}, or ");
                 }
             }
             None if image.is_generic() => write!(

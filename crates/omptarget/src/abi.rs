@@ -187,6 +187,20 @@ impl MapList {
         (0..self.count).map(|index| self.item(index))
     }
 
+    #[inline]
+    pub fn kinds(&self) -> impl Iterator<Item = MapType> {
+        // SAFETY: each index is within the array.
+        (0..self.count).map(|index| MapType(unsafe { *self.types.add(index) }))
+    }
+
+    /// Empty for a program that was built without `-g`.
+    #[inline]
+    pub fn names(&self) -> impl Iterator<Item = Name> {
+        let count = if self.names.is_null() { 0 } else { self.count };
+        // SAFETY: the array is not null, and each index is within it.
+        (0..count).map(|index| unsafe { *self.names.add(index) })
+    }
+
     /// An address in the constant data of the library that the construct belongs to.
     pub fn address_in_library(&self) -> usize {
         self.types.addr()

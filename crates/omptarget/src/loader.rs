@@ -32,25 +32,24 @@ std::arch::global_asm!(
     resolver = sym resolver,
 );
 
-extern "C" fn resolver() -> *const c_void {
+fn run_action() {
     if let Some(action) = ACTION.take() {
         action();
     }
+}
+
+extern "C" fn resolver() -> *const c_void {
+    run_action();
     resolver as *const c_void
 }
 
 /// Call it before each use of [`Runtime`] that may be the first.
 pub fn start_hsa() {
-    // A script may choose its GPUs after it has imported a library.
-    let early = lock(&EARLY_SETTINGS).take();
-    if early.is_some_and(|early| early != settings()) {
-        Runtime::undo_peek();
-    }
-    if Runtime::is_started() || !Runtime::preload() {
+    lock(&EARLY_SETTINGS).take_if(|early| *early == settings());
+    if is_settled() || !Runtime::preload() {
         return;
     }
-    // A failure is kept, and given to whoever asks next.
-    ACTION.set(Some(|| drop(Runtime::peek(|_| ()))));
+    ACTION.set(Some(start));
     // SAFETY: the names are C strings, and neither result is used as a function.
     unsafe {
         // HIP takes the two locks in the other order, and may be starting on another thread.
@@ -58,15 +57,29 @@ pub fn start_hsa() {
             libc::dlsym(libc::RTLD_DEFAULT, c"__omprtl_under_loader_lock".as_ptr());
         }
     }
-    ACTION.set(None);
+    run_action();
+}
+
+/// Whether HSA runs, and will not have to be started again.
+fn is_settled() -> bool {
+    Runtime::is_started() && lock(&EARLY_SETTINGS).is_none()
+}
+
+fn start() {
+    // A script may choose its GPUs after it has imported a library.
+    if lock(&EARLY_SETTINGS).is_some() {
+        Runtime::undo_peek();
+        lock(&EARLY_SETTINGS).take();
+    }
+    // A failure is kept, and given to whoever asks next.
+    let _ = Runtime::peek(|_| ());
 }
 
 /// Call it when a shared library with code for a GPU registers.
 pub fn prepare_for_constructors() {
-    if !Runtime::is_started() && is_under_dlopen() {
-        let settings = settings();
+    if !is_settled() && is_under_dlopen() {
         start_hsa();
-        *lock(&EARLY_SETTINGS) = Some(settings);
+        *lock(&EARLY_SETTINGS) = Some(settings());
     }
 }
 

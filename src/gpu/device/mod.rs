@@ -171,6 +171,13 @@ impl Device {
         let gpu = self.target_id().processor();
         let cause = match self.target_id().xnack {
             Feature::On => return Ok(()),
+            Feature::Off
+                if crate::settings::text("HSA_XNACK").is_some_and(|value| value == "1") =>
+            {
+                format!(
+                    "xnack is off on this {gpu} despite HSA_XNACK=1, as its driver does not allow it. Map the data instead"
+                )
+            }
             Feature::Off => format!("xnack is off on this {gpu}. Run with HSA_XNACK=1"),
             _ => format!("a {gpu} has no xnack. Map the data instead, or use another GPU"),
         };

@@ -229,14 +229,16 @@ impl Kernel {
         }
     }
 
-    /// Whether these clauses give one team with at most one iteration for each thread. So few waves
-    /// can read a few bytes from host memory in less time than a copy takes.
+    /// Whether these clauses give one team, with a short loop or none. So few waves can read a few
+    /// bytes from host memory in less time than a copy takes.
     #[inline]
-    pub fn is_tiny(&self, clauses: &Clauses) -> bool {
-        let Self::Gpu(kernel) = self else {
-            return false;
-        };
-        let grid = kernel.grid(clauses);
-        grid.groups == [1; 3] && clauses.trip_count <= grid.group_size[0].into()
+    pub fn has_tiny_grid(&self, clauses: &Clauses) -> bool {
+        const SHORT_LOOP: u64 = 256;
+        match (self, clauses.teams) {
+            _ if clauses.trip_count > SHORT_LOOP => false,
+            (_, [1 | u32::MAX, ..=1, ..=1]) => true,
+            (Self::Gpu(kernel), _) => kernel.grid(clauses).groups == [1; 3],
+            (Self::Host(_), _) => false,
+        }
     }
 }

@@ -6,15 +6,13 @@ mod host_stream;
 mod image;
 mod stream;
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 #[cfg(test)]
 pub use host::HostKernel;
 pub use image::{ChosenImage, Counterpart, Kernel, LoadedImage, choose_gpu_image};
-use omprtl_amdgpu::{Device, MemoryKind, Result, Runtime, settings};
+use omprtl_amdgpu::{Device, Error, MemoryKind, Result, Runtime, error, settings};
 pub use stream::{Completion, Stream};
-
-use crate::diagnostics::fail;
 
 /// As in LLVM.
 pub const HOST_DEVICE_COUNT: usize = 4;
@@ -87,20 +85,16 @@ impl Backend {
 
     /// Whether what the program takes for a host address is memory that it got from this GPU.
     /// Another GPU's is an error, as neither the host nor this GPU can be trusted to reach it.
-    #[inline]
+    #[inline(always)]
     pub fn is_device_address(self, address: usize) -> Result<bool> {
+        static GPUS: OnceLock<&[Device]> = OnceLock::new();
         let Self::Gpu(own) = self else {
             return Ok(false);
         };
-        match Runtime::get()?
-            .devices()
-            .iter()
-            .find(|gpu| gpu.owns(address as u64))
-        {
-            Some(owner) if !std::ptr::eq(owner, own) => fail!(
-                "{address:#x} is in the memory of GPU {}, not the host's. Copy it with omp_target_memcpy",
-                owner.index()
-            ),
+        // The runtime has started, since it gave us `own`.
+        let gpus = GPUS.get_or_init(|| Runtime::get().map_or(&[], Runtime::devices));
+        match gpus.iter().find(|gpu| gpu.owns(address as u64)) {
+            Some(owner) if !std::ptr::eq(owner, own) => Err(on_another_gpu(address, owner)),
             owner => Ok(owner.is_some()),
         }
     }
@@ -128,4 +122,13 @@ impl Backend {
             Self::Host => "    This is a generic-elf-64bit device\n".to_owned(),
         }
     }
+}
+
+#[cold]
+fn on_another_gpu(address: usize, owner: &Device) -> Error {
+    error!(
+        InvalidArgument,
+        "{address:#x} is in the memory of GPU {}, not the host's. Copy it with omp_target_memcpy",
+        owner.index()
+    )
 }

@@ -101,7 +101,7 @@ impl TargetConstruct {
         }
         let stream = &mut copier.stream;
         if arguments.has_privates() {
-            arguments.make_private_copies(stream, kernel.is_tiny(&self.clauses))?;
+            arguments.make_private_copies(stream, kernel.has_tiny_grid(&self.clauses))?;
         }
         construct.launched = Some(kernel);
         // SAFETY: the arguments are the compiler's, translated, and the construct holds their

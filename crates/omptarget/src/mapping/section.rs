@@ -5,7 +5,7 @@
 //! the update stops the program: a wrong guess would overwrite data.
 
 use omprtl_amdgpu::image::abi::SectionFormat;
-use omprtl_amdgpu::source::{Subscript, subscripts};
+use omprtl_amdgpu::source::{Name, Subscript, subscripts};
 use omprtl_amdgpu::{Error, Result, error};
 
 use crate::abi::{Item, MapList, MapType};
@@ -35,15 +35,14 @@ struct Axis {
 /// Whether the list has a section that cannot be taken at its word.
 #[inline]
 pub fn needs_compiler(list: &MapList) -> bool {
-    list.items()
-        .any(|item| item.kind.any(MapType::NON_CONTIGUOUS) || has_step(&item))
+    list.kinds().any(|kind| kind.any(MapType::NON_CONTIGUOUS)) || list.names().any(has_step)
 }
 
 #[inline]
-fn has_step(item: &Item) -> bool {
+fn has_step(name: Name) -> bool {
     let is_step =
         |subscript: Subscript<'_>| step_of(subscript) != Some(1) && subscript.length != Some(b"1");
-    item.name.may_have_step() && subscripts(item.name.expression()).any(is_step)
+    name.may_have_step() && subscripts(name.expression()).any(is_step)
 }
 
 /// `None` if it is not a literal.
@@ -76,7 +75,7 @@ pub(super) fn in_doubt(item: Item, what: &str) -> Error {
 
 /// For an item that the compiler has passed as contiguous.
 pub(super) fn check_has_no_dropped_step(item: Item, compiler: Compiler) -> Result {
-    if compiler.format == SectionFormat::ElementsDroppingSteps && has_step(&item) {
+    if compiler.format == SectionFormat::ElementsDroppingSteps && has_step(item.name) {
         fail!(
             "cannot update the section {}: this compiler drops its step. Build with clang 22 or later, \
              update contiguous sections in a loop, or use omp_target_memcpy_rect",
@@ -155,7 +154,11 @@ pub(super) fn runs_of(
             && !described.is_empty()
             && leading.iter().any(|one| one.start != b"0") =>
         {
-            return Err(in_doubt(item, "the subscript in front of it"));
+            fail!(
+                "cannot update the section {}: compilers may drop the subscript in front of it. \
+                 Put what that selects in a pointer variable, and update a section of the pointer",
+                item.name.quoted()
+            );
         }
         _ if is_in_bytes => (
             axes.clone()
@@ -254,6 +257,28 @@ mod tests {
             Some(4)
         );
         assert_eq!(rank(&[[1, 3, 64], [2, 0, 8], [0, 1, 8]], 0, false), Some(3));
+    }
+
+    /// `int m[8][8]` and `m[1:2:2][3:2]`, as clang 23 describes them.
+    #[test]
+    fn starts_in_bytes_need_no_step() {
+        let axes = [[32usize, 2, 64], [12, 2, 4], [0, 4, 1]];
+        let (mut base, begin) = (0x1000 as *mut _, axes.as_ptr().cast_mut().cast());
+        let (size, kind) = (3, (MapType::NON_CONTIGUOUS | MapType::FROM) as i64);
+        let none = std::ptr::null::<()>();
+        // SAFETY: each array has one element, and outlives the list.
+        let list =
+            unsafe { MapList::new(1, &mut base, &begin, &size, &kind, none.cast(), none.cast()) };
+        let compiler = Compiler {
+            format: SectionFormat::Bytes,
+            has_constant_sizes: false,
+        };
+        let (runs, is_start_certain) = runs_of(&list, list.item(0), compiler).unwrap().unwrap();
+        let starts: Vec<_> = runs.starts().map(|(host, _)| host - 0x1000).collect();
+        assert_eq!(
+            (&starts[..], runs.width, is_start_certain),
+            (&[44, 108][..], 8, true)
+        );
     }
 
     #[test]

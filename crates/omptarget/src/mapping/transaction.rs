@@ -86,10 +86,7 @@ impl SharedTable {
         Transaction {
             id: state.next_id(),
             state,
-            outbox: Outbox {
-                device_number: self.device_number,
-                events: Vec::new(),
-            },
+            outbox: None,
             shared: self,
             plan,
             topics: events::wanted(),
@@ -146,7 +143,7 @@ struct Outbox {
 }
 
 impl Drop for Outbox {
-    #[inline(always)]
+    #[cold]
     fn drop(&mut self) {
         for event in &self.events {
             events::emit(&Event::Data {
@@ -160,7 +157,7 @@ impl Drop for Outbox {
 pub(super) struct Transaction<'a> {
     /// Before `outbox`, so that the lock is released before events are delivered.
     pub state: MutexGuard<'a, State>,
-    outbox: Outbox,
+    outbox: Option<Box<Outbox>>,
     shared: &'a SharedTable,
     pub plan: &'a mut Plan,
     pub id: TransactionId,
@@ -226,9 +223,11 @@ impl<'a> Transaction<'a> {
     /// Makes later transactions that use the mapping wait for this one's copies.
     #[inline(always)]
     pub fn become_last_copier(&mut self, slot: Slot) {
-        self.depend_on(slot);
-        self.state.table[slot].last_copier = self.id;
-        self.has_transfer = true;
+        if self.state.table[slot].last_copier != self.id {
+            self.depend_on(slot);
+            self.state.table[slot].last_copier = self.id;
+            self.has_transfer = true;
+        }
     }
 
     /// The part of a host range that a copy moves, which it reports. An implicit item may reach past
@@ -265,7 +264,14 @@ impl<'a> Transaction<'a> {
 
     #[cold]
     pub fn report(&mut self, event: DataEvent) {
-        self.outbox.events.push(event);
+        let (device_number, events) = (self.shared.device_number, Vec::new());
+        let outbox = self.outbox.get_or_insert_with(|| {
+            Box::new(Outbox {
+                device_number,
+                events,
+            })
+        });
+        outbox.events.push(event);
     }
 
     #[cold]

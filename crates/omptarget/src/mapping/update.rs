@@ -20,7 +20,9 @@ impl Transaction<'_> {
                     self.update_strided(list, item, compiler)?;
                     continue;
                 }
-                section::check_has_no_dropped_step(item, compiler)?;
+                if self.has_own_copy(item.begin) {
+                    section::check_has_no_dropped_step(item, compiler)?;
+                }
             }
             if list.mapper(index).is_none() {
                 self.update_contiguous(item)?;
@@ -31,6 +33,13 @@ impl Transaction<'_> {
             }
         }
         Ok(())
+    }
+
+    fn has_own_copy(&mut self, address: usize) -> bool {
+        let table = &mut self.state.table;
+        table
+            .find(address, 0)
+            .is_some_and(|slot| !table[slot].is_in_place())
     }
 
     /// An item that is not mapped is ignored.
@@ -66,6 +75,11 @@ impl Transaction<'_> {
 
     #[inline(never)]
     fn update_strided(&mut self, list: &MapList, item: Item, compiler: Compiler) -> Result {
+        // Whatever the section is, nothing moves.
+        let is_through_pointer = item.kind.any(MapType::POINTER_AND_OBJECT);
+        if self.state.is_unified && !is_through_pointer && !self.has_own_copy(item.base) {
+            return Ok(());
+        }
         // For a member, clang 16 to 19 put the description where the structure's start belongs.
         if let Some(parent) = item.kind.parent()
             && self.state.table.find(list.item(parent).begin, 0).is_none()
