@@ -134,7 +134,7 @@ impl Interpreter {
             .iter_mut()
             .filter(|observer| observer.is_stepping(wave))
         {
-            observer.step(step, is_last, scene)?;
+            observer.step(pc, step, is_last, scene)?;
         }
         match *step {
             Step::VectorAccess(ref access) => {
@@ -145,7 +145,7 @@ impl Interpreter {
                     AccessEvent::scalar(pc, load, load.access(wave).address, wave.all_lanes);
                 observers.access(&event, scene)?;
             }
-            Step::Fence(fence) => observers.tell(|observer| observer.fence(pc, fence, scene)),
+            Step::Fence(fence) => observers.fence(pc, fence, scene)?,
             Step::Branch { condition, .. } => {
                 observers.tell(|observer| observer.branch(pc, is_taken(condition, wave), scene));
             }

@@ -32,7 +32,12 @@ pub use dispatch::{
     Compilation, Descriptor, Dispatch, MAX_LDS_BYTES, MAX_WORKITEMS, Options, Program, Statistics,
     UnsupportedProcessor, check_limits, resident_groups,
 };
-pub use machine::memory::{DeviceMemory, PRIVATE_APERTURE, Region, SHARED_APERTURE, STACK_BASE};
-pub use machine::{Access, AccessKind, Fault, FaultKind, Invalid, LongWait, Site, Wait};
+pub use machine::memory::{
+    DeviceMemory, PRIVATE_APERTURE, Region, SHARED_APERTURE, STACK_BASE, shadow,
+};
+pub use machine::{
+    Access, AccessKind, Fault, FaultKind, Invalid, LongWait, Race, Racer, Remedy, Rival, Site, Wait,
+};
+pub use observe::check::{Checks, RaceTracker, Reviewer, Verdict};
 pub use observe::profile::{Counter, Counts, Estimate, Profile, Sampling, Stride};
 pub use schedule::{Executor, Spawner};

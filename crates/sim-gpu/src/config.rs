@@ -18,6 +18,10 @@ pub struct Config {
     /// Kernels are not executed.
     pub instant: bool,
     pub check: bool,
+    pub check_nan: bool,
+    pub keep_going: bool,
+    /// A file that collects the reports.
+    pub reports: Option<PathBuf>,
     pub compilation: Compilation,
     pub seed: Option<u64>,
     pub memory: Option<u64>,
@@ -44,6 +48,9 @@ impl Config {
             })?
             .unwrap_or(false),
             check: setting("OMPRTL_SIM_CHECK", "0 or 1", switch)?.unwrap_or(false),
+            check_nan: setting("OMPRTL_SIM_CHECK_NAN", "0 or 1", switch)?.unwrap_or(false),
+            keep_going: setting("OMPRTL_CHECK_KEEP_GOING", "0 or 1", switch)?.unwrap_or(false),
+            reports: path("OMPRTL_CHECK_REPORTS"),
             compilation: setting("OMPRTL_SIM_COMPILE", "hot, always or never", compilation)?
                 .unwrap_or_default(),
             seed: setting("OMPRTL_SIM_SEED", "a whole number", number)?,
@@ -56,6 +63,9 @@ impl Config {
             profile_exactly: setting("OMPRTL_SIM_PROFILE_EXACT", "0 or 1", switch)?
                 .unwrap_or(false),
         };
+        if config.check_nan && !config.check {
+            return Err("OMPRTL_SIM_CHECK_NAN needs OMPRTL_SIM_CHECK=1".to_owned());
+        }
         if config.instant && config.check {
             return Err("OMPRTL_SIM_CHECK needs kernels to run: unset OMPRTL_SIM_MODE".to_owned());
         }

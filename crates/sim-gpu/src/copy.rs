@@ -1,5 +1,7 @@
 //! What copy engines do.
 
+use std::ops::Range;
+
 use crate::memory::{Denial, Lease, Span};
 use crate::stats::Counter;
 use crate::{Agent, FrontEnd, MemoryFault};
@@ -100,6 +102,15 @@ impl Transfer {
         })
     }
 
+    /// Those by which a kernel reaches one end of a linear copy.
+    fn addresses(&self, end: Span) -> Range<u64> {
+        let shift = end.mapping.map_or(0, |mapping| {
+            mapping.start().wrapping_sub(mapping.host() as u64)
+        });
+        let start = (end.host as u64).wrapping_add(shift);
+        start..start + self.size as u64
+    }
+
     /// Keeps both ends from being released.
     pub fn lease(&self) -> Vec<Lease> {
         let ends = [self.destination, self.source].into_iter();
@@ -114,7 +125,15 @@ impl Transfer {
             None => {
                 // SAFETY: the spans are this long. Mappings in use stay valid, and whoever made the
                 // copy vouched for other memory.
-                unsafe { self.destination.copy_from(self.source, self.size) };
+                let copy = || unsafe { self.destination.copy_from(self.source, self.size) };
+                match &front.machine().checks {
+                    Some(checks) => checks.tracker.during_copy(
+                        self.addresses(self.source),
+                        self.addresses(self.destination),
+                        copy,
+                    ),
+                    None => copy(),
+                }
                 1
             }
         };

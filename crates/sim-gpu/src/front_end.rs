@@ -8,7 +8,7 @@ use std::sync::Once;
 
 use crate::aql::{Packet, PacketLog};
 use crate::config::Config;
-use crate::kernel::{Code, ComputeUnits, Descriptor, Image, Refusal};
+use crate::kernel::{CheckState, Code, ComputeUnits, Descriptor, Image, Refusal, VariableNames};
 use crate::memory::{Denial, Mapping};
 use crate::profile::Profiles;
 use crate::stats::Counter;
@@ -17,6 +17,9 @@ use crate::{Agent, report};
 /// What all the GPUs of a process share.
 pub struct Machine {
     pub config: Config,
+    /// These two are present if checks are on.
+    pub(crate) checks: Option<CheckState>,
+    pub(crate) variable_names: Option<VariableNames>,
     pub(crate) compute_units: ComputeUnits,
     pub(crate) packet_log: Option<PacketLog>,
     pub(crate) profiles: Option<Profiles>,
@@ -27,6 +30,8 @@ impl Machine {
     pub fn new(config: Config) -> Result<Self, String> {
         let packet_log = config.packet_log.as_deref().map(PacketLog::create);
         Ok(Self {
+            checks: config.check.then(CheckState::default),
+            variable_names: config.check.then(VariableNames::find),
             packet_log: packet_log.transpose()?,
             compute_units: ComputeUnits::default(),
             first_dispatch: Once::new(),

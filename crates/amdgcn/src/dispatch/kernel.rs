@@ -4,7 +4,7 @@ use super::resources;
 use super::{Descriptor, Dispatch};
 use crate::isa::{Generation, WaveSize};
 use crate::machine::memory::{LocalSizes, host};
-use crate::machine::{FaultKind, Invalid, Placement, Reg, Wave, all_lanes};
+use crate::machine::{FaultKind, Grid, Invalid, Placement, Reg, Wave, all_lanes};
 use crate::step::access::buffer::stack_descriptor;
 use crate::translate::{ROUNDING_MODES, Variant};
 
@@ -18,14 +18,13 @@ pub struct Kernel {
     pub waves: usize,
     pub local_sizes: LocalSizes,
     pub resident_groups: u64,
+    /// As many as take little of the host's memory when resident.
+    pub cheap_groups: u64,
     /// At least as many as the kernel uses, and as many accumulation registers.
     pub vector_registers: usize,
     /// The vector registers that get work-item IDs.
     pub id_registers: usize,
-    grid_size: [u32; 3],
-    workgroup_size: [u32; 3],
-    /// In each dimension.
-    groups: [u32; 3],
+    pub grid: Grid,
     mode: u32,
     user_sgprs: [u32; MAX_USER_SGPRS],
     has_stack_descriptor: bool,
@@ -121,10 +120,7 @@ impl Kernel {
             }
         };
         let id_dimensions = descriptor.second_resource(11, 2).min(2) as usize + 1;
-        let (packs_ids, workgroup_size) = (
-            target.has_packed_work_item_ids(),
-            dispatch.workgroup_size.map(u32::from),
-        );
+        let packs_ids = target.has_packed_work_item_ids();
         Ok(Self {
             entry: dispatch
                 .kernel_object
@@ -138,11 +134,10 @@ impl Kernel {
             waves,
             local_sizes: resources::local_sizes(dispatch, &descriptor, waves),
             resident_groups: resources::resident_groups(dispatch, &descriptor, waves),
+            cheap_groups: resources::cheap_groups(dispatch, &descriptor, waves),
             vector_registers: descriptor.vector_registers(target).min(256) as usize,
             id_registers: if packs_ids { 1 } else { id_dimensions },
-            grid_size: dispatch.grid_size,
-            workgroup_size,
-            groups: [0, 1, 2].map(|d| dispatch.grid_size[d].div_ceil(workgroup_size[d])),
+            grid: Grid::new(dispatch.grid_size, dispatch.workgroup_size),
             mode,
             user_sgprs: std::array::from_fn(|index| user_sgprs.get(index).copied().unwrap_or(0)),
             has_stack_descriptor: descriptor.has_property(0),
@@ -156,27 +151,6 @@ impl Kernel {
             id_dimensions,
             packs_ids,
         })
-    }
-
-    pub fn group_count(&self) -> u64 {
-        self.groups
-            .map(u64::from)
-            .into_iter()
-            .fold(1, u64::saturating_mul)
-    }
-
-    /// Of the work-group that comes `number`th, x varying fastest.
-    #[inline(always)]
-    pub fn placement(&self, number: u64) -> Placement {
-        let [x, y, _] = self.groups.map(u64::from);
-        let id = match number < x {
-            true => [number as u32, 0, 0],
-            false => [number % x, number / x % y, number / x / y].map(|id| id as u32),
-        };
-        let size = [0, 1, 2].map(|d| {
-            self.workgroup_size[d].min(self.grid_size[d] - id[d] * self.workgroup_size[d])
-        });
-        Placement { id, size }
     }
 
     /// Whether no wave spans rows of the work-group, so that only x changes from lane to lane.

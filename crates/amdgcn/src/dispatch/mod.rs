@@ -15,6 +15,7 @@ pub use program::{Program, UnsupportedProcessor};
 pub use resources::{MAX_LDS_BYTES, MAX_WORKITEMS, check_limits, resident_groups};
 
 use crate::machine::memory::DeviceMemory;
+use crate::observe::check::Checks;
 use crate::observe::profile::Profile;
 
 /// One kernel launch: the fields of its AQL packet, and what it runs against.
@@ -45,11 +46,10 @@ pub struct Dispatch {
 }
 
 /// How a dispatch is run. The default is the fastest.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
-    /// Report LDS races and uses of never-written memory, keep shadow memory current, and bound LDS
-    /// and stacks exactly.
-    pub check: bool,
+    /// Look for races and uses of invalid memory, keep shadow memory current, and bound LDS and stacks exactly.
+    pub checks: Option<Checks>,
     /// Interleave waves and work-groups, at each wait for a load, in an order drawn from this seed.
     pub schedule_seed: Option<u64>,
     pub compilation: Compilation,
@@ -64,7 +64,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            check: false,
+            checks: None,
             schedule_seed: None,
             compilation: Compilation::default(),
             cancel: None,

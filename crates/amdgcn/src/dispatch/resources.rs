@@ -69,7 +69,7 @@ pub fn check_limits(
 pub fn local_sizes(dispatch: &Dispatch, descriptor: &Descriptor, waves: usize) -> LocalSizes {
     let lanes = descriptor.wave_size().lanes();
     let (lds_granule, wave_granule) = match dispatch.program.target().generation() {
-        _ if dispatch.options.check => (1, lanes),
+        _ if dispatch.options.checks.is_some() => (1, lanes),
         Generation::Gfx9 | Generation::Gfx10 => (LDS_GRANULE, 1024),
         Generation::Gfx11 => (LDS_GRANULE, 256),
     };
@@ -123,4 +123,16 @@ pub fn resident_groups(dispatch: &Dispatch, descriptor: &Descriptor, waves: usiz
     let by_lds = (units * MAX_LDS_BYTES).checked_div(lds).unwrap_or(u32::MAX);
     let groups = by_waves.min(by_barriers).min(by_lds).max(1);
     u64::from(groups) * u64::from((dispatch.compute_units / units).max(1))
+}
+
+/// How many work-groups of this many waves take little of the host's memory when they are resident.
+pub fn cheap_groups(dispatch: &Dispatch, descriptor: &Descriptor, waves: usize) -> u64 {
+    const LITTLE: u64 = 32 << 20;
+    /// The pages of a wave's registers that are usually touched.
+    const WAVE_BYTES: u64 = 24 << 10;
+    let stack = dispatch
+        .private_segment_size
+        .min(descriptor.private_segment_size() + 1024);
+    let wave = WAVE_BYTES + u64::from(stack) * descriptor.wave_size().lanes() as u64;
+    (LITTLE / (waves as u64 * wave + u64::from(dispatch.group_segment_size))).max(8)
 }

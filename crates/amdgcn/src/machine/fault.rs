@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Wave;
+use super::{Race, Wave};
 
 /// The first thing that went wrong in a dispatch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,6 +10,8 @@ pub struct Fault {
     pub kind: FaultKind,
     /// All zero unless the kind [has one](FaultKind::has_site).
     pub site: Site,
+    /// What the wave held where a call leaves its return address, which may be something else by now. Or 0.
+    pub return_address: u64,
 }
 
 /// An instruction, and the work-item that executed it.
@@ -70,15 +72,16 @@ pub enum FaultKind {
     },
     /// The site's work-group repeats itself exactly, and reads nothing that anyone else could change.
     EndlessLoop,
-    /// Every resident work-group waits for device memory that only those which cannot start could change.
-    TooManyGroups(LongWait),
     /// Only when checking: the site loaded never-written memory, and the value was used.
     NeverWritten(Access),
-    /// Only when checking: two waves touched the same LDS bytes with nothing to order them.
-    LdsRace {
-        access: Access,
-        earlier: Access,
-        earlier_site: Site,
+    /// Only when checking: the same, of memory whose shadow says that it is stale.
+    Stale(Access),
+    /// Only when checking.
+    Race(Box<Race>),
+    /// Only on request: the site made a NaN or an infinity from finite values, and it was stored.
+    NonFinite {
+        is_nan: bool,
+        store: Access,
     },
     /// The packet or the kernel descriptor cannot be run, for the reason given.
     InvalidDispatch(Invalid, String),
@@ -122,16 +125,13 @@ impl FaultKind {
     pub fn has_site(&self) -> bool {
         !matches!(
             self,
-            Self::TooManyGroups(_)
-                | Self::InvalidDispatch(..)
-                | Self::OutOfHostMemory(_)
-                | Self::Internal
-                | Self::Cancelled
+            Self::InvalidDispatch(..) | Self::OutOfHostMemory(_) | Self::Internal | Self::Cancelled
         )
     }
 }
 
 /// A fault, as the step that finds it knows it.
+#[derive(Clone)]
 pub struct LaneFault {
     pub kind: FaultKind,
     pub lane: usize,
@@ -164,7 +164,11 @@ impl LaneFault {
 impl From<FaultKind> for Fault {
     fn from(kind: FaultKind) -> Self {
         let site = Site::default();
-        Self { kind, site }
+        Self {
+            kind,
+            site,
+            return_address: 0,
+        }
     }
 }
 
@@ -207,17 +211,11 @@ impl fmt::Display for FaultKind {
                 write!(f, "barrier that the wave at {absent} will never reach")
             }
             Self::NeverWritten(access) => write!(f, "{access} of memory that was never written"),
-            Self::LdsRace {
-                access,
-                earlier,
-                earlier_site,
-            } => write!(f, "LDS race: {access}, after {earlier} by {earlier_site}"),
+            Self::Stale(access) => write!(f, "{access} of stale memory"),
+            Self::Race(race) => write!(f, "race of a {} with {:?}", race.own.access, race.rival),
+            Self::NonFinite { is_nan: true, .. } => f.write_str("NaN made from finite values"),
+            Self::NonFinite { .. } => f.write_str("infinity made from finite values"),
             Self::EndlessLoop => f.write_str("loop that can never end"),
-            Self::TooManyGroups(wait) => write!(
-                f,
-                "{} resident work-groups wait for {} that cannot start",
-                wait.resident_groups, wait.unstarted_groups
-            ),
             Self::InvalidDispatch(_, reason) => f.write_str(reason),
             Self::OutOfHostMemory(what) => write!(f, "the host has no memory for {what}"),
             Self::Internal => f.write_str("internal failure of the simulator"),

@@ -3,12 +3,14 @@
 mod fault;
 pub mod memory;
 mod placement;
+mod race;
 mod reg;
 mod wave;
 
 pub use fault::{
     Access, AccessKind, Fallible, Fault, FaultKind, Invalid, LaneFault, LongWait, Site, Wait,
 };
-pub use placement::Placement;
+pub use placement::{Grid, Placement};
+pub use race::{Race, Racer, Remedy, Rival};
 pub use reg::{REGS, Reg};
 pub use wave::{Bits, MAX_LANES, MAX_WAVES, Row, Wave, Waves, all_lanes};

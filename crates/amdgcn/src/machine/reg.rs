@@ -12,6 +12,8 @@ impl Reg {
     pub const VCC: Self = Self::scalar(register::VCC);
     pub const M0: Self = Self::scalar(register::M0);
     pub const EXEC: Self = Self::scalar(register::EXEC);
+    /// Where LLVM's calls leave it.
+    pub const RETURN_ADDRESS: Self = Self::scalar(30);
     /// Two dwords, the second always zero.
     pub const SCC: Self = Self(128);
     pub const MODE: Self = Self(131);
@@ -22,11 +24,10 @@ impl Reg {
     /// Sixteen dwords that nothing reads.
     pub const DISCARD: Self = Self(160);
     pub const SCALAR_TEMPORARIES: Self = Self(192);
-    /// These and [`DEFERRED_ROWS`](Self::DEFERRED_ROWS) hold the operands of deferred events.
-    pub const DEFERRED_SCALARS: Self = Self(224);
     pub const V0: Self = Self(256);
     pub const VECTOR_TEMPORARIES: Self = Self::vector(register::VECTOR_COUNT as u16);
-    pub const DEFERRED_ROWS: Self = Self::VECTOR_TEMPORARIES.plus(128);
+    /// From here on, rows and the scalars beside them hold the operands of deferred events.
+    pub const DEFERRED: Self = Self::VECTOR_TEMPORARIES.plus(128);
     /// Each lane's number within its wave.
     pub const LANE: Self = Self(REGS as u16 - 1);
 

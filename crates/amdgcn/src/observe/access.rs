@@ -1,14 +1,15 @@
 //! An instruction's access to memory, as observers see it.
 
 use crate::isa::Scope;
-use crate::machine::{Access, Reg, Wave};
+use crate::machine::{Access, Bits, Reg, Wave};
 use crate::step::access::{Direction, Pointer, ScalarLoad, VectorAccess};
 use crate::step::ordering;
 
 #[derive(Clone, Copy)]
 pub struct AccessEvent {
     pub pc: u64,
-    /// Of its registers, only those of a store to LDS are sure to hold their values.
+    /// Of its registers, only those of a store whose addresses are not strided by its size are sure to
+    /// hold their values.
     pub direction: Direction,
     /// In each lane.
     pub size: u32,
@@ -17,7 +18,7 @@ pub struct AccessEvent {
     pub addresses: Addresses,
     /// As [`ordering::synchronises`].
     pub synchronises: bool,
-    /// Whether all the lanes are known to lie in the same window.
+    /// Set by compiled code, which has also made sure that what the lanes read is valid.
     pub is_in_one_window: bool,
 }
 
@@ -29,6 +30,16 @@ pub enum Addresses {
         first: u64,
         stride: i64,
     },
+}
+
+/// How the addresses of the active lanes lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// All the same, as they are if there is one lane.
+    Uniform,
+    /// Each lane's bytes follow those that the lane before has or would have.
+    Dense,
+    Scattered,
 }
 
 impl AccessEvent {
@@ -60,7 +71,6 @@ impl AccessEvent {
                 first: address,
                 stride: 0,
             },
-            is_in_one_window: true,
             ..Self::vector(pc, &access, all_lanes)
         }
     }
@@ -79,16 +89,55 @@ impl AccessEvent {
         }
     }
 
-    /// The lanes' accesses as one, if they are known to leave no gap.
-    pub fn as_one(&self, wave: &Wave) -> Option<Access> {
-        let Addresses::Strided { stride, .. } = self.addresses else {
-            return None;
+    #[inline(always)]
+    pub fn first_lane(&self) -> usize {
+        self.lanes.trailing_zeros() as usize
+    }
+
+    #[inline(always)]
+    pub fn shape(&self, wave: &Wave) -> Shape {
+        let has_stride = |wanted: u32| match self.addresses {
+            Addresses::Strided { stride, .. } => stride == wanted.into(),
+            Addresses::InRegisters(pointer) => {
+                let origin = |lane: usize| {
+                    pointer
+                        .address(wave, lane)
+                        .wrapping_sub(u64::from(wanted) * lane as u64)
+                };
+                let first = origin(self.first_lane());
+                Bits(self.lanes).all(|lane| origin(lane) == first)
+            }
         };
-        let (first, count) = (self.lanes.trailing_zeros(), self.lanes.count_ones());
-        let is_dense = stride == self.size.into() && self.lanes.ilog2() - first + 1 == count;
-        (stride == 0 || is_dense).then(|| Access {
-            size: self.size + stride as u32 * (count - 1),
-            ..self.in_lane(wave, first as usize)
+        match () {
+            () if self.lanes.is_power_of_two() || has_stride(0) => Shape::Uniform,
+            () if has_stride(self.size) => Shape::Dense,
+            () => Shape::Scattered,
+        }
+    }
+
+    /// The lanes' accesses as one, if they leave no gap.
+    #[inline(always)]
+    pub fn as_one(&self, shape: Shape, wave: &Wave) -> Option<Access> {
+        let first = self.first_lane();
+        let count = match shape {
+            Shape::Uniform => 1,
+            Shape::Dense => Some((self.lanes >> first).trailing_ones())
+                .filter(|&count| count == self.lanes.count_ones())?,
+            Shape::Scattered => return None,
+        };
+        Some(Access {
+            size: self.size * count,
+            ..self.in_lane(wave, first)
         })
+    }
+
+    /// Whether two lanes of a store that is not [dense](Shape::Dense) have the same data.
+    #[inline(always)]
+    pub fn stores_alike(&self, wave: &Wave, a: usize, b: usize) -> bool {
+        let bits = u32::MAX >> (32 - 8 * self.size.min(4));
+        let mut data = self.direction.data()[0]
+            .into_iter()
+            .flat_map(|first| first.run(self.size.div_ceil(4) as usize));
+        a == b || data.all(|reg| (wave.lane(reg, a) ^ wave.lane(reg, b)) & bits == 0)
     }
 }

@@ -24,6 +24,7 @@ pub enum Deferred {
 }
 
 impl Deferred {
+    #[inline(always)]
     pub fn report(&self, observers: &mut Observers, scene: &mut Scene) -> Fallible {
         match *self {
             Self::Access {
@@ -37,9 +38,7 @@ impl Deferred {
                 }
                 return observers.access(&event, scene);
             }
-            Self::Fence { pc, fence } => {
-                observers.tell(|observer| observer.fence(pc, fence, scene))
-            }
+            Self::Fence { pc, fence } => return observers.fence(pc, fence, scene),
             Self::Branch { pc, is_taken } => {
                 let is_taken = scene.wave.scalar(is_taken) != 0;
                 observers.tell(|observer| observer.branch(pc, is_taken, scene));

@@ -11,7 +11,7 @@ pub mod profile;
 
 use std::any::Any;
 
-pub use access::{AccessEvent, Addresses};
+pub use access::{AccessEvent, Addresses, Shape};
 pub use deferred::Deferred;
 
 use crate::isa::Fence;
@@ -23,10 +23,9 @@ use crate::translate::Translation;
 /// The events that compiled code must report.
 #[derive(Clone, Copy, Default)]
 pub struct Interest {
-    /// Accesses to LDS, atomic operations, and writes to memory that has a shadow. A read of bytes
-    /// whose shadow is clear is then always interpreted.
+    /// Accesses to anything but the stack.
     pub shared_accesses: bool,
-    /// The other accesses, fences and branches.
+    /// Accesses to the stack, branches, and the fences that need nothing of the host.
     pub the_rest: bool,
 }
 
@@ -51,7 +50,9 @@ pub trait Observer: Any + Send {
     /// All the work-group's live waves have reached a barrier.
     fn barrier(&mut self) {}
 
-    fn fence(&mut self, _pc: u64, _fence: Fence, _scene: &mut Scene) {}
+    fn fence(&mut self, _pc: u64, _fence: Fence, _scene: &mut Scene) -> Fallible {
+        Ok(())
+    }
 
     fn branch(&mut self, _pc: u64, _is_taken: bool, _scene: &mut Scene) {}
 
@@ -62,7 +63,13 @@ pub trait Observer: Any + Send {
     }
 
     /// Comes before the step's other events.
-    fn step(&mut self, _step: &Step, _ends_instruction: bool, _scene: &mut Scene) -> Fallible {
+    fn step(
+        &mut self,
+        _pc: u64,
+        _step: &Step,
+        _ends_instruction: bool,
+        _scene: &mut Scene,
+    ) -> Fallible {
         Ok(())
     }
 }
@@ -84,6 +91,7 @@ impl Observers {
             .for_each(|observer| event(&mut **observer));
     }
 
+    #[inline(always)]
     pub fn access(&mut self, event: &AccessEvent, scene: &mut Scene) -> Fallible {
         if event.lanes == 0 {
             return Ok(());
@@ -92,6 +100,21 @@ impl Observers {
         observers
             .try_for_each(|observer| observer.access(event, scene))
             .map_err(|fault| fault.at(event.pc))
+    }
+
+    pub fn fence(&mut self, pc: u64, fence: Fence, scene: &mut Scene) -> Fallible {
+        self.0
+            .iter_mut()
+            .try_for_each(|observer| observer.fence(pc, fence, scene))
+    }
+
+    /// Removes the observer of this type, if there is one.
+    pub fn take<T: Observer>(&mut self) -> Option<Box<T>> {
+        let position = self
+            .0
+            .iter()
+            .position(|observer| (&**observer as &dyn Any).is::<T>())?;
+        (self.0.remove(position) as Box<dyn Any>).downcast().ok()
     }
 
     /// The observer of this type, if there is one.

@@ -8,7 +8,6 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::{FxHashMap, FxHasher};
 
-use super::slice::Reach;
 use super::workgroup::{Readiness, WorkGroup};
 use crate::isa::register::AGPR0;
 use crate::machine::memory::{Space, Window, host};
@@ -118,7 +117,9 @@ impl Snapshot {
 pub struct Journal {
     /// The first contents of the parts of the stacks that have been written, by host address and size.
     stacks: FxHashMap<(usize, usize), u64>,
-    pub reach: Reach,
+    /// Whether someone else could change what the work-group reads.
+    pub reads_global_memory: bool,
+    pub has_changed_global_memory: bool,
     /// Whether the work-group has changed shared memory, if only for a moment, or read a clock.
     pub has_acted: bool,
 }
@@ -137,13 +138,8 @@ impl Journal {
     /// The window allows this lane's access.
     fn note(&mut self, access: &VectorAccess, wave: &Wave, lane: usize, window: &Window) {
         let target = access.in_lane(wave, lane);
-        if window.space == Space::Global && target.kind != AccessKind::Write {
-            self.reach = self.reach.max(if window.coarse_grained {
-                Reach::Device
-            } else {
-                Reach::Host
-            });
-        }
+        let is_global = window.space == Space::Global;
+        self.reads_global_memory |= is_global && target.kind != AccessKind::Write;
         let [Some(data), second] = access.direction.data() else {
             return;
         };
@@ -166,7 +162,11 @@ impl Journal {
                         .entry((at.expose_provenance(), size))
                         .or_insert(old)
                 }
-                _ => self.has_acted |= (old ^ new) << (64 - 8 * size) != 0,
+                _ if (old ^ new) << (64 - 8 * size) == 0 => {}
+                _ => {
+                    self.has_acted = true;
+                    self.has_changed_global_memory |= is_global;
+                }
             }
         }
     }
@@ -177,7 +177,13 @@ impl Observer for Journal {
         true
     }
 
-    fn step(&mut self, step: &Step, _ends_instruction: bool, scene: &mut Scene) -> Fallible {
+    fn step(
+        &mut self,
+        _pc: u64,
+        step: &Step,
+        _ends_instruction: bool,
+        scene: &mut Scene,
+    ) -> Fallible {
         match step {
             Step::VectorAccess(access) => {
                 for lane in Bits(access.lanes(scene.wave)) {
@@ -187,8 +193,7 @@ impl Observer for Journal {
                     }
                 }
             }
-            // Compilers use these only for memory that they take to be constant.
-            Step::ScalarLoad(_) => self.reach = self.reach.max(Reach::Device),
+            Step::ScalarLoad(_) => self.reads_global_memory = true,
             Step::Routine(routine) => self.has_acted |= !routine.is_pure,
             _ => {}
         }

@@ -39,7 +39,6 @@ struct State {
     helpers: usize,
     /// Those of them that have no job.
     idle: usize,
-    jobs: usize,
     frames: Vec<Box<Frame>>,
     groups: Vec<Box<WorkGroup>>,
     closed: bool,
@@ -75,8 +74,8 @@ impl Executor {
     }
 
     /// Runs `dispatch` to its end or to its first fault. A short one stays on the calling thread.
-    /// If it has only polled for its [patience](crate::Options::patience), but someone else could
-    /// still end that, `warn` is called once, and the dispatch goes on.
+    /// If it has only polled for its [patience](crate::Options::patience), `warn` is called once.
+    /// It goes on, since the host or another dispatch could still end the wait.
     pub fn run(
         &self,
         dispatch: &Dispatch,
@@ -84,7 +83,6 @@ impl Executor {
     ) -> Result<Statistics, Fault> {
         let kernel = Kernel::new(dispatch)?;
         let job = Arc::new(Job::new(dispatch.clone(), kernel, Arc::clone(&self.0)));
-        lock(&self.0.state).jobs += 1;
         let mut next = Next::Work;
         let (outcome, groups) = loop {
             match next {
@@ -96,12 +94,12 @@ impl Executor {
         };
         let mut groups = groups.into_iter();
         let mut state = lock(&self.0.state);
-        state.jobs -= 1;
         state.requests.retain(|request| !Arc::ptr_eq(request, &job));
         let room = (2 * self.0.threads).saturating_sub(state.groups.len());
         state.groups.extend(groups.by_ref().take(room));
         drop(state);
-        outcome
+        let checked = job.end_checks();
+        outcome.and_then(|statistics| checked.map(|()| statistics))
     }
 }
 
@@ -127,10 +125,6 @@ impl Pool {
 
     pub fn take_group(&self) -> Box<WorkGroup> {
         lock(&self.state).groups.pop().unwrap_or_default()
-    }
-
-    pub fn has_other_jobs(&self) -> bool {
-        lock(&self.state).jobs > 1
     }
 
     /// Asks `count` of the pool's threads to join `job`.

@@ -6,25 +6,23 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+use super::admission::{Admission, Choice};
 use super::backlog::Backlog;
 use super::executor::{Pool, linger};
 use super::slice::Activity;
-use super::standstill::{Attendance, Standstill, Verdict};
+use super::standstill::{Attendance, Standstill};
 use super::workgroup::WorkGroup;
 use crate::dispatch::{Dispatch, Kernel, Statistics};
 use crate::lock::lock;
 use crate::machine::{Fault, FaultKind, LongWait, Wait};
-
-/// A work-group that does not poll could still be waiting for another. But each that starts takes
-/// memory, so one more does only after this many instructions for each that is suspended.
-const START_AFTER: u64 = 1 << 24;
-/// The work-groups that a seeded schedule keeps suspended, to interleave them.
-const INTERLEAVED: usize = 4;
+use crate::observe::check::{Checks, Task, Verdict};
 
 pub struct Job {
     pub dispatch: Dispatch,
     pub kernel: Kernel,
     pub pool: Arc<Pool>,
+    /// Present if the dispatch is checked.
+    task: Option<Arc<Task>>,
     has_failed: AtomicBool,
     /// Whether the dispatch has run for long enough to repay waking other threads.
     is_shared: AtomicBool,
@@ -42,12 +40,9 @@ struct State {
     seats: usize,
     /// Work-groups that have started and not ended.
     residents: u64,
-    /// Towards [`START_AFTER`], since a work-group last started or ended.
-    effort: u64,
-    has_just_started: bool,
+    admission: Admission,
     standstill: Standstill,
     warning: Option<LongWait>,
-    has_warned: bool,
     workers: usize,
     /// The pool's threads that work here, or have been asked to.
     helpers: usize,
@@ -62,8 +57,11 @@ pub enum Work {
 }
 
 /// What a thread has got through since it last took work.
+#[derive(Default)]
 pub struct Progress {
     pub ended: u64,
+    /// As for [`Admission::note_end`].
+    pub was_unaided: bool,
     pub unstarted: Range<u64>,
 }
 
@@ -71,6 +69,8 @@ pub struct Decision {
     /// If any, the thread must suspend its work-group for this.
     pub switch_to: Option<Work>,
     pub suspended: usize,
+    /// Whether the work-group's next slice must show what it does to memory.
+    pub is_examined: bool,
 }
 
 /// What the thread that called the executor is to do.
@@ -84,31 +84,25 @@ impl State {
     fn start(&mut self) -> Option<Work> {
         let batch = self.backlog.take()?;
         self.residents += 1;
-        self.effort = 0;
         self.standstill.reset();
         Some(Work::Start(batch))
     }
 
     fn resume(&mut self) -> Option<Work> {
-        let mut group = self.suspended.pop_front()?;
-        self.standstill.begin_slice(&mut group.attendance);
-        Some(Work::Resume(group))
+        self.suspended.pop_front().map(Work::Resume)
+    }
+
+    fn note(&mut self, progress: Progress) {
+        self.backlog.ended += progress.ended;
+        self.backlog.give_back(progress.unstarted);
+        if progress.ended != 0 {
+            self.admission.note_end(progress.was_unaided);
+            self.standstill.reset();
+        }
     }
 
     fn available(&self) -> u64 {
         self.backlog.startable() + self.suspended.len() as u64
-    }
-
-    /// Whether a slice that was spent like this calls for another resident work-group.
-    fn wants_start(&mut self, activity: Activity) -> bool {
-        self.effort += match activity {
-            Activity::Preempted => return self.suspended.len() < INTERLEAVED,
-            Activity::Computing(instructions) => instructions,
-            Activity::Synchronising => START_AFTER,
-            // Taking turns with the suspended ones keeps the cost linear, whichever is waited for.
-            _ => return !self.has_just_started || self.suspended.is_empty(),
-        };
-        self.effort >= START_AFTER * (self.suspended.len() as u64 + 1)
     }
 
     fn is_over(&self) -> bool {
@@ -126,23 +120,23 @@ impl State {
 impl Job {
     pub fn new(dispatch: Dispatch, kernel: Kernel, pool: Arc<Pool>) -> Self {
         let state = State {
-            backlog: Backlog::new(kernel.group_count(), kernel.resident_groups, pool.threads),
+            backlog: Backlog::new(kernel.grid.groups(), kernel.resident_groups, pool.threads),
             suspended: VecDeque::new(),
             spare: Vec::new(),
             seats: 0,
             residents: 0,
-            effort: 0,
-            has_just_started: false,
+            admission: Admission::new(kernel.cheap_groups),
             standstill: Standstill::default(),
             warning: None,
-            has_warned: false,
             workers: 0,
             helpers: 0,
             is_caller_asleep: false,
             statistics: Statistics::default(),
             fault: None,
         };
+        let begin = |checks: &Checks| checks.tracker.begin(dispatch.kernel_object, kernel.grid);
         Self {
+            task: dispatch.options.checks.as_ref().map(begin),
             dispatch,
             kernel,
             pool,
@@ -151,6 +145,26 @@ impl Job {
             state: Mutex::new(state),
             changed: Condvar::new(),
         }
+    }
+
+    fn checks(&self) -> Option<(&Checks, &Arc<Task>)> {
+        self.dispatch
+            .options
+            .checks
+            .as_ref()
+            .zip(self.task.as_ref())
+    }
+
+    /// Makes the checks that must wait until the dispatch has ended.
+    pub fn end_checks(&self) -> Result<(), Fault> {
+        self.checks()
+            .into_iter()
+            .for_each(|(checks, _)| std::thread::sleep(checks.linger));
+        let stops = |checks: &Checks, race: &Fault| checks.reviewer.review(race) == Verdict::Stop;
+        let race = self
+            .checks()
+            .and_then(|(checks, task)| checks.tracker.end(task).filter(|race| stops(checks, race)));
+        race.map_or(Ok(()), Err)
     }
 
     /// Unlocks, and calls on other threads if there is anything for them to do.
@@ -197,12 +211,10 @@ impl Job {
     }
 
     /// Gives more work to a thread whose last work-group has ended.
-    pub fn finish(self: &Arc<Self>, ended: u64) -> Option<Work> {
+    pub fn finish(self: &Arc<Self>, progress: Progress) -> Option<Work> {
         let mut state = lock(&self.state);
-        state.backlog.ended += ended;
+        state.note(progress);
         state.residents -= 1;
-        state.effort = 0;
-        state.standstill.reset();
         self.take(state)
     }
 
@@ -218,60 +230,43 @@ impl Job {
     pub fn review(
         self: &Arc<Self>,
         progress: Progress,
-        (activity, attendance): (Activity, &mut Attendance),
+        (activity, executed): (Activity, u64),
+        attendance: &mut Attendance,
         waits: impl FnOnce() -> Vec<Wait>,
-    ) -> Result<Decision, Fault> {
+    ) -> Decision {
         let mut state = lock(&self.state);
-        state.backlog.ended += progress.ended;
-        state.backlog.give_back(progress.unstarted);
-        if progress.ended != 0 || !activity.is_idle() && activity != Activity::Preempted {
+        state.note(progress);
+        let (residents, has_room) = (state.residents, state.backlog.startable() != 0);
+        if !activity.is_idle() && activity != Activity::Preempted {
             state.standstill.reset();
-        } else if activity.is_idle() {
-            let (residents, patience) = (state.residents, self.dispatch.options.patience);
-            if let Some(verdict) =
-                state
-                    .standstill
-                    .note((activity, attendance), residents, patience, waits)
+        } else if activity.is_idle() && !has_room {
+            let (patience, unstarted_groups) =
+                (self.dispatch.options.patience, state.backlog.without_room());
+            if let Some(waits) = state
+                .standstill
+                .note(attendance, residents, patience, waits)
             {
-                self.judge(&mut state, verdict)?;
+                state.warning = Some(LongWait {
+                    waits,
+                    resident_groups: residents,
+                    unstarted_groups,
+                });
             }
         }
-        state.standstill.begin_slice(attendance);
-        let started = state.wants_start(activity).then(|| state.start()).flatten();
-        state.has_just_started = started.is_some();
         let decision = Decision {
-            switch_to: started.or_else(|| state.resume()),
+            switch_to: match state
+                .admission
+                .choose(activity, executed, residents, has_room)
+            {
+                Choice::GoOn => None,
+                Choice::Resume => state.resume(),
+                Choice::Start => state.start(),
+            },
             suspended: state.suspended.len(),
+            is_examined: state.standstill.is_examining(),
         };
         self.publish(state);
-        Ok(decision)
-    }
-
-    fn judge(
-        &self,
-        state: &mut State,
-        Verdict {
-            waits,
-            is_certain,
-            is_under_review,
-        }: Verdict,
-    ) -> Result<(), Fault> {
-        if state.backlog.startable() != 0 {
-            return Ok(());
-        }
-        let wait = LongWait {
-            waits,
-            resident_groups: state.residents,
-            unstarted_groups: state.backlog.without_room(),
-        };
-        // With room on the card, a later kernel could still end the wait.
-        if is_certain && wait.unstarted_groups != 0 && !self.pool.has_other_jobs() {
-            return Err(FaultKind::TooManyGroups(wait).into());
-        }
-        if !is_under_review && !std::mem::replace(&mut state.has_warned, true) {
-            state.warning = Some(wait);
-        }
-        Ok(())
+        decision
     }
 
     pub fn suspend(self: &Arc<Self>, group: Box<WorkGroup>) {
@@ -291,7 +286,7 @@ impl Job {
         drop(state);
         let mut group = self.pool.take_group();
         group
-            .prepare(&self.kernel, self.dispatch.options.check, seat)
+            .prepare(&self.kernel, self.checks(), seat)
             .map_err(|error| {
                 let what = format!(
                     "the registers and stacks of {} resident work-groups ({error})",

@@ -5,6 +5,7 @@
 //! polls or runs for long is suspended at the end of its time *slice*, so that others, up to as many
 //! as the card holds, can start and go on.
 
+mod admission;
 mod backlog;
 mod cycle;
 mod executor;

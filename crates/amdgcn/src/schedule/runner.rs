@@ -4,9 +4,9 @@ use fastrand::Rng;
 
 use super::cycle::{Fingerprints, Journal, Snapshot};
 use super::heat::Heat;
-use super::slice::{Activity, Reach, SHORT_WAIT, Slice};
+use super::slice::{Activity, SHORT_WAIT, Slice};
 use super::workgroup::{Readiness, WorkGroup};
-use crate::dispatch::{Dispatch, Kernel};
+use crate::dispatch::{Compilation, Dispatch, Kernel};
 use crate::jit::{Frame, Jit, Resumption};
 use crate::machine::{Bits, Fallible, Fault, FaultKind, MAX_WAVES, Reg, Site, Wait, Wave};
 use crate::observe::profile::{Sampler, Stretch};
@@ -45,14 +45,23 @@ pub struct Runner<'a> {
 impl<'a> Runner<'a> {
     pub fn new(dispatch: &'a Dispatch, kernel: &'a Kernel, frame: &'a mut Frame) -> Self {
         let (program, options) = (&dispatch.program, &dispatch.options);
-        let jit = program.jit(kernel.variant, options.check);
-        let balance = || program.heat(kernel.variant, options.check, kernel.entry);
+        let jit = program.jit(kernel.variant, options.checks.is_some());
+        let steps_always = options
+            .checks
+            .as_ref()
+            .is_some_and(|checks| checks.finds_nan);
+        let compilation = if steps_always {
+            Compilation::Never
+        } else {
+            options.compilation
+        };
+        let balance = || program.heat(kernel.variant, options.checks.is_some(), kernel.entry);
         Self {
             dispatch,
             kernel,
             jit,
             frame,
-            heat: Heat::new(jit.code, options.compilation, balance),
+            heat: Heat::new(jit.code, compilation, balance),
             entries: Default::default(),
             jitter: Rng::with_seed(0),
             sampler: options.profile.as_deref().map(Sampler::new),
@@ -62,7 +71,7 @@ impl<'a> Runner<'a> {
 
     #[inline(always)]
     pub fn start(&mut self, group: &mut WorkGroup, number: u64) {
-        let (kernel, placement) = (self.kernel, self.kernel.placement(number));
+        let (kernel, placement) = (self.kernel, self.kernel.grid.placement(number));
         let size = kernel.variant.wave_size.lanes();
         let count = (placement.workitems() + size - 1) >> size.trailing_zeros();
         let is_even = kernel.has_even_ids(&placement);
@@ -279,8 +288,8 @@ impl<'a> Runner<'a> {
             &mut self.frame.interpreter.memory.local.polls.tally,
         ));
         match activity {
-            Activity::Waiting if group.slice.waits == 0 => group.fingerprints.reset(),
-            Activity::Waiting | Activity::Polling if group.slice.waits < SHORT_WAIT => {}
+            Activity::Waiting => group.fingerprints.reset(),
+            Activity::Polling { .. } if group.slice.waits < SHORT_WAIT => {}
             _ => Fingerprints::look(group, self.kernel.vector_registers),
         }
         activity
@@ -306,18 +315,23 @@ impl<'a> Runner<'a> {
             .observers
             .0
             .push(Box::<Journal>::default());
-        let reach = self.prove_cycle(group);
-        self.frame.interpreter.observers.0.pop();
-        match reach? {
-            Some(Reach::WorkGroup) => Err(self.deadlock(group)),
-            Some(reach) => {
-                self.frame.interpreter.memory.local.polls.tally = Default::default();
-                Ok(Some(Activity::Stalled(reach)))
-            }
-            None => {
-                group.fingerprints.proof_failed();
-                Ok(None)
-            }
+        let is_cycle = self.prove_cycle(group);
+        let journal = self
+            .frame
+            .interpreter
+            .observers
+            .take::<Journal>()
+            .expect("it has just been added");
+        let polls = &mut self.frame.interpreter.memory.local.polls;
+        if !is_cycle? {
+            group.fingerprints.proof_failed();
+            polls.tally.updates += u32::from(journal.has_changed_global_memory);
+            return Ok(None);
+        }
+        polls.tally = Default::default();
+        match journal.reads_global_memory {
+            true => Ok(Some(Activity::Stalled)),
+            false => Err(self.deadlock(group)),
         }
     }
 
@@ -329,7 +343,7 @@ impl<'a> Runner<'a> {
             .expect("a cycle is being sought")
     }
 
-    fn prove_cycle(&mut self, group: &mut WorkGroup) -> Result<Option<Reach>, Fault> {
+    fn prove_cycle(&mut self, group: &mut WorkGroup) -> Result<bool, Fault> {
         let live = group.readiness.live;
         for rounds in PROOF_ROUNDS {
             let snapshot = Snapshot::of(group, self.kernel.vector_registers);
@@ -342,16 +356,23 @@ impl<'a> Runner<'a> {
                 }
                 self.release_barrier(group);
                 let journal = self.journal();
-                if journal.has_acted || group.readiness.live != live {
-                    return Ok(None);
+                if journal.has_changed_global_memory || group.readiness.live != live {
+                    return Ok(false);
                 }
                 // SAFETY: the frame still has this work-group's stacks.
-                if snapshot.matches(group) && unsafe { journal.are_stacks_unchanged() } {
-                    return Ok(Some(journal.reach));
+                let are_stacks_unchanged = || unsafe { journal.are_stacks_unchanged() };
+                if !journal.has_acted && snapshot.matches(group) && are_stacks_unchanged() {
+                    return Ok(true);
                 }
             }
         }
-        Ok(None)
+        Ok(false)
+    }
+
+    /// Whether a work-group that has ended seemed to wait, though nothing that it read changed.
+    #[inline(always)]
+    pub fn was_unaided(&self, group: &WorkGroup) -> bool {
+        group.slice.has_polled() && !self.frame.interpreter.memory.local.polls.has_seen_a_change
     }
 
     /// Where a wave waits, as far as is known.
@@ -385,10 +406,12 @@ impl<'a> Runner<'a> {
             Some(index) => Fault {
                 kind: FaultKind::BarrierDeadlock { absent: spinning },
                 site: self.site(group, index),
+                return_address: 0,
             },
             None => Fault {
                 kind: FaultKind::EndlessLoop,
                 site: spinning,
+                return_address: 0,
             },
         }
     }

@@ -24,6 +24,8 @@ const PERMIT_LENGTH: u64 = 1 << 18;
 /// For which additions may be held back.
 const LANDING_INTERVAL: u64 = 1 << 22;
 
+/// A wait that is shorter than this keeps the processor.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(30);
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
 type Warn<'a> = &'a mut dyn FnMut(&LongWait);
@@ -130,31 +132,31 @@ impl Worker<'_> {
 
     /// Runs the current work-group and then the `unstarted`, until they have ended or one is
     /// suspended. Returns the work that comes next.
-    fn run_batch(&mut self, mut unstarted: Range<u64>) -> Result<Option<Work>, Fault> {
-        let mut ended = 0;
+    fn run_batch(&mut self, unstarted: Range<u64>) -> Result<Option<Work>, Fault> {
+        let mut progress = Progress {
+            unstarted,
+            ..Progress::default()
+        };
         loop {
             let group = self.group.as_mut().expect("a work-group is running");
             let activity = self.runner.run_round(group)?;
             if group.readiness.live == 0 {
-                ended += 1;
+                progress.ended += 1;
+                progress.was_unaided |= self.runner.was_unaided(group);
                 self.idleness.since = None;
-                match unstarted.next() {
+                match progress.unstarted.next() {
                     Some(number) => self.runner.start(group, number),
                     None => break,
                 }
-            } else if let Some(activity) = activity {
-                let progress = Progress {
-                    ended: std::mem::take(&mut ended),
-                    unstarted: std::mem::take(&mut unstarted),
-                };
-                if let Some(work) = self.end_slice(progress, activity)? {
-                    return Ok(Some(work));
-                }
+            } else if let Some(activity) = activity
+                && let Some(work) = self.end_slice(std::mem::take(&mut progress), activity)?
+            {
+                return Ok(Some(work));
             }
             self.pass_checkpoint()?;
         }
         self.pass_checkpoint()?;
-        Ok(self.job.finish(ended))
+        Ok(self.job.finish(progress))
     }
 
     #[inline(always)]
@@ -182,14 +184,16 @@ impl Worker<'_> {
         self.pass_checkpoint()?;
         let group = self.group.as_mut().expect("a work-group is running");
         let mut attendance = std::mem::take(&mut group.attendance);
-        let decision = self.job.review(progress, (activity, &mut attendance), || {
-            self.runner.waits(group)
-        });
-        group.attendance = attendance;
+        let slice = (activity, group.slice.spent);
         let Decision {
             switch_to,
             suspended,
-        } = decision?;
+            is_examined,
+        } = self.job.review(progress, slice, &mut attendance, || {
+            self.runner.waits(group)
+        });
+        group.attendance = attendance;
+        group.fingerprints.is_suspected |= is_examined && activity.is_idle();
         if switch_to.is_some() {
             self.release()
                 .into_iter()
@@ -197,35 +201,39 @@ impl Worker<'_> {
         }
         match activity {
             _ if matches!(switch_to, Some(Work::Start(_))) => self.idleness = Idleness::default(),
-            Activity::Polling | Activity::Stalled(_) => self.idle(activity, suspended)?,
+            Activity::Polling { is_tight: true } | Activity::Stalled => {
+                self.idle(activity, suspended)
+            }
             Activity::Preempted => {}
             _ => self.idleness = Idleness::default(),
         }
-        Ok(switch_to)
+        if activity.is_idle()
+            && let Some(warn) = &mut self.warn
+            && let Some(wait) = self.job.take_warning()
+        {
+            warn(&wait);
+        }
+        self.job.check_cancelled().map(|()| switch_to)
     }
 
     /// Once the thread has found all the `suspended` work-groups idle too, it gives way to whatever
     /// they wait for. It sleeps only if that is proven to delay no count that would end a wait.
-    fn idle(&mut self, activity: Activity, suspended: usize) -> Result<(), Fault> {
+    fn idle(&mut self, activity: Activity, suspended: usize) {
         let idleness = &mut self.idleness;
         idleness.slices += 1;
-        idleness.may_be_counting |= activity == Activity::Polling;
+        idleness.may_be_counting |= activity != Activity::Stalled;
         if idleness.slices <= suspended + 2 {
-            return Ok(());
+            return;
         }
         idleness.slices = 0;
         let waited = idleness.since.get_or_insert_with(Instant::now).elapsed();
         match std::mem::take(&mut idleness.may_be_counting) {
+            // Giving up the processor can cost a whole time slice of the host's.
+            _ if waited < SHORTEST_PAUSE => self.permit.share(),
             true => self.permit.lend(thread::yield_now),
             false => self
                 .permit
                 .lend(|| thread::sleep(LONGEST_SLEEP.min(waited / 8))),
         }
-        if let Some(warn) = &mut self.warn
-            && let Some(wait) = self.job.take_warning()
-        {
-            warn(&wait);
-        }
-        self.job.check_cancelled()
     }
 }

@@ -1,6 +1,7 @@
 //! A resident work-group: all that must be kept while it is suspended.
 
 use std::io;
+use std::sync::Arc;
 
 use fastrand::Rng;
 
@@ -13,7 +14,7 @@ use crate::jit::Resumption;
 use crate::machine::memory::LocalMemory;
 use crate::machine::{MAX_WAVES, Placement, Waves};
 use crate::observe::Observers;
-use crate::observe::check::Checker;
+use crate::observe::check::{Checker, Checks, Task};
 use crate::observe::profile::Stretch;
 use crate::step::Stop;
 
@@ -80,13 +81,20 @@ pub struct WorkGroup {
 
 impl WorkGroup {
     /// Sets the storage up for a dispatch.
-    pub fn prepare(&mut self, kernel: &Kernel, check: bool, seat: usize) -> io::Result<()> {
+    pub fn prepare(
+        &mut self,
+        kernel: &Kernel,
+        checks: Option<(&Checks, &Arc<Task>)>,
+        seat: usize,
+    ) -> io::Result<()> {
         self.waves.resize(kernel.waves)?;
         self.local.resize(kernel.local_sizes)?;
-        // A checker's tables are worth keeping.
-        self.observers.0.truncate(check.into());
-        if check && self.observers.find::<Checker>().is_none() {
-            self.observers.0 = vec![Box::<Checker>::default()];
+        let old = self.observers.take::<Checker>();
+        self.observers.0.clear();
+        if let Some((checks, task)) = checks {
+            self.observers
+                .0
+                .push(Box::new(Checker::new(checks, task, old)));
         }
         (self.seat, self.attendance) = (seat, Attendance::default());
         Ok(())

@@ -14,7 +14,7 @@
 //!   their work-group leaves it. So the thread's own order holds.
 //! - Whoever sees one of them learns nothing from that without a fence, and a fence waits for every
 //!   buffer that is landing. So they all seem to land in one instant.
-//! - They go only to coarse-grained memory, which nothing but kernels reads meanwhile.
+//! - They go only to coarse-grained memory, which the host cannot read atomically meanwhile.
 //! - The scheduler lands them at a fixed interval, so none waits for ever.
 
 use super::access::{Direction, VectorAccess};
@@ -45,7 +45,12 @@ pub fn of_fence(fence: Fence) -> HostOrder {
 /// For an access that turns out to be to global memory.
 #[inline(always)]
 pub fn of_access(access: &VectorAccess) -> HostOrder {
-    match access.direction.result().is_some() && access.scope > Scope::Workgroup {
+    // An operation that would change nothing only reads, even if its result is unused.
+    let reads = !matches!(
+        access.direction,
+        Direction::Store { .. } | Direction::Add { .. }
+    );
+    match reads && access.scope > Scope::Workgroup {
         true => HostOrder::Fence,
         false => HostOrder::None,
     }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use goblin::elf::{Elf, program_header::PT_LOAD};
 use omprtl_amdgcn::{
-    Compilation, DeviceMemory, Dispatch, Executor, Fault, LongWait, Options, Program, Region,
-    Statistics,
+    Checks, Compilation, DeviceMemory, Dispatch, Executor, Fault, FaultKind, LongWait, Options,
+    Program, RaceTracker, Region, Reviewer, Statistics, Verdict,
 };
 
 use crate::Machine;
@@ -72,8 +72,30 @@ impl Launch {
     }
 
     pub fn checked(mut self, check: bool) -> Self {
-        self.options.check = check;
+        self.options.checks = check.then(|| checks(Arc::default()));
         self
+    }
+}
+
+/// Stops at every finding but those of which machine code cannot be sure.
+struct WithoutSource;
+
+impl Reviewer for WithoutSource {
+    fn review(&self, finding: &Fault) -> Verdict {
+        match &finding.kind {
+            FaultKind::Race(race) if race.is_doubtful => Verdict::Dismiss,
+            _ => Verdict::Stop,
+        }
+    }
+}
+
+pub fn checks(tracker: Arc<RaceTracker>) -> Checks {
+    Checks {
+        tracker,
+        reviewer: Arc::new(WithoutSource),
+        lanes_are_threads: true,
+        finds_nan: false,
+        linger: Duration::ZERO,
     }
 }
 
@@ -102,6 +124,7 @@ fn region(start: u64, words: &mut [u64]) -> Region {
         writable: true,
         coarse_grained: true,
         shadow: std::ptr::null_mut(),
+        is_all_valid: true,
         owner: None,
     }
 }

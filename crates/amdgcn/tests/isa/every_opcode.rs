@@ -28,7 +28,7 @@ fn run(machine: Machine, words: &[u32], check: bool) -> Option<Result<(), String
     };
     code.push(s_endpgm);
     let mut launch = Launch::new(1, 20, Compilation::Always);
-    launch.options.check = check;
+    launch = launch.checked(check);
     Some(
         match Image::raw(machine, &code)
             .run("raw", launch, &mut [])

@@ -129,6 +129,50 @@ KERNEL wait_holds_a_lock(long *out) {
   ADD(out, 1);
 }
 
+// Every access of the wait changes memory.
+KERNEL waits_on_a_semaphore(long *out) {
+  if (THREAD != 0) return;
+  if (GROUP == GROUPS - 1) ADD(&out[1], 1000);
+  else
+    while (ADD(&out[1], -1) <= 0) ADD(&out[1], 1);
+  ADD(out, 1);
+}
+
+// These two leave in out[0] the most groups that were resident at once.
+static void count_resident(long *out, int change) {
+  if (THREAD == 0) __atomic_fetch_max(out, ADD(&out[1], change) + change, __ATOMIC_RELAXED);
+}
+
+KERNEL searches_until_found(long *out) {
+  volatile int tried[1000];
+  count_resident(out, 1);
+  for (unsigned step = 0, x = THREAD; step < 40 && !LOAD(&out[2]); step++) tried[(x = x * 69069 + 1) % 1000] = step;
+  count_resident(out, -1);
+}
+
+KERNEL takes_a_lock_often(long *out) {
+  count_resident(out, 1);
+  for (int round = 0; THREAD == 0 && round < 40; round++) {
+    while (__atomic_exchange_n(&out[2], 1, __ATOMIC_ACQUIRE)) {}
+    for (int step = 0; step < 4; step++) STORE(&out[3], LOAD(&out[3]) + 1);
+    STORE(&out[2], 0);
+  }
+  count_resident(out, -1);
+}
+
+KERNEL polls_with_pauses(long *out) {
+  while (!LOAD(&out[1]))
+    for (int pause = 0; pause < 2000; pause++) __asm__ volatile("");
+}
+
+KERNEL works_and_checks_a_flag(long *out) {
+  for (int step = 0; step < 20000 && !LOAD(&out[1]); step++) ((volatile long *)out)[2 + GROUP] = step;
+}
+
+KERNEL counts_with_fences(long *out) {
+  for (int step = 0; step < 20000; step++) __atomic_fetch_add(&out[1], 1, __ATOMIC_SEQ_CST);
+}
+
 // One thread polls, and the whole group goes round two barriers with it.
 KERNEL whole_group_waits(long *out) {
   SHARED volatile int go;

@@ -46,6 +46,7 @@ fn waiting_kernels_finish_in_any_schedule() {
         ("wait_is_counted_in_memory", GROUPS),
         ("wait_uses_plain_loads", GROUPS),
         ("wait_holds_a_lock", GROUPS),
+        ("waits_on_a_semaphore", GROUPS),
         ("whole_group_waits", GROUPS),
         ("barriers_across_groups", GROUPS),
     ];
@@ -131,7 +132,7 @@ fn a_short_wait_takes_few_polls() {
 #[test]
 fn a_barrier_across_groups_is_linear_in_them() {
     let image = image(Machine::GFX90A);
-    let [few, many] = [50, 800].map(|groups| {
+    let [few, many, most] = [50, 400, 3200].map(|groups| {
         let launch = Launch {
             threads: 1,
             ..Launch::new(groups, 64, Compilation::Always)
@@ -140,9 +141,10 @@ fn a_barrier_across_groups_is_linear_in_them() {
         assert_eq!(answer, groups.into());
         statistics.wave_instructions / answer
     });
+    // The most outgrow the allowance, so that trials add to their cost.
     assert!(
-        many < few + few / 4,
-        "{few} instructions for each group, then {many}"
+        many < few + few / 4 && most < 8 * few,
+        "{few} instructions for each group, then {many}, then {most}"
     );
 }
 
@@ -237,6 +239,7 @@ fn a_cycle_within_a_group_is_a_fault() {
             let Fault {
                 kind: FaultKind::BarrierDeadlock { absent },
                 site,
+                ..
             } = fault("spins_beside_a_barrier", 128)
             else {
                 panic!("another fault on {machine}");
@@ -249,7 +252,10 @@ fn a_cycle_within_a_group_is_a_fault() {
 
 /// Runs groups of two waves, of which one waits for `wanted` arrivals. Gives the fault and the warning.
 fn meet(image: &Image, mut launch: Launch, wanted: u64) -> (Option<FaultKind>, Option<LongWait>) {
-    (launch.options.patience, launch.shared) = (Duration::from_millis(20), Some(Arc::default()));
+    (launch.options.patience, launch.shared) = (
+        Duration::from_millis(if wanted > 32 { 20 } else { 60_000 }),
+        Some(Arc::default()),
+    );
     let (executor, mut warning) = (executor(launch.threads), None);
     let warn = |wait: &LongWait| warning = Some(wait.clone());
     let outcome = image.run_on(
@@ -289,36 +295,52 @@ fn a_kernel_that_needs_more_groups_than_the_card_holds_is_reported() {
     ] {
         let image = image(machine);
         for threads in [1, 2, 16] {
-            let launch = |groups| Launch {
+            let launch = || Launch {
                 threads,
                 compute_units: 2,
-                ..Launch::new(groups, size, Compilation::Always)
+                ..Launch::new(40, size, Compilation::Always)
             };
-            assert_eq!(meet(&image, launch(40), 32), (None, None));
-            let (Some(FaultKind::TooManyGroups(wait)), _) = meet(&image, launch(40), 33) else {
-                panic!("no fault on {machine}");
-            };
-            assert_eq!(counts(&wait), [32, 32, 32, 8]);
+            assert_eq!(meet(&image, launch(), 32).0, None);
+            let (fault, warning) = meet(&image, launch(), 33);
+            assert_eq!(
+                (fault, warning.as_ref().map(counts)),
+                (Some(FaultKind::Cancelled), Some([32, 32, 32, 8]))
+            );
         }
     }
 }
 
 #[test]
-fn a_wait_that_someone_else_could_end_gets_a_warning() {
+fn only_a_kernel_that_stores_nothing_gets_a_warning() {
     let image = image(Machine::GFX90A);
-    for (groups, is_fine_grained, expected) in
-        [(3, false, [3, 3, 3, 0]), (20, true, [16, 16, 16, 4])]
-    {
-        let launch = Launch {
-            is_fine_grained,
-            compute_units: 1,
-            ..Launch::new(groups, 128, Compilation::WhenHot)
-        };
-        let (fault, warning) = meet(&image, launch, 99);
+    for (kernel, is_warned) in [
+        ("polls_with_pauses", true),
+        ("works_and_checks_a_flag", false),
+        ("counts_with_fences", false),
+    ] {
+        let (mut launch, mut warnings) = (Launch::new(2, 64, Compilation::Always), 0);
+        launch.options.patience = Duration::ZERO;
+        let outcome = image.run_on(&executor(2), kernel, launch, &mut [&mut cells(2)], |_| {
+            warnings += 1
+        });
         assert_eq!(
-            (fault, warning.as_ref().map(counts)),
-            (Some(FaultKind::Cancelled), Some(expected))
+            (outcome.is_err(), warnings),
+            (is_warned, is_warned.into()),
+            "{kernel}"
         );
+    }
+}
+
+#[test]
+fn groups_that_wait_for_nobody_stay_few() {
+    let image = image(Machine::GFX90A);
+    for kernel in ["searches_until_found", "takes_a_lock_often"] {
+        let launch = Launch {
+            threads: 1,
+            ..Launch::new(1500, 256, Compilation::Always)
+        };
+        let most = run(&image, kernel, launch).unwrap().0;
+        assert!((1..100).contains(&most), "{most} were resident in {kernel}");
     }
 }
 

@@ -1,12 +1,12 @@
 //! Turns a kernel's fault into a report, and into what a card would tell the host.
 
-use amdgcn::{Access, AccessKind, Fault, FaultKind, LongWait, Site};
+use amdgcn::{Access, AccessKind, Fault, FaultKind, LongWait, Race, Remedy, Rival, Site};
 
-use super::wave_stacks;
-use super::{limits, name_of};
+use super::report::Report;
+use super::{limits, name_of, wave_stacks};
 use crate::aql::Packet;
 use crate::memory::{Denial, DenialKind};
-use crate::{Agent, Failure, FaultReason, FrontEnd, MemoryFault, QueueError, report};
+use crate::{Agent, Failure, FaultReason, FrontEnd, MemoryFault, QueueError};
 
 pub struct Diagnosis<'a, F> {
     pub front: &'a F,
@@ -14,86 +14,63 @@ pub struct Diagnosis<'a, F> {
     pub packet: &'a Packet,
 }
 
-/// The parts of a report that depend on the kind of fault.
-struct Finding {
-    title: String,
-    /// Labelled lines.
-    details: Vec<(&'static str, String)>,
-    failure: Failure,
-}
+/// The rule and title of a report, and what the host is told.
+type Finding = (&'static str, String, Failure);
 
-impl Finding {
-    fn new(title: impl Into<String>, failure: Failure) -> Self {
-        Self {
-            title: title.into(),
-            details: Vec::new(),
-            failure,
-        }
-    }
-
-    fn exception(title: impl Into<String>, error: QueueError) -> Self {
-        Self::new(title, Failure::Queue(error))
-    }
-
-    fn with(mut self, label: &'static str, text: impl Into<String>) -> Self {
-        self.details.push((label, text.into()));
-        self
-    }
+fn exception(rule: &'static str, title: impl ToString, error: QueueError) -> Finding {
+    (rule, title.to_string(), Failure::Queue(error))
 }
 
 impl<F: FrontEnd> Diagnosis<'_, F> {
-    pub fn report(&self, fault: &Fault) -> Failure {
-        let Finding {
-            title,
-            details,
-            failure,
-        } = self.examine(&fault.kind);
-        let mut lines = Vec::new();
+    pub fn of(&self, fault: &Fault) -> (Report, Failure) {
+        let mut report = self.begin();
         if fault.kind.has_site() {
-            lines.push(("source", self.source(&fault.site)));
-            lines.push(("thread", self.thread(&fault.site)));
-        }
-        lines.extend(details);
-        self.front.report(self.lay_out(&title, lines));
-        failure
-    }
-
-    /// Says where a kernel waits that may yet be released.
-    pub fn warn(&self, wait: &LongWait) {
-        let mut lines = self.waits(wait);
-        lines.push((
-            "hint",
-            "it goes on, since the host or another kernel may still end the wait".into(),
-        ));
-        report::print(self.lay_out(
-            "warning: a kernel has done nothing but poll for seconds",
-            lines,
-        ));
-    }
-
-    fn lay_out(&self, title: &str, lines: Vec<(&'static str, String)>) -> String {
-        let mut text = format!("{title} on {}", self.agent);
-        for (label, value) in [("kernel", name_of(self.front, self.packet))]
-            .into_iter()
-            .chain(lines)
-        {
-            text += &format!(
-                "\n  {:8} {}",
-                format!("{label}:"),
-                value.replace('\n', "\n           ")
+            let source = self.place(
+                &mut report,
+                "here",
+                self.packet.kernel_object(),
+                &fault.site,
+                fault.return_address,
             );
+            report
+                .add("source", source)
+                .add("thread", self.thread(&fault.site));
         }
-        text
+        let (rule, title, failure) = self.examine(&fault.kind, &mut report);
+        (
+            Report {
+                rule,
+                title,
+                ..report
+            },
+            failure,
+        )
     }
 
-    /// A line for each kind of wave, and one on teams that cannot start.
-    fn waits(&self, wait: &LongWait) -> Vec<(&'static str, String)> {
+    fn begin(&self) -> Report {
+        Report {
+            rule: "",
+            title: String::new(),
+            agent: self.agent.to_string(),
+            details: vec![("kernel", name_of(self.front, self.packet.kernel_object()))],
+            places: Vec::new(),
+        }
+    }
+
+    /// Says where each kind of wave waits, in a kernel that may yet be released.
+    pub fn warn(&self, wait: &LongWait) {
         // Several instructions may be on one line.
-        let mut kinds: Vec<(String, amdgcn::Wait)> = Vec::new();
+        let (mut report, mut kinds) = (self.begin(), Vec::<(String, amdgcn::Wait)>::new());
         for wait in &wait.waits {
-            let source = self.source(&wait.site);
-            let mut known = kinds.iter_mut();
-            match known
+            let source = self.place(
+                &mut report,
+                "here",
+                self.packet.kernel_object(),
+                &wait.site,
+                0,
+            );
+            match kinds
+                .iter_mut()
                 .find(|known| known.0 == source && known.1.is_at_barrier == wait.is_at_barrier)
             {
                 Some(known) => known.1.waves += wait.waves,
@@ -101,159 +78,228 @@ impl<F: FrontEnd> Diagnosis<'_, F> {
             }
         }
         kinds.sort_by_key(|(_, wait)| wait.is_at_barrier);
-        let line = |(source, wait): (String, amdgcn::Wait)| {
+        for (source, wait) in kinds {
+            let waves = match wait.waves {
+                1 => "1 wave, that of".to_owned(),
+                count => format!("{count} waves, such as that of"),
+            };
             let label = if wait.is_at_barrier {
                 "barrier"
             } else {
                 "polling"
             };
-            let waves = match wait.waves {
-                1 => "1 wave, of".to_owned(),
-                count => format!("{count} waves, such as that of"),
-            };
-            (
+            report.add(
                 label,
                 format!("{waves} {}\n{source}", self.thread(&wait.site)),
-            )
-        };
-        let mut lines: Vec<_> = kinds.into_iter().map(line).collect();
+            );
+        }
         let (resident, unstarted) = (wait.resident_groups, wait.unstarted_groups);
         if unstarted != 0 {
-            let text = format!(
-                "the card holds {resident} at once, and {unstarted} more cannot start until one ends"
-            );
-            lines.push(("teams", text));
+            report.add("teams", format!("the card holds {resident} at once, and {unstarted} more cannot start until one ends"));
+            report.add("hint", format!("if these wait for those, a card would hang too: launch at most {resident} teams"));
         }
-        lines
+        report.add(
+            "note",
+            "it goes on, since the host or another kernel may still end the wait",
+        );
+        report.title = "warning: a kernel has polled the same values for seconds".into();
+        crate::report::print(report.text());
     }
 
-    fn examine(&self, kind: &FaultKind) -> Finding {
+    fn examine(&self, kind: &FaultKind, report: &mut Report) -> Finding {
+        use QueueError::{ApertureViolation, Fatal, IllegalInstruction};
         match kind {
-            FaultKind::Memory(access) => self.denied(access),
-            FaultKind::NeverWritten(access) => Finding::new(
-                "use of memory that was never written",
-                Failure::Memory(MemoryFault {
+            FaultKind::Memory(access) => self.denied(access, report),
+            FaultKind::NeverWritten(access) => {
+                report.add("access", self.global(access));
+                report.add(
+                    "hint",
+                    "map the data with `to` or `tofrom`, or write it on the device first",
+                );
+                let fault = MemoryFault {
                     address: access.address,
                     reason: FaultReason::NeverWritten,
-                }),
-            )
-            .with("access", self.global(access))
-            .with(
-                "hint",
-                "map the data with `to` or `tofrom`, or write it on the device first",
-            ),
+                };
+                (
+                    "never-written",
+                    "use of memory that was never written".into(),
+                    Failure::Memory(fault),
+                )
+            }
+            FaultKind::Stale(access) => {
+                self.add_access(report, access);
+                exception(
+                    "stale-device-data",
+                    "use of data that the host has changed since it was sent",
+                    Fatal,
+                )
+            }
+            FaultKind::Race(race) => self.race(race, report),
+            FaultKind::NonFinite { store, .. } => {
+                self.add_access(report, store);
+                exception("non-finite", kind, Fatal)
+            }
             FaultKind::MisalignedAtomic(access) => {
-                Finding::exception("misaligned atomic", QueueError::ApertureViolation)
-                    .with("access", self.global(access))
+                self.add_access(report, access);
+                exception("misaligned-atomic", "misaligned atomic", ApertureViolation)
             }
             FaultKind::LdsOutOfBounds { access, limit } => {
-                Finding::exception("out of bounds in LDS", QueueError::ApertureViolation).with(
+                report.add(
                     "access",
                     format!("{} of the team's {limit} bytes of LDS", at_offset(access)),
-                )
+                );
+                exception("out-of-bounds", "out of bounds in LDS", ApertureViolation)
             }
             FaultKind::StackOverflow { access, limit } => {
-                Finding::exception("stack overflow", QueueError::ApertureViolation)
-                    .with(
-                        "access",
-                        format!("{} of the thread's {limit}-byte stack", at_offset(access)),
-                    )
-                    .with(
-                        "hint",
-                        "unless a local array was overrun, raise LIBOMPTARGET_STACK_SIZE",
-                    )
+                report.add(
+                    "access",
+                    format!("{} of the thread's {limit}-byte stack", at_offset(access)),
+                );
+                report.add(
+                    "hint",
+                    "unless a local array was overrun, raise LIBOMPTARGET_STACK_SIZE",
+                );
+                exception("stack-overflow", "stack overflow", ApertureViolation)
             }
-            FaultKind::LdsRace {
-                access,
-                earlier,
-                earlier_site,
-            } => Finding::exception("race in LDS", QueueError::Fatal)
-                .with("access", format!("{} of LDS", at_offset(access)))
-                .with(
-                    "earlier",
-                    format!(
-                        "{} by {}\n{}",
-                        at_offset(earlier),
-                        self.thread(earlier_site),
-                        self.source(earlier_site)
-                    ),
-                )
-                .with("hint", "put a barrier between the two, or make both atomic"),
             FaultKind::BarrierDeadlock { absent } => {
-                Finding::exception("barrier that can never be released", QueueError::Fatal).with(
-                    "absent",
-                    format!("{}\n{}", self.thread(absent), self.source(absent)),
-                )
+                let source = self.place(
+                    report,
+                    "the absent wave",
+                    self.packet.kernel_object(),
+                    absent,
+                    0,
+                );
+                report.add("absent", format!("{}\n{source}", self.thread(absent)));
+                exception("deadlock", "barrier that can never be released", Fatal)
             }
-            FaultKind::Trap { code } => {
-                Finding::exception(format!("trap {code}"), QueueError::Trap).with(
+            FaultKind::EndlessLoop => {
+                report.add("hint", "the threads of a wave run in lockstep, so one cannot wait for another, as for a lock");
+                exception("deadlock", kind, Fatal)
+            }
+            FaultKind::Trap { .. } => {
+                report.add(
                     "hint",
                     "the kernel called abort, failed an assertion or ran out of heap",
-                )
+                );
+                exception("trap", kind, QueueError::Trap)
             }
-            FaultKind::InvalidJump { target } => Finding::exception(
-                "jump out of the code",
-                QueueError::IllegalInstruction,
-            )
-            .with("target", format!("{target:#x}"))
-            .with(
-                "hint",
-                "a host function pointer, or a virtual call on an object that the host made",
-            ),
+            FaultKind::InvalidJump { target } => {
+                report.add("target", format!("{target:#x}"));
+                report.add(
+                    "hint",
+                    "a host function pointer, or a virtual call on an object that the host made",
+                );
+                exception("invalid-jump", "jump out of the code", IllegalInstruction)
+            }
             FaultKind::UnknownInstruction(_) => {
-                Finding::exception(kind.to_string(), QueueError::IllegalInstruction)
+                exception("unsupported-instruction", kind, IllegalInstruction)
             }
-            FaultKind::EndlessLoop => Finding::exception(kind.to_string(), QueueError::Fatal).with(
-                "hint",
-                "the threads of a wave run in lockstep, so one cannot wait for another, as for a lock",
-            ),
-            FaultKind::TooManyGroups(wait) => Finding {
-                details: self.waits(wait),
-                ..Finding::exception("teams wait for others that cannot start", QueueError::Fatal)
+            FaultKind::InvalidDispatch(part, _) => {
+                exception("invalid-launch", kind, limits::error_for(*part))
             }
-            .with("hint", format!("launch at most {} teams, or end the kernel where they wait", wait.resident_groups)),
-            FaultKind::InvalidDispatch(part, _) => Finding::exception(kind.to_string(), limits::error_for(*part)),
-            FaultKind::OutOfHostMemory(_) => Finding::exception(kind.to_string(), QueueError::Fatal).with(
-                "hint",
-                "raise the process's memory limit, or lower LIBOMPTARGET_STACK_SIZE or the number of teams",
-            ),
-            FaultKind::Internal | FaultKind::Cancelled => Finding::exception(kind.to_string(), QueueError::Fatal),
+            FaultKind::OutOfHostMemory(_) => {
+                report.add("hint", "raise the process's memory limit, or lower LIBOMPTARGET_STACK_SIZE or the number of teams");
+                exception("simulator", kind, Fatal)
+            }
+            FaultKind::Internal | FaultKind::Cancelled => exception("simulator", kind, Fatal),
         }
     }
 
-    fn denied(&self, access: &Access) -> Finding {
-        let address = access.address;
-        let limit = wave_stacks::bytes_per_wave(self.packet);
+    fn race(&self, race: &Race, report: &mut Report) -> Finding {
+        match race.is_in_lds {
+            true => _ = report.add("access", format!("{} of LDS", at_offset(&race.own.access))),
+            false => self.add_access(report, &race.own.access),
+        }
+        let rival = match race.rival {
+            Rival::Copy(AccessKind::Read) => {
+                "a copy from there, which ran at the same time".to_owned()
+            }
+            Rival::Copy(_) => "a copy to there, which ran at the same time".to_owned(),
+            Rival::Thread {
+                racer,
+                site,
+                kernel_object,
+            } => {
+                let kernel = kernel_object
+                    .map(|object| format!(" of kernel {}", name_of(self.front, object)));
+                let source = match site.pc {
+                    0 => "at a place that was not recorded".to_owned(),
+                    _ => self.place(
+                        report,
+                        "the other access",
+                        kernel_object.unwrap_or(self.packet.kernel_object()),
+                        &site,
+                        0,
+                    ),
+                };
+                format!(
+                    "{} by {}{}\n{source}",
+                    verb(&racer.access),
+                    self.thread(&site),
+                    kernel.unwrap_or_default()
+                )
+            }
+        };
+        report.add("other", rival).add("hint", match race.remedy {
+            Remedy::Reduction => "threads update one variable: give it a `reduction` clause, or use `atomic` or one lock for every update",
+            Remedy::Atomic => "threads update the same element: make every access to it `atomic`",
+            Remedy::Private => "each thread stores its own value in one variable: make it `private`, or declare it inside the loop",
+            Remedy::OneWriter => "threads store to the same element: make the array `private`, share out the loop, or use `atomic`",
+            Remedy::Barrier => "put a barrier between the two; if they are iterations of one loop, it is not parallel",
+            Remedy::SeparateKernels => "no barrier reaches across teams: use two target regions, or write to another array than is read",
+            Remedy::Depend => "nothing orders the two: add `depend` clauses or a `taskwait`, or use one stream",
+        });
+        exception(
+            "race",
+            if race.is_in_lds {
+                "race in LDS"
+            } else {
+                "race in global memory"
+            },
+            QueueError::Fatal,
+        )
+    }
+
+    fn denied(&self, access: &Access, report: &mut Report) -> Finding {
+        let (address, limit) = (access.address, wave_stacks::bytes_per_wave(self.packet));
         // Further on, it is more likely a wild pointer.
         if let Some((_, offset)) =
             wave_stacks::locate(address).filter(|&(_, offset)| offset < 64 * limit)
         {
-            let access = format!(
-                "{} at offset {offset} of the wave's {limit}-byte stack",
-                verb(access)
+            report.add(
+                "access",
+                format!(
+                    "{} at offset {offset} of the wave's {limit}-byte stack",
+                    verb(access)
+                ),
             );
-            let reason = FaultReason::NotPresent;
-            return Finding::new(
-                "stack overflow",
-                Failure::Memory(MemoryFault { address, reason }),
-            )
-            .with("access", access)
-            .with(
+            report.add(
                 "hint",
                 "with GCC, raise -foffload-options=-mstack-size=BYTES",
             );
+            let reason = FaultReason::NotPresent;
+            return (
+                "stack-overflow",
+                "stack overflow".into(),
+                Failure::Memory(MemoryFault { address, reason }),
+            );
         }
         let denial = Denial::find(self.front, self.agent, address);
-        let finding = Finding::new(denial.title(), Failure::Memory(denial.fault(address)))
-            .with("access", format!("{} at {address:#x}", verb(access)))
-            .with("address", denial.explanation);
-        match denial.kind {
-            DenialKind::Pageable | DenialKind::Null => finding.with(
+        let finding = (
+            "invalid-access",
+            denial.title().to_string(),
+            Failure::Memory(denial.fault(address)),
+        );
+        report
+            .add("access", format!("{} at {address:#x}", verb(access)))
+            .add("address", denial.explanation);
+        if matches!(denial.kind, DenialKind::Pageable | DenialKind::Null) {
+            report.add(
                 "hint",
                 "a map clause is probably missing, such as map(tofrom: p[0:n]) for a pointer p",
-            ),
-            _ => finding,
+            );
         }
+        finding
     }
 
     /// An access to memory that the kernel may use.
@@ -264,8 +310,50 @@ impl<F: FrontEnd> Diagnosis<'_, F> {
         }
     }
 
-    fn source(&self, site: &Site) -> String {
-        self.front.source_line(self.packet.kernel_object(), site.pc)
+    /// For a fault whose address the runtime does not hear of, and so cannot name itself.
+    fn add_access(&self, report: &mut Report, access: &Access) {
+        report.add("access", self.global(access));
+        if let Some(variable) = self
+            .front
+            .machine()
+            .variable_names
+            .and_then(|names| names.at(access.address))
+        {
+            report.add("data", variable);
+        }
+    }
+
+    /// Describes an instruction's place in the source, and notes the user's line there.
+    fn place(
+        &self,
+        report: &mut Report,
+        label: &'static str,
+        kernel_object: u64,
+        site: &Site,
+        return_address: u64,
+    ) -> String {
+        const CALL_BYTES: u64 = 4;
+        let (image, call) = (
+            self.front.image(kernel_object),
+            return_address.wrapping_sub(CALL_BYTES),
+        );
+        let blame = |pc| {
+            image
+                .as_ref()?
+                .blame(pc)
+                .map(|(file, line)| (file, line, label))
+        };
+        let source = self.front.source_line(kernel_object, site.pc);
+        let (own, caller) = (blame(site.pc), blame(call));
+        let text = match (&own, &caller) {
+            (None, Some(_)) => format!(
+                "{}\nwhich called {source}",
+                self.front.source_line(kernel_object, call)
+            ),
+            _ => source,
+        };
+        report.places.extend(own.or(caller));
+        text
     }
 
     fn thread(&self, site: &Site) -> String {

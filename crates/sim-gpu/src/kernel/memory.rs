@@ -50,7 +50,8 @@ impl<F: FrontEnd> KernelMemory<F> {
         Some(Region {
             host: mapping.host() as *mut u8,
             coarse_grained: mapping.is_device_only(),
-            shadow: mapping.shadow_unless_all_written(),
+            shadow: mapping.shadow(),
+            is_all_valid: mapping.shadow_unless_all_written().is_null(),
             ..host_region(mapping.start(), mapping.reach(), mapping.is_writable())
         })
     }
@@ -87,6 +88,7 @@ fn host_region(start: u64, len: u64, writable: bool) -> Region {
         writable,
         coarse_grained: false,
         shadow: std::ptr::null_mut(),
+        is_all_valid: true,
         owner: None,
     }
 }

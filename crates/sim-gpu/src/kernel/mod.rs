@@ -4,7 +4,10 @@ mod descriptor;
 mod diagnosis;
 mod limits;
 mod memory;
+mod report;
+mod review;
 mod source;
+mod statement;
 mod wave_stacks;
 
 use std::num::NonZeroUsize;
@@ -15,6 +18,8 @@ pub use amdgcn::{Descriptor, MAX_LDS_BYTES, MAX_WORKITEMS, PRIVATE_APERTURE, SHA
 use amdgcn::{Dispatch, Executor, FaultKind, Options, Program};
 pub use descriptor::descriptor_at;
 pub use limits::Refusal;
+pub(crate) use report::VariableNames;
+pub(crate) use review::CheckState;
 pub use source::{Image, Source};
 
 use crate::aql::Packet;
@@ -88,7 +93,7 @@ pub fn admit(
         Ok((code, descriptor))
     };
     check().map_err(|(error, reason): Refusal| {
-        let name = name_of(front, packet);
+        let name = name_of(front, packet.kernel_object());
         front.report(format_args!("cannot launch {name} on {agent}: {reason}"));
         Failure::Queue(error)
     })
@@ -113,7 +118,7 @@ pub(crate) fn run(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<
         dispatch_id: launch.index,
         compute_units: agent.gpu.as_ref().map_or(1, |gpu| gpu.model.compute_units),
         options: Options {
-            check: config.check,
+            checks: review::checks_for(front, agent, *packet),
             schedule_seed: config.seed.map(|seed| seed.wrapping_add(launch.index)),
             compilation: config.compilation,
             cancel: Some(launch.stop.0.clone()),
@@ -152,11 +157,15 @@ pub(crate) fn run(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<
             Ok(())
         }
         Err(fault) if fault.kind == FaultKind::Cancelled || launch.stop.is_set() => Ok(()),
-        Err(fault) => Err(diagnosis.report(&fault)),
+        Err(fault) => {
+            let (report, failure) = diagnosis.of(&fault);
+            report.issue(front);
+            Err(failure)
+        }
     }
 }
 
-fn name_of(front: &impl FrontEnd, packet: &Packet) -> String {
-    let name = front.kernel_name(packet.kernel_object());
+fn name_of(front: &impl FrontEnd, kernel_object: u64) -> String {
+    let name = front.kernel_name(kernel_object);
     name.unwrap_or("(unnamed)".to_owned())
 }

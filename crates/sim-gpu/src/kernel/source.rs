@@ -11,6 +11,8 @@ use object::LittleEndian as LE;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, SectionHeader};
 
+use super::statement::Statement;
+
 /// An image's debug sections, by name. They are parsed only for a report.
 pub struct Source(BTreeMap<Vec<u8>, Vec<u8>>);
 
@@ -27,6 +29,7 @@ struct Line {
     function: Option<String>,
     file: String,
     number: u32,
+    column: u32,
 }
 
 impl Source {
@@ -60,8 +63,14 @@ impl Source {
             };
             return format!("offset {offset:#x} of the image, {reason}");
         }
-        let lines: Vec<_> = lines.iter().map(ToString::to_string).collect();
-        lines.join("\ninlined at ")
+        // The user's own line comes first, then its callers, and last the library code that it called.
+        let (inner, own) = lines.split_at(lines.iter().position(Line::is_the_users).unwrap_or(0));
+        let own: Vec<_> = own.iter().map(ToString::to_string).collect();
+        let called = inner
+            .first()
+            .filter(|line| line.number != 0)
+            .map(|line| format!("\nwhich called {line}"));
+        own.join("\ninlined at ") + &called.unwrap_or_default()
     }
 
     /// For each offset in the image, the innermost file and line that are the user's own.
@@ -104,9 +113,56 @@ impl Source {
                     .and_then(|name| Some(name.demangle().ok()?.into_owned())),
                 file: location.file.unwrap_or("?").to_owned(),
                 number: location.line.unwrap_or(0),
+                column: location.column.unwrap_or(0),
             });
         }
         Ok(lines)
+    }
+}
+
+impl Image {
+    /// The user's file and line, if there is one for this address.
+    pub fn blame(&self, pc: u64) -> Option<(String, u32)> {
+        let offset = self
+            .addresses
+            .contains(&pc)
+            .then(|| pc - self.addresses.start)?;
+        self.source.blame(&[offset]).pop()?
+    }
+
+    pub fn statement_at(&self, pc: u64) -> Statement {
+        let offset = pc.wrapping_sub(self.addresses.start);
+        let lines = self
+            .source
+            .parse()
+            .and_then(|debug| Source::lines(&debug, offset))
+            .unwrap_or_default();
+        let Some(own) = lines.iter().position(Line::is_the_users) else {
+            let has_lines = self.source.0.contains_key(b".debug_line".as_slice());
+            return if has_lines {
+                Statement::Runtime
+            } else {
+                Statement::Unknown
+            };
+        };
+        let functions = lines[..=own]
+            .iter()
+            .filter(|line| !line.is_in_outlined_region())
+            .flat_map(|line| &line.function);
+        let Line {
+            file,
+            number,
+            column,
+            ..
+        } = &lines[own];
+        std::fs::read(file).map_or(Statement::Unknown, |text| {
+            Statement::at(
+                &String::from_utf8_lossy(&text),
+                *number as usize,
+                *column as usize,
+                functions,
+            )
+        })
     }
 }
 

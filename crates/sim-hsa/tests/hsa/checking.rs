@@ -46,37 +46,59 @@ static RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
     directory
 });
 
-fn check(name: &str) -> String {
-    let libraries = std::env::join_paths([&*SCRATCH, &*RUNTIME]).unwrap();
-    let program = SCRATCH.join(name);
-    let build = r#"offload_cc clang-19 gfx90a -O2 -g "$1".c* -o "$2""#;
+/// Builds a program of `faulty/`, or its corrected twin.
+fn build(name: &str, is_fixed: bool) -> PathBuf {
+    let program = SCRATCH.join(format!("{name}-{is_fixed}"));
+    let build = r#"offload_cc clang-19 gfx90a -O2 -g -include twin.h "-DFIXED=$3" "$1".c* -o "$2""#;
     output_of(
         with_toolchain(build)
             .current_dir(Path::new(SOURCES).join("faulty"))
             .arg(name)
-            .arg(&program),
+            .arg(&program)
+            .arg(u8::from(is_fixed).to_string()),
     );
-    let [interpreted, compiled] = ["never", "always"].map(|compile| {
-        reports(
-            on_simulator(&program)
-                .env("LD_LIBRARY_PATH", &libraries)
-                .envs([
-                    ("OMPRTL_SIM_CHECK", "1"),
-                    ("OMPRTL_SIM_COMPILE", compile),
-                    ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
-                    ("OMP_TARGET_OFFLOAD", "mandatory"),
-                ]),
-        )
-    });
+    program
+}
+
+/// What a checked run reports, interpreted and compiled.
+fn run(program: &Path, arguments: &[&str], settings: &[(&str, &str)]) -> [String; 2] {
+    let libraries = std::env::join_paths([&*SCRATCH, &*RUNTIME]).unwrap();
+    ["never", "always"].map(|compile| {
+        let mut command = on_simulator(program);
+        command
+            .args(arguments)
+            .env("LD_LIBRARY_PATH", &libraries)
+            .envs([
+                ("OMPRTL_SIM_CHECK", "1"),
+                ("OMPRTL_SIM_COMPILE", compile),
+                ("OMPRTL_SIM_THREADS", "1"),
+                ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
+                ("OMP_TARGET_OFFLOAD", "mandatory"),
+            ]);
+        reports(command.envs(settings.iter().copied()))
+    })
+}
+
+fn agreed([interpreted, compiled]: [String; 2]) -> String {
     assert_eq!(compiled, interpreted);
     interpreted
 }
 
+fn check(program: &Path, arguments: &[&str], settings: &[(&str, &str)]) -> String {
+    agreed(run(program, arguments, settings))
+}
+
+/// Gives the faulty program's reports, having made sure that its twin gets none.
+fn check_twins(name: &str, settings: &[(&str, &str)]) -> String {
+    assert_eq!(check(&build(name, true), &[], settings), "exit 0");
+    check(&build(name, false), &[], settings)
+}
+
 macro_rules! faulty {
-    ($($name:ident),+) => {$(
+    ($($name:ident $(with $setting:literal)?),+) => {$(
         #[test]
         fn $name() {
-            insta::assert_snapshot!(check(stringify!($name)));
+            insta::assert_snapshot!(check_twins(stringify!($name), &[$(($setting, "1"))?]));
         }
     )+};
 }
@@ -84,10 +106,51 @@ macro_rules! faulty {
 faulty!(
     lds_race,
     never_written,
+    not_a_number with "OMPRTL_SIM_CHECK_NAN",
     one_byte_past,
+    several_faults with "OMPRTL_CHECK_KEEP_GOING",
     stack_overflow,
     trap,
     unmapped_member,
     unmapped_pointer,
     use_after_free
 );
+
+#[test]
+fn races() {
+    let [faulty, twin] = [false, true].map(|is_fixed| build("races", is_fixed));
+    let cases = [
+        "missing_reduction",
+        "missing_atomic",
+        "missing_private",
+        "dependent_iterations",
+        "across_teams",
+        "relaxed_hand_over",
+        "two_locks",
+        "cleared_too_late",
+        "missing_depend",
+        "update_under_a_kernel",
+    ];
+    let transcripts = cases.map(|case| {
+        assert_eq!(
+            check(&twin, &[case], &[("OMPRTL_SIM_THREADS", "2")]),
+            "exit 0",
+            "{case}"
+        );
+        // What the runtime adds depends on which of the program's threads meets the failure.
+        let of_simulator = |text: String| text.split("omptarget").next().unwrap().to_owned();
+        format!(
+            "# {case}\n{}",
+            agreed(run(&faulty, &[case], &[]).map(of_simulator))
+        )
+    });
+    insta::assert_snapshot!(transcripts.join("\n"));
+}
+
+#[test]
+fn correct_programs_get_no_report() {
+    let program = build("correct", false);
+    for settings in [[("OMPRTL_SIM_THREADS", "2")], [("OMPRTL_SIM_SEED", "1")]] {
+        assert_eq!(check(&program, &[], &settings), "exit 0");
+    }
+}

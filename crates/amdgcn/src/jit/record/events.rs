@@ -14,9 +14,7 @@ use crate::step::ordering::{self, HostOrder};
 
 /// For each event: two for addresses, and up to four dwords of data.
 const ROWS: usize = 6;
-/// For each event: a lane mask and an address.
-const SCALARS: usize = 4;
-const MAX_DEFERRED: usize = 8;
+const MAX_DEFERRED: usize = 16;
 
 /// An event, and the registers that the trace must set for it.
 pub struct Pending {
@@ -28,15 +26,12 @@ pub struct Pending {
 }
 
 impl Recorder<'_> {
-    /// The first scalar and the first row that are set aside for the next event.
-    fn event_registers(&self) -> Lowered<(Reg, Reg)> {
-        let number = Some(self.pending.len())
-            .filter(|&number| number < MAX_DEFERRED)
-            .ok_or(Refusal::Split)?;
-        Ok((
-            Reg::DEFERRED_SCALARS.plus(SCALARS * number),
-            Reg::DEFERRED_ROWS.plus(ROWS * number),
-        ))
+    /// The first of the rows, and of the scalars with the same numbers, that are set aside for the next event.
+    fn event_registers(&self) -> Lowered<Reg> {
+        let number = self.pending.len();
+        (number < MAX_DEFERRED)
+            .then(|| Reg::DEFERRED.plus(ROWS * number))
+            .ok_or(Refusal::Split)
     }
 
     fn defer(&mut self, event: Deferred, fields: Vec<(usize, Value)>) {
@@ -57,8 +52,8 @@ impl Recorder<'_> {
         active: Value,
     ) -> Lowered {
         let kind = event.direction.kind();
-        let is_published = kind != AccessKind::Read && located.is_shadowed;
-        let is_shared = located.space == Space::Lds || kind == AccessKind::Atomic || is_published;
+        let is_published = kind != AccessKind::Read && located.space == Space::Global;
+        let is_shared = located.space != Space::Private;
         if !(if is_shared {
             self.interest.shared_accesses
         } else {
@@ -66,7 +61,8 @@ impl Recorder<'_> {
         }) {
             return Ok(());
         }
-        let (mask, row) = self.event_registers()?;
+        let row = self.event_registers()?;
+        let mask = row;
         let (first, lanes) = (mask.plus(2), self.graph[active].possible);
         let (mut fields, mut rows) = (vec![(scalar_offset(mask), active)], Vec::new());
         event.is_in_one_window = true;
@@ -81,7 +77,8 @@ impl Recorder<'_> {
             rows.push((row.plus(1), self.graph.high(address), lanes));
             Addresses::InRegisters(Pointer::flat(row, 0))
         };
-        if let (Direction::Store { data, .. }, Space::Lds) = (&mut event.direction, located.space) {
+        let is_dense = matches!(event.addresses, Addresses::Strided { stride, .. } if stride == event.size.into());
+        if let (Direction::Store { data, .. }, false) = (&mut event.direction, is_dense) {
             let from = std::mem::replace(data, row.plus(2));
             for (from, to) in from
                 .run(event.size.div_ceil(4) as usize)
@@ -122,7 +119,7 @@ impl Recorder<'_> {
     /// `is_set` is the boolean that the branch tests, and it is taken `if_set` or if not.
     pub(super) fn defer_branch(&mut self, is_set: Value, if_set: bool) -> Lowered {
         if self.interest.the_rest {
-            let (is_taken, _) = self.event_registers()?;
+            let is_taken = self.event_registers()?;
             let value = if if_set {
                 is_set
             } else {

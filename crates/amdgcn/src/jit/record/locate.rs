@@ -28,7 +28,6 @@ struct Opened {
     fits: Value,
     host: Value,
     shadow: Option<Value>,
-    is_shadowed: bool,
     guard: Option<usize>,
 }
 
@@ -36,10 +35,8 @@ struct Opened {
 #[derive(Clone, Copy)]
 pub struct Located {
     pub host: Value,
-    /// For a read.
+    /// For a read of memory that may not be valid.
     pub shadow: Option<Value>,
-    /// Whether the window may have a shadow.
-    pub is_shadowed: bool,
     pub layout: Layout,
     pub index: Option<Value>,
     /// Those whose addresses are valid.
@@ -59,7 +56,6 @@ impl Recorder<'_> {
         let window = window
             .filter(|window| window.writable || intent == Intent::Read)
             .ok_or(Refusal::Interpret)?;
-        let shadowed = !window.shadow.is_null();
         let purpose = match (intent, window.space) {
             (Intent::Add, Space::Global) if can_combine(&window) => Purpose::Combine {
                 pc: self.pc,
@@ -91,8 +87,7 @@ impl Recorder<'_> {
             last,
             fits,
             host,
-            shadow: (shadowed && intent == Intent::Read).then_some(shadow),
-            is_shadowed: shadowed || intent == Intent::Add && window.space == Space::Global,
+            shadow: (purpose == Purpose::Read { is_valid: false }).then_some(shadow),
             guard,
         })
     }
@@ -283,7 +278,6 @@ impl Recorder<'_> {
         Located {
             host,
             shadow,
-            is_shadowed: opened.is_shadowed,
             layout,
             index,
             lanes,

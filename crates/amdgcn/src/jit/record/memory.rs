@@ -7,8 +7,8 @@ use super::{Lowered, Recorder, Refusal};
 use crate::jit::graph::{Graph, Layout, Load, Op, Record, Sample, Size, Value};
 use crate::jit::trace::Store;
 use crate::jit::{Frame, Scratch};
-use crate::machine::memory::{PRIVATE_APERTURE, STACK_BASE, Space, host};
-use crate::observe::{AccessEvent, check};
+use crate::machine::memory::{PRIVATE_APERTURE, STACK_BASE, Space, host, shadow};
+use crate::observe::AccessEvent;
 use crate::step::access::buffer::BASE_BITS;
 use crate::step::access::{BufferAddress, Direction, Pointer, ScalarLoad, VectorAccess};
 use crate::step::ordering::{self, HostOrder};
@@ -174,7 +174,7 @@ impl Recorder<'_> {
         bytes: usize,
         signed: bool,
     ) -> Lowered<Vec<(usize, Value)>> {
-        self.require_written(located, bytes)?;
+        self.require_valid(located, bytes)?;
         Ok(pieces(bytes)
             .map(|piece| {
                 (
@@ -185,16 +185,18 @@ impl Recorder<'_> {
             .collect())
     }
 
-    fn require_written(&mut self, located: Located, bytes: usize) -> Lowered {
-        let Some(shadow) = located.shadow else {
+    fn require_valid(&mut self, located: Located, bytes: usize) -> Lowered {
+        let Some(start) = located.shadow else {
             return Ok(());
         };
         for piece in pieces(bytes) {
-            let shadow = self.load_piece(located, shadow, piece, false);
-            let are_written = self
-                .graph
-                .with(Graph::equal, shadow, check::written(piece.1.into()));
-            self.require(are_written, None)?;
+            let (states, valid) = (
+                self.load_piece(located, start, piece, false),
+                shadow::in_each_byte(shadow::VALID, piece.1.into()),
+            );
+            let found = self.graph.with(Graph::and, states, valid);
+            let are_valid = self.graph.with(Graph::equal, found, valid);
+            self.require(are_valid, None)?;
         }
         Ok(())
     }

@@ -1,9 +1,8 @@
 //! An observer that writes down every event.
 
 use crate::isa::Fence;
-use crate::machine::memory::SHARED_APERTURE;
 use crate::machine::{Bits, Fallible};
-use crate::observe::{AccessEvent, Interest, Observer, Scene};
+use crate::observe::{AccessEvent, Interest, Observer, Scene, Shape};
 use crate::step::access::Direction;
 
 #[derive(Default)]
@@ -21,7 +20,7 @@ impl Observer for Log {
         let lane = |lane: usize| {
             let address = event.in_lane(scene.wave, lane).address;
             match event.direction {
-                Direction::Store { data, .. } if address >> 32 == SHARED_APERTURE >> 32 => {
+                Direction::Store { data, .. } if event.shape(scene.wave) == Shape::Scattered => {
                     (lane, address, scene.wave.lane(data, lane))
                 }
                 _ => (lane, address, 0),
@@ -44,8 +43,9 @@ impl Observer for Log {
         self.0.push("barrier".into());
     }
 
-    fn fence(&mut self, pc: u64, fence: Fence, _: &mut Scene) {
+    fn fence(&mut self, pc: u64, fence: Fence, _: &mut Scene) -> Fallible {
         self.0.push(format!("{pc}: {fence:?}"));
+        Ok(())
     }
 
     fn branch(&mut self, pc: u64, is_taken: bool, _: &mut Scene) {

@@ -17,8 +17,8 @@ use crate::isa::{
 };
 use crate::jit;
 use crate::machine::memory::{DeviceMemory, LocalMemory, LocalSizes, Region, Window, host};
-use crate::machine::{AccessKind, FaultKind, LaneFault, Placement, Reg, Wave, Waves, all_lanes};
-use crate::observe::check::Checker;
+use crate::machine::{AccessKind, Fault, FaultKind, Grid, LaneFault, Reg, Wave, Waves, all_lanes};
+use crate::observe::check::{Checker, Checks, Reviewer, Verdict};
 use crate::observe::{Interest, Observer};
 use crate::step::{Step, Stop, Translated};
 use crate::translate::{self, Translator, Variant};
@@ -219,6 +219,29 @@ impl Code {
     }
 }
 
+/// Random programs are full of races, so only one in sixteen stops them.
+struct Lenient;
+
+impl Reviewer for Lenient {
+    fn review(&self, finding: &Fault) -> Verdict {
+        match finding.kind {
+            FaultKind::Race(_) if !finding.site.pc.is_multiple_of(64) => Verdict::GoOn,
+            _ => Verdict::Stop,
+        }
+    }
+}
+
+fn checker(grid: Grid) -> Checker {
+    let checks = Checks {
+        tracker: Arc::default(),
+        reviewer: Arc::new(Lenient),
+        lanes_are_threads: true,
+        finds_nan: false,
+        linger: Default::default(),
+    };
+    Checker::new(&checks, &checks.tracker.begin(0, grid), None)
+}
+
 fn wave_size(random: &mut Rng) -> WaveSize {
     random.choice([WaveSize::Wave32, WaveSize::Wave64]).unwrap()
 }
@@ -329,6 +352,7 @@ impl Bench {
                 true => shadow.as_mut_ptr(),
                 false => std::ptr::null_mut(),
             },
+            is_all_valid: false,
             owner: None,
         });
         let (lanes, mut local) = (
@@ -342,6 +366,7 @@ impl Bench {
                 lanes,
             })
             .unwrap();
+        let grid = Grid::new([lanes as u32, 1, 1], [lanes as u16, 1, 1]);
         self.frame.forget_code();
         let interpreter = &mut self.frame.interpreter;
         interpreter.memory.swap_local(&mut local);
@@ -350,13 +375,10 @@ impl Bench {
             .attach(&(Arc::new(Buffers(regions)) as _), &Arc::default());
         interpreter.observers.0 = Vec::from_iter(match code.watch {
             Watch::Nobody => None,
-            Watch::Checker => Some(Box::<Checker>::default() as Box<dyn Observer>),
+            Watch::Checker => Some(Box::new(checker(grid)) as Box<dyn Observer>),
             Watch::Log => Some(Box::<Log>::default() as _),
         });
-        let placement = Placement {
-            id: [0; 3],
-            size: [lanes as u32, 1, 1],
-        };
+        let placement = grid.placement(0);
         interpreter
             .observers
             .tell(|observer| observer.start_group(placement));
@@ -371,7 +393,7 @@ impl Bench {
         );
         match fault {
             // Compiled code goes on for a little after the events that show these.
-            Some((FaultKind::LdsRace { .. }, ..)) => {
+            Some((FaultKind::Race(_), ..)) => {
                 return State {
                     fault,
                     ..State::default()

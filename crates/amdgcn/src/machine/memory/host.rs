@@ -5,6 +5,7 @@
 //! keep x86-64's total store order, and an aligned one never tears.
 
 use std::arch::asm;
+use std::arch::x86_64::__m256i;
 
 /// Reads 1, 2, 4 or 8 bytes, zero-extended.
 ///
@@ -48,6 +49,32 @@ pub unsafe fn store(host: *mut u8, bytes: usize, value: u64) {
         4 => store!("mov [{1}], {0:e}"),
         _ => store!("mov [{1}], {0}"),
     }
+}
+
+/// # Safety
+///
+/// `host` is readable for 32 bytes.
+#[inline]
+#[target_feature(enable = "avx")]
+pub unsafe fn load_vector(host: *const u8) -> __m256i {
+    let value;
+    // SAFETY: the instruction reads the 32 bytes that the caller vouches for.
+    unsafe {
+        asm!("vmovdqu {}, [{}]", lateout(ymm_reg) value, in(reg) host, options(nostack, preserves_flags))
+    };
+    value
+}
+
+/// # Safety
+///
+/// `host` is writable for 32 bytes.
+#[inline]
+#[target_feature(enable = "avx")]
+pub unsafe fn store_vector(host: *mut u8, value: __m256i) {
+    // SAFETY: the instruction writes the 32 bytes that the caller vouches for.
+    unsafe {
+        asm!("vmovdqu [{}], {}", in(reg) host, in(ymm_reg) value, options(nostack, preserves_flags))
+    };
 }
 
 /// The offsets and sizes of the fewest loads or stores that cover `bytes` bytes.

@@ -6,18 +6,16 @@ use super::{Space, Window};
 
 /// For each [`Purpose`]. Accesses share an inline cache only if that many others were compiled between.
 const PER_PURPOSE: usize = 256;
-const PURPOSES: usize = 8;
+const PURPOSES: usize = 7;
 
 /// What compiled code takes for granted about the window in an inline cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// Of a window that has no shadow memory, or one that has.
+    /// Of a window whose bytes are all known to be valid, or one whose shadow must be read.
     Read {
-        shadowed: bool,
+        is_valid: bool,
     },
-    Write {
-        shadowed: bool,
-    },
+    Write,
     /// The window is the buffer in which the instruction at `pc` combines additions of `size` bytes.
     Combine {
         pc: u64,
@@ -30,22 +28,23 @@ pub enum Purpose {
 impl Purpose {
     /// How `window` would be used for a plain access.
     pub fn of(window: &Window, writes: bool) -> Self {
-        let shadowed = !window.shadow.is_null();
         match window.space {
             Space::Private => Self::Stack,
             Space::Lds => Self::Lds,
-            Space::Global if writes => Self::Write { shadowed },
-            Space::Global => Self::Read { shadowed },
+            Space::Global if writes => Self::Write,
+            Space::Global => Self::Read {
+                is_valid: window.is_all_valid,
+            },
         }
     }
 
     const fn number(self) -> usize {
         match self {
-            Self::Read { shadowed } => shadowed as usize,
-            Self::Write { shadowed } => 2 + shadowed as usize,
-            Self::Combine { size, .. } => 4 + (size == 8) as usize,
-            Self::Stack => 6,
-            Self::Lds => 7,
+            Self::Read { is_valid } => is_valid as usize,
+            Self::Write => 2,
+            Self::Combine { size, .. } => 3 + (size == 8) as usize,
+            Self::Stack => 5,
+            Self::Lds => 6,
         }
     }
 }

@@ -6,6 +6,7 @@ mod inline_cache;
 mod local;
 mod polls;
 mod region;
+pub mod shadow;
 mod space;
 mod window;
 

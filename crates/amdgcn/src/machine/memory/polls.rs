@@ -51,6 +51,8 @@ pub struct Tally {
     pub news: u32,
     /// Atomic operations that returned a value and changed memory.
     pub updates: u32,
+    /// Those of them that found what they had found the last time, as when a lock is taken again.
+    pub echoes: u32,
     /// Cache invalidations, with which a loop can poll through plain loads.
     pub acquires: u32,
 }
@@ -59,6 +61,8 @@ pub struct Tally {
 pub struct Polls {
     values: FxHashMap<u64, u64>,
     pub tally: Tally,
+    /// Whether any read has found another value than the last time.
+    pub has_seen_a_change: bool,
     /// For each wave, the instruction that last repeated a read.
     pub sites: [Option<u64>; MAX_WAVES],
 }
@@ -66,7 +70,7 @@ pub struct Polls {
 impl Polls {
     #[inline(always)]
     pub fn start_group(&mut self) {
-        self.tally = Tally::default();
+        (self.tally, self.has_seen_a_change) = (Tally::default(), false);
         if !self.values.is_empty() {
             self.values.clear();
             self.sites = Default::default();
@@ -75,15 +79,18 @@ impl Polls {
 
     /// Returns whether the read was a repeat.
     pub fn note(&mut self, poll: &Poll) -> bool {
-        if poll.has_updated {
-            self.tally.updates += 1;
-            return false;
-        }
         if self.values.len() >= MAX_PLACES {
             self.values.clear();
         }
         let values = poll.values.finish();
-        let is_repeat = self.values.insert(poll.place.finish(), values) == Some(values);
+        let last = self.values.insert(poll.place.finish(), values);
+        let is_repeat = last == Some(values);
+        self.has_seen_a_change |= last.is_some() && !is_repeat;
+        if poll.has_updated {
+            self.tally.updates += 1;
+            self.tally.echoes += u32::from(is_repeat);
+            return false;
+        }
         self.tally.repeats += u32::from(is_repeat);
         self.tally.news += u32::from(!is_repeat);
         self.sites[poll.wave] = is_repeat.then_some(poll.pc);

@@ -23,9 +23,10 @@ pub struct Region {
     pub writable: bool,
     /// Whether only kernels see the memory while one runs, as with VRAM that the host cannot map.
     pub coarse_grained: bool,
-    /// Shadow memory: a byte for each byte of the region, 0 until that is written and then 1. Null
-    /// if the whole region counts as written.
+    /// A [state](super::shadow) for each byte of the region. Null if all count as written.
     pub shadow: *mut u8,
+    /// Whether all those states are known to be valid, so that reads need not look at them.
+    pub is_all_valid: bool,
     /// Held while the region is in use, so that freeing it under a running kernel is harmless.
     pub owner: Option<Arc<dyn Send + Sync>>,
 }

@@ -195,7 +195,7 @@ impl AddressSpace {
                 .buffer(pc, access(size, AccessKind::Atomic))
                 .copied(),
             purpose => {
-                let writes = matches!(purpose, Purpose::Write { .. });
+                let writes = purpose == Purpose::Write;
                 let kind = if writes {
                     AccessKind::Write
                 } else {

@@ -20,6 +20,8 @@ pub struct Window {
     host: *mut u8,
     /// As [`Region::shadow`].
     pub shadow: *mut u8,
+    /// True if there is no shadow.
+    pub is_all_valid: bool,
     /// The distance between work-items' stacks; zero elsewhere.
     pub workitem_stride: u32,
     pub space: Space,
@@ -41,6 +43,7 @@ impl Window {
             len: len as u64,
             host,
             shadow: null_mut(),
+            is_all_valid: true,
             coarse_grained: false,
             workitem_stride: 0,
             space,
@@ -54,6 +57,7 @@ impl Window {
             len: region.len,
             host: region.host,
             shadow: region.shadow,
+            is_all_valid: region.is_all_valid || region.shadow.is_null(),
             coarse_grained: region.coarse_grained,
             workitem_stride: 0,
             space: Space::Global,
@@ -71,6 +75,7 @@ impl Window {
         Self {
             len: (self.start + self.len).next_multiple_of(4) - self.start,
             shadow: null_mut(),
+            is_all_valid: true,
             ..*self
         }
     }

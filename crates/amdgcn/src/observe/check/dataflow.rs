@@ -2,8 +2,8 @@
 
 use crate::isa::{Binary, ScalarBinary, ScalarOp, ScalarUnary, Ternary, Unary, VectorOp};
 use crate::machine::{Reg, Wave};
+use crate::step::Usage;
 use crate::step::alu::{Computation, Formula};
-use crate::step::{Step, Usage};
 
 /// What an operation makes of a tainted source.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,17 +12,12 @@ pub enum Effect {
     /// As a bit-field's update does.
     Merges,
     Computes,
-    /// The value decides a comparison.
-    Decides,
 }
 
-fn effect(formula: Formula, operand: usize) -> Option<Effect> {
+/// `None` if the result is not taken to depend on this operand.
+pub fn effect(formula: Formula, operand: usize) -> Option<Effect> {
     use {Ternary::*, VectorOp as V};
     Some(match formula {
-        Formula::Scalar(ScalarOp::Compare(..) | ScalarOp::TestBit(..))
-        | Formula::Vector(V::Compare(..) | V::Class(_)) => Effect::Decides,
-        // Lane masks start undefined, and are built up with these.
-        Formula::Scalar(ScalarOp::Binary(ScalarBinary::Logic(_), _)) => return None,
         // Taints cover whole registers, so that of the part which is kept would spoil the new one.
         Formula::Insert if operand != 0 => return None,
         Formula::Scalar(
@@ -37,7 +32,8 @@ fn effect(formula: Formula, operand: usize) -> Option<Effect> {
         | Formula::ChangeSign
         | Formula::Insert
         | Formula::Flush => Effect::Copies,
-        Formula::Vector(
+        Formula::Scalar(ScalarOp::Binary(ScalarBinary::Logic(_), _))
+        | Formula::Vector(
             V::Binary(Binary::Logic(_) | Binary::Pack, _)
             | V::Ternary(InsertBits | AndOr | ShiftOr | Or3 | PermuteBytes | AlignBits, _),
         ) => Effect::Merges,
@@ -47,31 +43,24 @@ fn effect(formula: Formula, operand: usize) -> Option<Effect> {
 
 /// The lanes in which a selection takes this operand. Other operations take it in all.
 fn chosen_lanes(computation: &Computation, operand: usize, wave: &Wave) -> u64 {
-    let (mask, if_set) = match computation.formula {
-        Formula::Scalar(ScalarOp::Binary(ScalarBinary::Select, _)) => (
-            u64::from(wave.scalar(Reg::SCC)).wrapping_neg(),
-            operand == 0,
-        ),
-        Formula::Vector(VectorOp::Select(_)) => {
-            (computation.inputs[2].scalar_pair(wave), operand == 1)
-        }
-        _ => return u64::MAX,
-    };
-    if if_set { mask } else { !mask }
+    let mask = computation.inputs[2].scalar_pair(wave);
+    match computation.formula {
+        Formula::Vector(VectorOp::Select(_)) if operand == 1 => mask,
+        Formula::Vector(VectorOp::Select(_)) => !mask,
+        _ => u64::MAX,
+    }
 }
 
 /// One way in which a register's value is used.
 pub struct Edge {
-    pub to: Reg,
+    /// `None` for the lane mask of a comparison.
+    pub to: Option<Reg>,
     pub effect: Effect,
     pub lanes: u64,
 }
 
-/// Where the value in `source` goes.
-pub fn edges(step: &Step, usage: &Usage, source: Reg, wave: &Wave) -> Vec<Edge> {
-    let (Step::Vector(computation) | Step::Scalar(computation)) = step else {
-        return Vec::new();
-    };
+/// Where the value in `source` goes, in a vector operation.
+pub fn edges(computation: &Computation, usage: &Usage, source: Reg, wave: &Wave) -> Vec<Edge> {
     let mut edges = Vec::new();
     for (operand, dwords) in usage.operands.iter().enumerate() {
         let from = dwords.iter().position(|&reg| reg == source);
@@ -79,10 +68,9 @@ pub fn edges(step: &Step, usage: &Usage, source: Reg, wave: &Wave) -> Vec<Edge> 
             continue;
         };
         let lanes = chosen_lanes(computation, operand, wave);
-        let edge = |&to: &Reg| Edge { to, effect, lanes };
-        if effect == Effect::Decides {
-            edges.push(edge(&computation.flag));
-            continue;
+        let edge = |to: Option<Reg>| Edge { to, effect, lanes };
+        if usage.results.is_empty() {
+            edges.push(edge(None));
         }
         // A low dword of an integer does not depend on a high one, which compilers then leave undefined.
         let reaches = |to: usize| {
@@ -94,7 +82,7 @@ pub fn edges(step: &Step, usage: &Usage, source: Reg, wave: &Wave) -> Vec<Edge> 
         edges.extend(
             results
                 .filter(|&(to, _)| reaches(to))
-                .map(|(_, to)| edge(to)),
+                .map(|(_, &to)| edge(Some(to))),
         );
     }
     edges

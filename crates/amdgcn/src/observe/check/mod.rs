@@ -1,88 +1,36 @@
-//! The optional checks: races in LDS, and uses of memory that was never written.
+//! The optional checks: races, uses of memory that is never written or stale, and NaNs.
 
 mod dataflow;
+mod findings;
+mod invalid;
+mod nan;
 mod races;
 mod shadow;
-mod spin;
-mod unwritten;
 
 use std::sync::Arc;
 
-use races::{Races, Touch};
+use findings::Findings;
+pub use findings::{Checks, Reviewer, Verdict};
+use invalid::{InvalidLoad, Taints};
+use nan::NonFinite;
+use races::Races;
+pub use races::{RaceTracker, Task};
 use shadow::Shadow;
-pub use shadow::written;
-use unwritten::{Taints, UnwrittenLoad};
 
-use super::{AccessEvent, Interest, Observer, Scene};
-use crate::isa::AtomicOp;
-use crate::machine::memory::{SHARED_APERTURE, Space, Window};
-use crate::machine::{Access, AccessKind, Bits, Fallible, FaultKind, LaneFault, Placement, Wave};
+use super::{AccessEvent, Interest, Observer, Scene, Shape};
+use crate::isa::{AtomicOp, Fence};
+use crate::machine::memory::{Window, shadow as states};
+use crate::machine::{AccessKind, Bits, Fallible, FaultKind, LaneFault, Placement, Reg, Wave};
 use crate::step::Step;
 use crate::step::access::Direction;
+use crate::step::ordering::{self, HostOrder};
 
 /// What the checks know of one work-group.
-#[derive(Default)]
 pub struct Checker {
-    placement: Placement,
+    findings: Findings,
     races: Races,
     taints: Taints,
-}
-
-impl Observer for Checker {
-    fn start_group(&mut self, placement: Placement) {
-        self.placement = placement;
-        self.races.start_group();
-        self.taints.clear();
-    }
-
-    fn access(&mut self, event: &AccessEvent, scene: &mut Scene) -> Fallible {
-        let wave = scene.wave;
-        let first = event.in_lane(wave, event.lanes.trailing_zeros() as usize);
-        // The instruction itself reports a bad address.
-        let Some(&window) = scene.memory.peek(first) else {
-            return Ok(());
-        };
-        if event.synchronises && window.space != Space::Private {
-            self.races.synchronize(wave.number());
-        }
-        self.races.tick();
-        if event.is_in_one_window
-            && window.space != Space::Lds
-            && settle_at_once(event, &window, wave)
-        {
-            return Ok(());
-        }
-        let (mut unwritten, mut previous) = (None, None);
-        for lane in Bits(event.lanes) {
-            let access = event.in_lane(wave, lane);
-            let Some(window) = scene.memory.peek(access) else {
-                return Ok(());
-            };
-            if window.space != Space::Lds {
-                check_shadow(event, window, access, lane, &mut unwritten)?;
-            } else if previous.replace(access.address) != Some(access.address)
-                || access.kind == AccessKind::Write
-            {
-                self.check_order(event, scene, access, lane)?;
-            }
-        }
-        if let (Some(load), Direction::Load { dst, .. }) = (unwritten, event.direction) {
-            self.taints.load(wave, dst, &Arc::from(load));
-        }
-        Ok(())
-    }
-
-    fn barrier(&mut self) {
-        self.races.release_barrier();
-    }
-
-    fn is_stepping(&self, wave: &Wave) -> bool {
-        self.taints.any_in(wave)
-    }
-
-    fn step(&mut self, step: &Step, ends_instruction: bool, scene: &mut Scene) -> Fallible {
-        self.taints.follow(step, ends_instruction, scene.wave)
-    }
+    non_finite: Option<NonFinite>,
 }
 
 impl Checker {
@@ -91,91 +39,189 @@ impl Checker {
         the_rest: false,
     };
 
-    /// Looks for a race with one lane's access to LDS.
-    #[inline(always)]
-    fn check_order(
-        &mut self,
-        event: &AccessEvent,
-        scene: &Scene,
-        access: Access,
-        lane: usize,
-    ) -> Fallible {
-        let (wave, address) = (scene.wave, access.address - SHARED_APERTURE);
-        let touch = Touch {
-            access: Access { address, ..access },
-            pc: event.pc,
-            wave: wave.number(),
-            workitem: wave.first_workitem as usize + lane,
-            is_computed: matches!(
-                event.direction,
-                Direction::Store {
-                    is_computed: true,
-                    ..
-                }
+    /// Reuses what it can of an `old` checker.
+    pub fn new(checks: &Checks, task: &Arc<Task>, old: Option<Box<Self>>) -> Self {
+        let (tracker, task) = (Arc::clone(&checks.tracker), Arc::clone(task));
+        Self {
+            findings: Findings::new(Arc::clone(&checks.reviewer)),
+            races: Races::new(
+                tracker,
+                task,
+                checks.lanes_are_threads,
+                old.map(|old| old.races),
             ),
-        };
-        let data = |dword: usize| match event.direction {
-            Direction::Store { data, .. } => wave.lane(data.plus(dword), lane),
-            _ => 0,
-        };
-        self.races.reserve(touch.access).map_err(|_| {
-            LaneFault::new(
-                FaultKind::OutOfHostMemory("the search for races".into()),
-                lane,
-            )
-        })?;
-        let is_spin = |pc: u64| spin::is_spin_load(scene.code, pc);
-        self.races.record(touch, data, is_spin).map_err(|earlier| {
-            let race = FaultKind::LdsRace {
-                access: touch.access,
-                earlier: earlier.access,
-                earlier_site: self.placement.site(earlier.pc, earlier.workitem),
+            taints: Taints::default(),
+            non_finite: checks.finds_nan.then(NonFinite::default),
+        }
+    }
+
+    /// Checks and updates the shadow memory of each lane.
+    fn check_lanes(&mut self, event: &AccessEvent, scene: &mut Scene) -> Fallible {
+        let (wave, mut load) = (scene.wave, None);
+        for lane in Bits(event.lanes) {
+            let access = event.in_lane(wave, lane);
+            let window = scene.memory.peek(access);
+            let Some((window, shadow)) = window.and_then(|window| {
+                Some((window, Shadow::of(window, access.address, access.size)?))
+            }) else {
+                continue;
             };
-            LaneFault::new(race, lane)
+            match event.direction {
+                Direction::Load { .. } if shadow.is_all_valid() => {}
+                Direction::Load { .. } => {
+                    load.get_or_insert_with(|| InvalidLoad::new(event.pc, access.size))
+                        .note(window, access.address, lane);
+                }
+                Direction::Store { .. } => {
+                    shadow.fill(states::WRITTEN);
+                    for dword in self.taints.copied_dwords(lane) {
+                        shadow.dword(dword).fill(states::COPIED_INVALID);
+                    }
+                }
+                Direction::Atomic {
+                    op: AtomicOp::Swap, ..
+                } => shadow.fill(states::WRITTEN),
+                _ if shadow.is_all(states::WRITTEN) => {}
+                _ => {
+                    let kind = shadow.is_any_stale().then_some(FaultKind::Stale(access));
+                    if let Some(kind) =
+                        kind.or((!shadow.is_any_valid()).then_some(FaultKind::NeverWritten(access)))
+                    {
+                        self.findings
+                            .submit_one(LaneFault::new(kind, lane).at(event.pc), wave)?;
+                    }
+                    shadow.fill(states::WRITTEN);
+                }
+            }
+        }
+        if let (Some(load), Direction::Load { dst, .. }) = (load, event.direction) {
+            self.taints.load(wave, dst, &Arc::from(load));
+        }
+        Ok(())
+    }
+
+    /// Deals with the shadow of all the lanes together, if that is possible.
+    #[inline(always)]
+    fn settle_at_once(
+        &self,
+        event: &AccessEvent,
+        shape: Shape,
+        window: &Window,
+        wave: &Wave,
+    ) -> bool {
+        let is_read = event.direction.kind() == AccessKind::Read;
+        // Compiled code leaves it to the interpreter to read what is not valid.
+        if event.is_in_one_window && (window.shadow.is_null() || is_read) {
+            return true;
+        }
+        let whole = event
+            .as_one(shape, wave)
+            .filter(|whole| window.holds(whole.address, whole.size));
+        whole.is_some_and(|whole| {
+            match (
+                Shadow::of(window, whole.address, whole.size),
+                event.direction,
+            ) {
+                (None, _) => true,
+                (Some(shadow), Direction::Load { .. }) => {
+                    window.is_all_valid || shadow.is_all_valid()
+                }
+                (Some(shadow), Direction::Store { .. }) if !self.taints.any_in(wave) => {
+                    shadow.fill(states::WRITTEN);
+                    true
+                }
+                (Some(_), _) => false,
+            }
         })
     }
-}
 
-/// Deals with all the lanes of an access to one window together, if that is possible.
-fn settle_at_once(event: &AccessEvent, window: &Window, wave: &Wave) -> bool {
-    if window.shadow.is_null() {
-        return true;
-    }
-    let whole = event.as_one(wave);
-    let Some(shadow) = whole.and_then(|whole| Shadow::of(window, whole.address, whole.size)) else {
-        return false;
-    };
-    match event.direction.kind() {
-        AccessKind::Write => {
-            shadow.set_written();
-            true
+    #[inline(never)]
+    fn check(&mut self, event: &AccessEvent, scene: &mut Scene) -> Fallible {
+        let (wave, shape) = (scene.wave, event.shape(scene.wave));
+        let first = event.in_lane(wave, event.first_lane());
+        // The instruction itself reports a bad address.
+        let Some(window) = scene
+            .memory
+            .find(first.address)
+            .filter(|window| window.holds(first.address, 1))
+        else {
+            return Ok(());
+        };
+        if !self.settle_at_once(event, shape, &window, wave) {
+            self.check_lanes(event, scene)?;
         }
-        _ => shadow.is_all_written(),
+        // A scalar load may have been widened over its neighbours, so only its start is sure.
+        let is_scalar = event
+            .direction
+            .result()
+            .is_some_and(|result| result < Reg::DISCARD);
+        let event = &AccessEvent {
+            size: if is_scalar {
+                event.size.min(8)
+            } else {
+                event.size
+            },
+            ..*event
+        };
+        match self.races.ignores(event, first.address) {
+            true => Ok(()),
+            false => self
+                .races
+                .access(event, shape, &window, scene, &mut self.findings),
+        }
     }
 }
 
-#[inline(always)]
-fn check_shadow(
-    event: &AccessEvent,
-    window: &Window,
-    access: Access,
-    lane: usize,
-    unwritten: &mut Option<Box<UnwrittenLoad>>,
-) -> Fallible {
-    let shadow = Shadow::of(window, access.address, access.size);
-    let Some(shadow) = shadow.filter(|shadow| !shadow.is_all_written()) else {
-        return Ok(());
-    };
-    match event.direction {
-        Direction::Load { .. } => unwritten
-            .get_or_insert_with(|| UnwrittenLoad::new(event.pc, access.size))
-            .note(window, access.address, lane),
-        Direction::Store { .. }
-        | Direction::Atomic {
-            op: AtomicOp::Swap, ..
-        } => shadow.set_written(),
-        _ if shadow.is_any_written() => shadow.set_written(),
-        _ => return Err(LaneFault::new(FaultKind::NeverWritten(access), lane)),
+impl Observer for Checker {
+    fn start_group(&mut self, placement: Placement) {
+        self.findings.placement = placement;
+        self.races.start_group(placement);
+        self.taints.clear();
+        self.non_finite.iter_mut().for_each(NonFinite::clear);
     }
-    Ok(())
+
+    fn access(&mut self, event: &AccessEvent, scene: &mut Scene) -> Fallible {
+        if event.is_in_one_window
+            && self
+                .races
+                .ignores(event, event.in_lane(scene.wave, event.first_lane()).address)
+        {
+            return Ok(());
+        }
+        self.check(event, scene)
+    }
+
+    fn barrier(&mut self) {
+        self.races.barrier();
+    }
+
+    fn fence(&mut self, _pc: u64, fence: Fence, scene: &mut Scene) -> Fallible {
+        match ordering::of_fence(fence) {
+            HostOrder::Fence => self.races.acquire(scene.wave),
+            HostOrder::Release | HostOrder::None => Ok(()),
+        }
+    }
+
+    fn is_stepping(&self, wave: &Wave) -> bool {
+        self.taints.any_in(wave) || self.non_finite.is_some()
+    }
+
+    fn step(
+        &mut self,
+        pc: u64,
+        step: &Step,
+        ends_instruction: bool,
+        scene: &mut Scene,
+    ) -> Fallible {
+        let wave = scene.wave;
+        let invalid = self.taints.follow(step, ends_instruction, wave);
+        let non_finite = self
+            .non_finite
+            .as_mut()
+            .and_then(|values| values.follow(pc, step, wave));
+        invalid
+            .into_iter()
+            .chain(non_finite)
+            .try_for_each(|fault| self.findings.submit_one(fault, wave))
+    }
 }

@@ -142,7 +142,7 @@ impl VectorAccess {
                 wave.set_lane(reg, 1, lane, 0);
             }
         }
-        Ok(poll.is_some_and(|poll| memory.local.polls.note(&poll)))
+        Ok(poll.is_some_and(|poll| result.is_some() && memory.local.polls.note(&poll)))
     }
 
     #[inline(always)]

@@ -22,6 +22,13 @@ impl Computation {
         (self.op.run_in_lanes)(self, wave);
     }
 
+    /// What a vector operation takes in one lane.
+    pub fn operands_in(&self, wave: &Wave, lane: usize) -> [u64; 4] {
+        std::array::from_fn(|source| {
+            operand(self.inputs[source], self.op.sources[source], wave, lane)
+        })
+    }
+
     /// Runs a scalar operation.
     pub fn run_once(&self, wave: &mut Wave) {
         let outcome = (self.op.apply)(std::array::from_fn(|source| {
@@ -38,18 +45,20 @@ impl Computation {
     }
 }
 
+#[inline(always)]
+fn operand(input: Input, width: Width, wave: &Wave, lane: usize) -> u64 {
+    match width {
+        Width::Absent => 0,
+        Width::Word | Width::Dword => u64::from(wave.lane(input.reg, lane)) ^ input.constant,
+        Width::Pair => wave.lane_pair(input.reg, lane) ^ input.constant,
+        Width::Bit => (input.scalar_pair(wave) >> lane & 1 != 0).bits(),
+    }
+}
+
 pub fn run_in_lanes<A, F: LaneFn<A>>(computation: &Computation, wave: &mut Wave) {
     let (Computation { dst, inputs, .. }, mut flags) = (*computation, 0);
     for lane in Bits(wave.exec()) {
-        let source = |source: usize| {
-            let Input { reg, constant } = inputs[source];
-            match F::SOURCES[source] {
-                Width::Absent => 0,
-                Width::Word | Width::Dword => u64::from(wave.lane(reg, lane)) ^ constant,
-                Width::Pair => wave.lane_pair(reg, lane) ^ constant,
-                Width::Bit => (inputs[source].scalar_pair(wave) >> lane & 1 != 0).bits(),
-            }
-        };
+        let source = |source: usize| operand(inputs[source], F::SOURCES[source], wave, lane);
         let outcome = F::apply([source(0), source(1), source(2), source(3)]);
         wave.set_lane(dst, F::Result::WIDTH.dwords(), lane, outcome.value);
         flags |= u64::from(outcome.flag) << lane;

@@ -81,8 +81,9 @@ fn check_kernel(
     tier: Compilation,
 ) -> Option<String> {
     let mut launch = Launch::new(GROUPS as u32, GROUP_SIZE as u16, tier);
-    launch.options.check = kernel.seed % 2 == 1;
-    launch.options.schedule_seed = launch.options.check.then_some(kernel.seed);
+    let is_checked = kernel.seed % 2 == 1;
+    launch = launch.checked(is_checked);
+    launch.options.schedule_seed = is_checked.then_some(kernel.seed);
     let mut rows = vec![0; ROWS * THREADS];
     match image.run(&kernel.name, launch, &mut [&mut words_of(input), &mut rows]) {
         Ok(_) => first_difference(kernel, &rows, expected),

@@ -11,6 +11,7 @@ int main(void) {
     {
       int me = omp_get_thread_num();
       tile[me] = me;
+      IF_FIXED(_Pragma("omp barrier"))
       reversed[me] = tile[127 - me];
     }
   }

@@ -5,7 +5,7 @@ static int depth(int n) {
 }
 
 int main(void) {
-  int n = 100000;
+  int n = FIXED ? 10 : 100000;
 #pragma omp target map(tofrom : n)
   n = depth(n);
 }

@@ -6,10 +6,10 @@ struct Vector {
 };
 
 int main() {
-  int *storage = new int[10]();
+  static int storage[10];
   Vector v{10, storage};
   int result;
-#pragma omp target map(to : v) map(from : result)
+#pragma omp target map(to : v) IF_FIXED(map(to : v.data[0 : 10])) map(from : result)
   result = v.last();
   return result;
 }

@@ -3,6 +3,6 @@
 
 int main(void) {
   float *samples = calloc(100, sizeof *samples);
-#pragma omp target
+#pragma omp target IF_FIXED(map(samples[0 : 100]))
   samples[7] = 1;
 }

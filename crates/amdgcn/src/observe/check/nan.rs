@@ -1,0 +1,167 @@
+//! Finds where the first NaN or infinity that reaches shared memory was made.
+//!
+//! Division, roots and the maths library make them in passing and then discard them. So one is followed
+//! through registers and the stack, and reported only when it is stored.
+
+use rustc_hash::FxHashMap;
+
+use super::dataflow;
+use crate::isa::Type;
+use crate::machine::memory::PRIVATE_APERTURE;
+use crate::machine::{Bits, FaultKind, LaneFault, Reg, Wave};
+use crate::step::access::{Direction, VectorAccess};
+use crate::step::alu::{Computation, Formula, Width};
+use crate::step::{Step, Usage};
+
+/// Where a value is: a work-item's register, or an offset in its stack.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Home {
+    Register(Reg),
+    Stack(u32),
+}
+
+#[derive(Clone, Copy)]
+struct Birth {
+    pc: u64,
+    /// Whether the dword is the upper half of an f64, and not an f32.
+    is_double: bool,
+}
+
+/// By work-item, the dwords that hold the exponent of such a value.
+#[derive(Default)]
+pub struct NonFinite(FxHashMap<(usize, Home), Birth>);
+
+/// `None` for a finite value, and else whether it is a NaN.
+fn classify(dword: u32, is_double: bool) -> Option<bool> {
+    let exponent = if is_double { 0x7ff0_0000 } else { 0x7f80_0000 };
+    (dword & exponent == exponent).then_some(dword << 1 != exponent << 1)
+}
+
+impl NonFinite {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Returns a fault if the step stores one.
+    pub fn follow(&mut self, pc: u64, step: &Step, wave: &Wave) -> Option<Box<LaneFault>> {
+        match step {
+            Step::Vector(computation) => self.compute(pc, step, computation, wave),
+            Step::VectorAccess(access) if !self.0.is_empty() => return self.access(access, wave),
+            _ => {}
+        }
+        None
+    }
+
+    fn set(&mut self, place: (usize, Home), birth: Option<Birth>) {
+        match birth {
+            Some(birth) => self.0.insert(place, birth),
+            None if self.0.is_empty() => None,
+            None => self.0.remove(&place),
+        };
+    }
+
+    fn compute(&mut self, pc: u64, step: &Step, computation: &Computation, wave: &Wave) {
+        let result = match computation.formula {
+            Formula::Vector(op) => op
+                .signature()
+                .dst
+                .filter(|ty| matches!(ty, Type::F32 | Type::F64)),
+            _ => None,
+        };
+        if result.is_none() && self.0.is_empty() {
+            return;
+        }
+        let (usage, op) = (Usage::of(step, wave.size() / 32), computation.op);
+        let mut edges = Vec::new();
+        for &source in usage
+            .operands
+            .iter()
+            .flatten()
+            .filter(|_| !self.0.is_empty())
+        {
+            edges.extend(
+                dataflow::edges(computation, &usage, source, wave)
+                    .into_iter()
+                    .map(|edge| (source, edge)),
+            );
+        }
+        for lane in Bits(wave.exec()) {
+            let place = |reg: Reg| (wave.first_workitem as usize + lane, Home::Register(reg));
+            let inherited = |to: Reg| {
+                let mut sources = edges.iter().filter(|(_, edge)| {
+                    edge.lanes >> lane & 1 != 0 && (edge.to == Some(to) || result.is_some())
+                });
+                sources.find_map(|&(source, _)| self.0.get(&place(source)).copied())
+            };
+            let mut births =
+                [0, 1].map(|dword| usage.results.get(dword).and_then(|&to| inherited(to)));
+            if let Some(ty) = result {
+                let (operands, is_double) = (computation.operands_in(wave, lane), ty == Type::F64);
+                let upper =
+                    |bits: u64, is_double: bool| (bits >> (32 * u32::from(is_double))) as u32;
+                let is_special = |bits: u64, is_double: bool| {
+                    classify(upper(bits, is_double), is_double).is_some()
+                };
+                let has_special_operand = (0..4).any(|index| {
+                    let width = op.sources[index];
+                    op.is_float[index]
+                        && width != Width::Word
+                        && is_special(operands[index], width == Width::Pair)
+                });
+                let born = births[0]
+                    .map(|birth| birth.pc)
+                    .or((!has_special_operand).then_some(pc));
+                births = [None; 2];
+                births[usize::from(is_double)] = born
+                    .filter(|_| is_special((op.apply)(operands).value, is_double))
+                    .map(|pc| Birth { pc, is_double });
+            }
+            for (&reg, birth) in usage.results.iter().zip(births) {
+                self.set(place(reg), birth);
+            }
+        }
+    }
+
+    fn access(&mut self, access: &VectorAccess, wave: &Wave) -> Option<Box<LaneFault>> {
+        let mut found = None;
+        for (lane, dword) in Bits(access.lanes(wave))
+            .flat_map(|lane| (0..access.dwords()).map(move |dword| (lane, dword)))
+        {
+            let (workitem, address) = (
+                wave.first_workitem as usize + lane,
+                access.in_lane(wave, lane).address,
+            );
+            let register = |first: Reg| (workitem, Home::Register(first.plus(dword)));
+            let on_stack = (address >> 32 == PRIVATE_APERTURE >> 32).then(|| {
+                (
+                    workitem,
+                    Home::Stack((address as u32).wrapping_add(4 * dword as u32)),
+                )
+            });
+            if let [Some(data), _] = access.direction.data() {
+                let birth = self.0.get(&register(data)).copied();
+                let class = birth
+                    .and_then(|birth| classify(wave.lane(data.plus(dword), lane), birth.is_double));
+                match (on_stack, birth.zip(class)) {
+                    (Some(place), _) => self.set(place, birth),
+                    (None, Some((birth, is_nan))) => {
+                        let kind = FaultKind::NonFinite {
+                            is_nan,
+                            store: access.in_lane(wave, lane),
+                        };
+                        found.get_or_insert_with(|| LaneFault::new(kind, lane).at(birth.pc));
+                    }
+                    (None, None) => {}
+                }
+            }
+            if let Some(result) = access.direction.result() {
+                let is_load = matches!(access.direction, Direction::Load { .. });
+                let birth = on_stack
+                    .filter(|_| is_load)
+                    .and_then(|place| self.0.get(&place).copied());
+                self.set(register(result), birth);
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,101 @@
+//! Tells from the source what machine code cannot: an atomic load or store may look just like a plain
+//! one, and the device runtime's code bears the line into which it was inlined.
+
+/// A directive, a comment, and a statement that spans some lines.
+const LINES_BACK: usize = 4;
+/// How the constructs and calls begin that the device runtime serves.
+const SERVED: [&str; 9] = [
+    "for ", "for(", "do ", "omp_", "ompx_", "malloc", "free", "printf", "assert",
+];
+
+/// What made an access to memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Statement {
+    /// There is no debug information, or the file cannot be read.
+    Unknown,
+    /// The device runtime, or the compiler on behalf of a directive.
+    Runtime,
+    Atomic,
+    Plain,
+}
+
+fn is_directive(line: &str) -> bool {
+    ["#", "!$", "_Pragma"]
+        .iter()
+        .any(|start| line.starts_with(start))
+}
+
+fn without_comment(line: &str) -> &str {
+    let starts = ["//", "/*", "! "]
+        .into_iter()
+        .filter_map(|start| line.find(start));
+    line[..starts.min().unwrap_or(line.len())].trim()
+}
+
+fn mentions_atomic(text: &str) -> bool {
+    text.to_lowercase().contains("atomic")
+}
+
+impl Statement {
+    /// Both numbers count from 1. `functions` are those that were inlined there, and the one that holds it.
+    pub fn at<'a>(
+        text: &str,
+        line: usize,
+        column: usize,
+        mut functions: impl Iterator<Item = &'a String>,
+    ) -> Self {
+        let lines: Vec<_> = text.lines().take(line).collect();
+        let Some((own, before)) = lines.split_last().filter(|_| lines.len() == line) else {
+            return Self::Unknown;
+        };
+        // The directive that governs a statement comes after the end of the one before.
+        let before = before
+            .iter()
+            .rev()
+            .take(LINES_BACK)
+            .map(|line| without_comment(line));
+        let mut governing = before
+            .take_while(|line| !line.ends_with([';', '}']))
+            .filter(|line| is_directive(line));
+        let from_column = own.get(column.saturating_sub(1)..).unwrap_or_default();
+        if mentions_atomic(without_comment(own))
+            || governing.any(mentions_atomic)
+            || functions.any(|name| mentions_atomic(name))
+        {
+            Self::Atomic
+        } else if is_directive(own.trim())
+            || SERVED.iter().any(|start| from_column.starts_with(start))
+        {
+            Self::Runtime
+        } else {
+            Self::Plain
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Statement::{self, *};
+
+    #[test]
+    fn statements_are_told_apart() {
+        let text = "#pragma omp parallel for\r\n  for (i = 0; i < n; i++) a[i]++; // not atomic\n\
+            #pragma omp atomic write\n// why\n  x =\n 1;\n y = 2;\n !$OMP ATOMIC\n z = 3";
+        let places = [
+            (1, 1),
+            (2, 3),
+            (2, 31),
+            (5, 5),
+            (6, 2),
+            (7, 4),
+            (9, 4),
+            (99, 1),
+        ];
+        assert_eq!(
+            places.map(|(line, column)| Statement::at(text, line, column, [].iter())),
+            [
+                Runtime, Runtime, Plain, Atomic, Atomic, Plain, Atomic, Unknown
+            ]
+        );
+    }
+}

@@ -1,0 +1,80 @@
+/* Correct code that looks faulty in machine code. It fails only if it is reported. */
+#include <omp.h>
+
+enum { N = 512 };
+static struct { int has; double value; } maybe[N];
+static struct { int length, items[100]; } lists[N], copies[N];
+static double out[N];
+
+static void unused_values(void) {
+#pragma omp target data map(alloc : maybe, lists, copies) map(from : out)
+  {
+#pragma omp target teams distribute parallel for
+    for (int i = 0; i < N; i++) {
+      if ((maybe[i].has = i % 3 == 0)) maybe[i].value = i;
+      lists[i].length = lists[i].items[0] = 1;
+    }
+#pragma omp target teams distribute parallel for
+    for (int i = 0; i < N; i++) {
+      __auto_type own = maybe[i];
+      out[i] = own.has & (own.value > 3) ? own.value : 0;
+      copies[i] = lists[i];
+    }
+  }
+}
+
+static void atomic_stores_and_flags(void) {
+  int winner = 0, found = 0;
+  double total = 0;
+#pragma omp target teams distribute parallel for map(winner, found, total)
+  for (int i = 0; i < N; i++) {
+#pragma omp atomic write
+    winner = i;
+    if (i % 5 == 0) found = 1;
+#pragma omp atomic
+    total *= 1.5;
+  }
+}
+
+/* The compiler has every thread load what one of them updates. */
+static void one_thread_updates(int count) {
+  int sum = 0, calls = 0;
+#pragma omp target map(sum, calls, out)
+  {
+    calls = 3 * calls | 1;
+#pragma omp parallel for
+    for (int i = 0; i < count; i++)
+      if (out[i] = i, i == 70) sum += i;
+  }
+}
+
+static void hand_over_in_lds(void) {
+#pragma omp target teams num_teams(1) thread_limit(256) map(out)
+  {
+    static int flag __attribute__((loader_uninitialized)), data __attribute__((loader_uninitialized));
+#pragma omp allocate(flag, data) allocator(omp_pteam_mem_alloc)
+#pragma omp parallel num_threads(256)
+    {
+      int me = omp_get_thread_num();
+      if (me == 0) flag = 0;
+#pragma omp barrier
+      if (me == 0) {
+        data = out[1];
+        __atomic_store_n(&flag, 1, __ATOMIC_RELEASE);
+      }
+      if (me == 128) {
+        while (!__atomic_load_n(&flag, __ATOMIC_ACQUIRE)) {}
+        out[0] = data;
+      }
+    }
+  }
+}
+
+int main(int argc, char **argv) {
+  unused_values();
+  atomic_stores_and_flags();
+  one_thread_updates(N * argc);
+  hand_over_in_lds();
+#pragma omp target parallel for schedule(dynamic, 4) map(from : out)
+  for (int i = 0; i < N; i++) out[i] = i;
+}
