@@ -1,0 +1,172 @@
+// Reductions. The runtime sees a thread's values only as a list, which it passes to functions that
+// the compiler wrote. A result of 1 tells one thread to add its list to the original variables.
+
+// Fetches each value of the list with __kmpc_shuffle_*(value, distance), then acts on it.
+typedef void (*shuffle_t)(void *list, int16_t lane, int16_t distance, int16_t action);
+enum {
+  COMBINE = 0,
+  // Copies where `lane` is at least `distance`, as unsigned numbers.
+  COPY_ABOVE = 1,
+  // Combines where `lane` is even.
+  COMBINE_IF_EVEN = 2,
+};
+// Copies or combines between a list and a slot of the buffer that all teams share.
+typedef void (*slot_function_t)(void *buffer, int32_t slot, void *list);
+
+// A negative distance makes a shuffle gather each wave's first lane into the first wave's lanes.
+// That takes half the barriers of the compiler's own function, which moves 4 bytes at a time.
+enum { ACROSS_WAVES = INT16_MIN, WITH_IDLE_WAVES = 0x100, WAVE_COUNT_BITS = 0xff };
+TEAM_VARIABLE uint64_t wave_values[MAX_WAVES];
+
+INLINE static uint64_t gather_waves(uint64_t value, int16_t distance) {
+  context_t context = SPMD | IN_PARALLEL | (distance & WITH_IDLE_WAVES ? HAS_IDLE_WAVES : 0);
+  if (hardware_thread() % WAVE_SIZE == 0)
+    wave_values[wave_id()] = value;
+  team_barrier(context);
+  if (hardware_thread() < (distance & WAVE_COUNT_BITS))
+    value = wave_values[hardware_thread()];
+  team_barrier(context);
+  return value;
+}
+
+// Only lane 0 needs a value from 32 lanes away, which newer GPUs cannot permute.
+INLINE static uint32_t from_lane_above(uint32_t value, int16_t distance) {
+  if (WAVE_SIZE == 64 && distance == 32)
+    return __builtin_amdgcn_readlane(value, 32);
+  return __builtin_amdgcn_ds_bpermute(4 * (hardware_thread() % WAVE_SIZE + distance), value);
+}
+
+INLINE int32_t __kmpc_shuffle_int32(int32_t value, int16_t distance, int16_t) {
+  return distance < 0 ? (uint32_t)gather_waves((uint32_t)value, distance) : from_lane_above(value, distance);
+}
+
+INLINE int64_t __kmpc_shuffle_int64(int64_t value, int16_t distance, int16_t) {
+  if (distance < 0)
+    return gather_waves(value, distance);
+  return from_lane_above(value, distance) | (uint64_t)from_lane_above(value >> 32, distance) << 32;
+}
+
+// Leaves in lane 0 the combination of the first `lanes` lanes.
+INLINE static void reduce_lanes(void *list, shuffle_t shuffle, uint32_t lanes) {
+#pragma nounroll
+  for (uint32_t distance = 1; distance < lanes; distance *= 2)
+    shuffle(list, hardware_thread() % WAVE_SIZE + distance >= lanes, distance % WAVE_SIZE, COMBINE_IF_EVEN);
+}
+
+INLINE static void reduce_whole_wave(void *list, shuffle_t shuffle) {
+#pragma unroll
+  for (uint32_t distance = 1; distance < WAVE_SIZE; distance *= 2)
+    shuffle(list, 0, distance, COMBINE);
+}
+
+INLINE static int32_t reduce_threads(context_t context, void *list, shuffle_t shuffle) {
+  uint32_t threads = thread_count(context);
+  if (threads == 1)
+    return true;
+  uint32_t from_this_wave_on = threads - __builtin_amdgcn_readfirstlane(hardware_thread());
+  if (from_this_wave_on >= WAVE_SIZE)
+    reduce_whole_wave(list, shuffle);
+  else
+    reduce_lanes(list, shuffle, from_this_wave_on);
+  uint32_t waves = (threads + WAVE_SIZE - 1) / WAVE_SIZE & WAVE_COUNT_BITS;
+  if (waves > 1) {
+    shuffle(list, -1, ACROSS_WAVES | (context & HAS_IDLE_WAVES ? WITH_IDLE_WAVES : 0) | waves, COPY_ABOVE);
+    if (from_this_wave_on == threads)
+      reduce_lanes(list, shuffle, waves);
+  }
+  return hardware_thread() == 0;
+}
+
+struct team_reduction {
+  void *buffer;
+  uint32_t slots;
+  // Zero at the start and at the end of a launch.
+  uint32_t *finished_teams;
+  slot_function_t copy_to_slot, combine_into_slot, copy_from_slot, combine_from_slot;
+};
+
+// Returns whether all other teams have done so before.
+INLINE static bool leave_in_slot(struct team_reduction reduction, void *list) {
+  uint32_t slot = team_id() % reduction.slots, earlier_teams = team_id() - slot;
+  if (earlier_teams) {
+    // Teams start in order, so those that had the slots before are running or done.
+    while (LOAD(reduction.finished_teams, DEVICE_SCOPE) < earlier_teams)
+      __builtin_amdgcn_s_sleep(4);
+    FENCE(ACQUIRE, "agent");
+    reduction.combine_into_slot(reduction.buffer, slot, list);
+  } else {
+    reduction.copy_to_slot(reduction.buffer, slot, list);
+  }
+  FENCE(RELEASE, "agent");
+  return FETCH_ADD(reduction.finished_teams, 1, DEVICE_SCOPE) == team_count() - 1;
+}
+
+// Only the initial thread's wave comes here. The last team to finish combines the slots, in an
+// order that does not depend on timing.
+INLINE static int32_t reduce_teams(context_t context, struct team_reduction reduction, void *list, shuffle_t shuffle) {
+  bool is_initial = is_initial_thread(context);
+  if (!__builtin_amdgcn_readfirstlane(is_initial && leave_in_slot(reduction, list)))
+    return false;
+  FENCE(ACQUIRE, "agent");
+  // In an SPMD kernel each thread has a list of its own, so a whole wave can help.
+  uint32_t slots = MIN(team_count(), reduction.slots), lane = hardware_thread() % WAVE_SIZE;
+  uint32_t lanes = mode(context) == SPMD ? MIN(slots, MIN(hardware_threads(), WAVE_SIZE)) : 1;
+  if (lane < lanes) {
+    reduction.copy_from_slot(reduction.buffer, lane, list);
+    for (uint32_t slot = lane + lanes; slot < slots; slot += lanes)
+      reduction.combine_from_slot(reduction.buffer, slot, list);
+    reduce_lanes(list, shuffle, lanes);
+  }
+  if (is_initial)
+    STORE(reduction.finished_teams, 0, DEVICE_SCOPE);
+  return is_initial;
+}
+
+INLINE static bool is_in_initial_wave(context_t context) { return mode(context) == GENERIC || wave_id() == 0; }
+
+#define SLOT_FUNCTIONS slot_function_t copy_to, slot_function_t combine_into, slot_function_t copy_from, slot_function_t combine_from
+
+#if __clang_major__ < 18
+INLINE int32_t __kmpc_nvptx_parallel_reduce_nowait_v2(location_t *, int32_t thread, int32_t, size_t, void *list,
+                                                      shuffle_t shuffle, void *) {
+  return reduce_threads(context_of(thread), list, shuffle);
+}
+
+// These releases have one buffer for all kernels of a file, and give a launch no memory of its own.
+INLINE int32_t __kmpc_nvptx_teams_reduce_nowait_v2(location_t *, int32_t thread, void *buffer, int32_t slots, void *list,
+                                                   shuffle_t shuffle, void *, SLOT_FUNCTIONS) {
+  static uint32_t finished_teams;
+  context_t context = context_of(thread);
+  if (team_count() == 1 || !is_in_initial_wave(context))
+    return is_initial_thread(context);
+  struct team_reduction reduction = {buffer, slots, &finished_teams, copy_to, combine_into, copy_from, combine_from};
+  return reduce_teams(context, reduction, list, shuffle);
+}
+
+INLINE void __kmpc_nvptx_end_reduce_nowait(int32_t) {}
+#else
+// The host gives one to each launch of a kernel that reduces over teams.
+struct launch_environment {
+  uint32_t finished_teams, unused;
+  void *reduction_buffer;
+};
+TEAM_VARIABLE __typeof__(struct launch_environment *) launch_environment;
+
+INLINE int32_t __kmpc_nvptx_parallel_reduce_nowait_v2(location_t *, size_t, void *list, shuffle_t shuffle, void *) {
+  return reduce_threads(current_context(), list, shuffle);
+}
+
+// The result only comes back to the function below, where just one wave looks the buffer up.
+INLINE void *__kmpc_reduction_get_fixed_buffer(void) { return NULL; }
+
+INLINE int32_t __kmpc_nvptx_teams_reduce_nowait_v2(location_t *, void *, int32_t slots, size_t, void *list,
+                                                   shuffle_t shuffle, void *, SLOT_FUNCTIONS) {
+  context_t context = current_context();
+  if (team_count() == 1 || !is_in_initial_wave(context))
+    return is_initial_thread(context);
+  struct launch_environment *launch = launch_environment;
+  struct team_reduction reduction = {
+      launch->reduction_buffer, slots, &launch->finished_teams, copy_to, combine_into, copy_from, combine_from};
+  return reduce_teams(context, reduction, list, shuffle);
+}
+#endif
