@@ -69,7 +69,7 @@ add_dependencies(omprtl_stage omprtl_cargo)
 
 # Sources are staged at once, as a parent project needs them while it configures.
 function(stage_sources from to)
-  file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/${from}" "${PROJECT_SOURCE_DIR}/${from}/*")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/${from}" "${PROJECT_SOURCE_DIR}/${from}/*")
   foreach(source IN LISTS sources)
     configure_file("${PROJECT_SOURCE_DIR}/${from}/${source}" "${stage}/${to}/${source}" COPYONLY)
   endforeach()

@@ -5,14 +5,19 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-/// `lib/omprtl/<part>` of the tree that holds `bin/omprtl`.
-pub fn directory(part: &str) -> Result<PathBuf> {
+/// `lib/omprtl/<name>` of the tree that holds `bin/omprtl`.
+pub fn directory(name: &str) -> Result<PathBuf> {
+    part(&format!("lib/omprtl/{name}"))
+}
+
+/// Any directory of that tree.
+pub fn part(path: &str) -> Result<PathBuf> {
     let command = env::current_exe().context("cannot find this command's own path")?;
     let prefix = command
         .ancestors()
         .nth(2)
         .context("this command is not inside an installed tree")?;
-    let directory = prefix.join("lib/omprtl").join(part);
+    let directory = prefix.join(path);
     ensure!(
         directory.is_dir(),
         "{} is missing; use the omprtl in the bin directory of a whole tree from `cmake --install`",
