@@ -42,8 +42,15 @@ __attribute__((noinline, optnone)) static void call_with_padding(region_t region
   ((void (*)(int32_t *, int32_t *REPEAT_256(PARAMETER)))region)(&thread, &zero REPEAT_256(ARGUMENT));
 }
 
+__attribute__((const)) void *__omprtl_hide_until_inlined(void *pointer);
+
 // The count is a constant, so one call remains. With the exact type, it can be inlined.
 INLINE static void call_region(region_t region, int32_t thread, void **arguments, size_t count) {
+  // If the optimiser put each region of the program into this function before inlining it, nested
+  // regions would make it recursive. Clang marks regions as never recursive, so the stack would be too small.
+#if __clang_major__ >= 18
+  region = __omprtl_hide_until_inlined(region);
+#endif
   int32_t zero = 0;
   switch (count) {
     CALLS_16(0, 0)

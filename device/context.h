@@ -17,17 +17,17 @@ enum {
   IN_PARALLEL = 1 << 3,
   // Some waves of the team take no part in the region. See team_barrier.
   HAS_IDLE_WAVES = 1 << 4,
-  // In a parallel region within another. Such a region has one thread.
-  NESTED = 1 << 5,
   // The number of threads in the outermost parallel region.
-  SIZE_SHIFT = 8,
-  SIZE_BITS = 0xffff << SIZE_SHIFT,
+  SIZE_SHIFT = 5,
+  SIZE_BITS = 0x7ff << SIZE_SHIFT,
+  // In a parallel region within another. Such a region has one thread.
+  NESTED = 1 << 16,
   // Tells a context from the plain thread number that a generic kernel's workers are given.
   IS_CONTEXT = 1 << 30,
 };
 
 // A wave enters and leaves an outermost region as a whole, and nested ones lane by lane.
-TEAM_VARIABLE context_t wave_contexts[MAX_WAVES];
+TEAM_VARIABLE uint16_t wave_contexts[MAX_WAVES];
 TEAM_VARIABLE uint8_t nested_levels[MAX_THREADS];
 static uint32_t nested_regions;
 

@@ -20,7 +20,12 @@
 #define TEAM_VARIABLE static TEAM_MEMORY __attribute__((loader_uninitialized))
 
 #define WAVE_SIZE ((uint32_t)OMPRTL_GV(WARP_SIZE))
+// An array's size needs a constant, which OMPRTL_GV is not in every release.
+#ifdef __GFX9__
+#define MAX_WAVES OMPRTL_GV_AMDGPU_WAVE64_MAX_WARP_NUMBER
+#else
 #define MAX_WAVES OMPRTL_GV_AMDGPU_WAVE32_MAX_WARP_NUMBER
+#endif
 #define MAX_THREADS OMPRTL_GV_AMDGPU_WAVE32_MAX_WG_SIZE
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -85,7 +90,13 @@ INLINE static uint32_t group_count(int axis) { return dispatch_packet()->grid_si
 
 INLINE static uint32_t team_id(void) { return __builtin_amdgcn_workgroup_id_x(); }
 INLINE static uint32_t team_count(void) { return group_count(0); }
-INLINE static uint32_t hardware_threads(void) { return group_size(0); }
+
+INLINE static uint32_t hardware_threads(void) {
+  uint32_t threads = group_size(0);
+  __builtin_assume(threads - 1 < MAX_THREADS);
+  return threads;
+}
+
 INLINE static uint32_t hardware_thread(void) { return __builtin_amdgcn_workitem_id_x(); }
 INLINE static uint32_t wave_id(void) { return hardware_thread() / WAVE_SIZE; }
 

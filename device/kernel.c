@@ -18,18 +18,10 @@ INLINE static int32_t start_kernel(context_t context, bool needs_worker_loop) {
     return -1;
   }
   if (is_initial_thread(context))
-    return -1;
+    return clear_work(), -1;
   if (needs_worker_loop && hardware_thread() < worker_count())
     serve_main_thread();
   return hardware_thread();
-}
-
-// The end of the main thread's wave completes the barrier at which the workers wait.
-INLINE static void end_kernel(context_t context) {
-  if (mode(context) == GENERIC) {
-    work = NULL;
-    FENCE(RELEASE, "workgroup");
-  }
 }
 
 #if __clang_major__ < 18
@@ -37,7 +29,7 @@ INLINE int32_t __kmpc_target_init(location_t *, int8_t kernel_mode, bool needs_w
   return start_kernel(kernel_mode & MODE_BITS, needs_worker_loop);
 }
 
-INLINE void __kmpc_target_deinit(location_t *, int8_t kernel_mode) { end_kernel(kernel_mode & MODE_BITS); }
+INLINE void __kmpc_target_deinit(location_t *, int8_t) {}
 #else
 struct kernel_environment {
   uint8_t needs_worker_loop, may_nest, mode;
@@ -51,5 +43,5 @@ INLINE int32_t __kmpc_target_init(const struct kernel_environment *kernel, struc
   return start_kernel(context, kernel->needs_worker_loop);
 }
 
-INLINE void __kmpc_target_deinit(void) { end_kernel(current_context()); }
+INLINE void __kmpc_target_deinit(void) {}
 #endif

@@ -46,6 +46,13 @@ TEAM_VARIABLE __typeof__(TEAM_MEMORY uintptr_t *) work_arguments;
 // A kernel has only the arrays that its regions use.
 TEAM_VARIABLE uintptr_t few_arguments[8], more_arguments[32], most_arguments[MAX_ARGUMENTS];
 
+// When the main thread's wave ends, that completes the barrier at which the workers wait. They must
+// then find no work.
+INLINE static void clear_work(void) {
+  work = NULL;
+  FENCE(RELEASE, "workgroup");
+}
+
 INLINE static void run_on_workers(wrapper_t wrapper, uint32_t size, void **arguments, size_t count) {
   TEAM_MEMORY uintptr_t *shared = count <= 8 ? few_arguments : count <= 32 ? more_arguments : most_arguments;
   for (size_t i = 0; i < count; i++)
@@ -54,6 +61,7 @@ INLINE static void run_on_workers(wrapper_t wrapper, uint32_t size, void **argum
   reset_barrier_count();
   hardware_barrier();
   idle_through_region();
+  clear_work();
 }
 
 INLINE void __kmpc_get_shared_variables(void ***arguments) { *arguments = (void **)work_arguments; }

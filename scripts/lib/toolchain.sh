@@ -6,7 +6,9 @@
 #   $OMPRTL_TOOLCHAIN/llvm-N/lib        libomp, libomptarget, its plugins and device runtime
 #   $OMPRTL_TOOLCHAIN/llvm-N/include    omp.h; OMPKinds.def and OMPGridValues.h; offload/ for 22
 #   $OMPRTL_TOOLCHAIN/llvm-N/bin        llvm-omp-device-info and the like
-#   $OMPRTL_TOOLCHAIN/bitcode           ROCm's device libraries, with the newer targets added
+#   $OMPRTL_TOOLCHAIN/clang-N           conda-forge's clang with its tools, libomp and OMPKinds.def
+#   $OMPRTL_TOOLCHAIN/bitcode           ROCm's device libraries with the newer targets added, for offload_cc
+#   $OMPRTL_TOOLCHAIN/cache             the cache of `omprtl cc`
 
 OMPRTL_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 export OMPRTL_TOOLCHAIN=${OMPRTL_TOOLCHAIN:-$OMPRTL_ROOT/target/toolchain}
@@ -124,6 +126,30 @@ need_conda_runtimes() {
     provide llvm-17 unpack_conda_runtime 17.0.6 17 && provide llvm-18 unpack_conda_runtime 18.1.8 18.1
 }
 
+unpack_conda_clang() {
+    say "Unpacking into $OMPRTL_TOOLCHAIN: conda-forge's clang $1"
+    micromamba create -q -y -p "$PWD/out" --override-channels -c conda-forge \
+        {clang,clang-tools,lld,llvm-tools,llvm-openmp}"=$1" >/dev/null
+}
+
+unpack_conda_openmp_table() {
+    micromamba create -q -y -p "$PWD/env" --override-channels -c conda-forge --no-deps "llvmdev=$1" >/dev/null &&
+        cp env/include/llvm/Frontend/OpenMP/OMPKinds.def out
+}
+
+# need_conda_clangs RELEASE...: the releases that Debian lacks, of 17, 18, 20 and 21.
+need_conda_clangs() {
+    local version
+    if ! command -v micromamba >/dev/null; then
+        say "Skipping clang $*: from conda-forge, and micromamba is not on the PATH."
+        return
+    fi
+    for version; do
+        provide "clang-$version" unpack_conda_clang "$version" &&
+            provide "clang-$version/include/OMPKinds.def" unpack_conda_openmp_table "$version" || return
+    done
+}
+
 # Everything that the tests and benchmarks use.
 need_toolchain() {
     local version
@@ -134,36 +160,34 @@ need_toolchain() {
         need_llvm "$version" &&
             provide "llvm-$version/include/OMPKinds.def" unpack_openmp_tables "$version" || return
     done
-    need_conda_runtimes
+    need_conda_runtimes && need_conda_clangs 21
 }
 
-make_empty_device_runtime() { mkdir out && echo '!<arch>' >out/libompdevice.a; }
+# omprtl_cc COMPILER ARG...: `omprtl cc` of the installation in $OMPRTL_PREFIX, with one of Debian's
+# compilers and its unpacked libomp.
+omprtl_cc() {
+    OMPRTL_OPENMP_ROOT=$OMPRTL_TOOLCHAIN/llvm-${1##*-} OMPRTL_CACHE=${OMPRTL_CACHE:-$OMPRTL_TOOLCHAIN/cache} \
+        "${OMPRTL_PREFIX:?must name an installation}/bin/omprtl" cc "$@"
+}
 
-# offload_cc COMPILER TARGET ARG...: builds an OpenMP program.
+# offload_cc COMPILER TARGET ARG...: builds an OpenMP program on LLVM's own device runtime, with no
+# part of omprtl.
 #   offload_cc clang++-19 gfx90a -O2 main.cpp -o main
-# COMPILER is clang-N or clang++-N for 16, 19 or 22, or flang-22.
+# COMPILER is clang-N or clang++-N for 16 or 19. Debian has no device runtime for 22, which gets ours.
 offload_cc() {
     local compiler=$1 target=$2 version=${1##*-}
     shift 2
-    local llvm=$OMPRTL_TOOLCHAIN/llvm-$version bitcode=$OMPRTL_TOOLCHAIN/bitcode
-    local flags=(-fopenmp "--offload-arch=$target" "-L$llvm/lib" "--rocm-device-lib-path=$bitcode")
-    [[ $compiler == flang* ]] || flags+=(-idirafter "$llvm/include")
+    if [[ $version == 22 ]]; then
+        omprtl_cc "$compiler" "--offload-arch=$target" "$@" -lm
+        return
+    fi
+    local llvm=$OMPRTL_TOOLCHAIN/llvm-$version
+    local flags=(-fopenmp "--offload-arch=$target" "-L$llvm/lib" -idirafter "$llvm/include"
+        "--rocm-device-lib-path=$OMPRTL_TOOLCHAIN/bitcode")
     if [[ $version == 16 && " $* " == *" -mcode-object-version=5 "* ]]; then
         flags+=("-Wl,--offload-opt=--amdhsa-code-object-version=5")
     fi
-    if [[ $version != 22 || " $* " == *" -c "* ]]; then
-        "$compiler" "${flags[@]}" "$@" -lm
-        return
-    fi
-    # Debian has no device runtime for 22, so the device library adapts it to 19's.
-    local adapter status=0
-    provide empty make_empty_device_runtime && adapter=$(mktemp --suffix .o) || return
-    offload_cc clang-22 "$target" -Qunused-arguments -O2 -fPIC -DOMPRTL_LLVM19_RUNTIME \
-        -c "$OMPRTL_ROOT/device/omprtl_device.c" -o "$adapter" &&
-        "$compiler" "${flags[@]}" "$@" "$adapter" "$OMPRTL_TOOLCHAIN/llvm-19/lib/libomptarget.devicertl.a" -lm \
-            -Xoffload-linker "-L$OMPRTL_TOOLCHAIN/empty" -Xoffload-linker --allow-multiple-definition || status=$?
-    rm -f "$adapter"
-    return "$status"
+    "$compiler" "${flags[@]}" "$@" -lm
 }
 
 # with_llvm 16|17|18|19|22 COMMAND...: runs it with offload mandatory and that release's libomp

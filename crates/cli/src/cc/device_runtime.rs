@@ -65,7 +65,7 @@ impl Sources {
                 )
             };
             compile("runtime.c", "optimised.bc", &[])?;
-            compile("is_constant.c", "runtime.bc", &["-disable-llvm-passes", "-mlink-bitcode-file", "optimised.bc"])?;
+            compile("link_time.c", "runtime.bc", &["-disable-llvm-passes", "-mlink-bitcode-file", "optimised.bc"])?;
             package(compiler, directory, target)
         });
         let entry = entry.with_context(|| format!("cannot build the device runtime for {target}"))?;

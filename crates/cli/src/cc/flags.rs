@@ -18,8 +18,8 @@ use crate::install;
 const KEEP_DEFAULT_SCHEDULE: &str = "-openmp-opt-disable-folding";
 
 /// The device link simplifies twice before its usual passes. The first round inlines the device
-/// runtime and finds its state unused, and the second removes that state from LDS.
-const LINK_PASSES: &str = "openmp-opt-postlink,globaldce,thinlto-pre-link<O2>,thinlto-pre-link<O2>,lto<O2>";
+/// runtime and removes its state from kernels that never read it; the second folds what that frees.
+const LINK_PASSES: &str = "openmp-opt-postlink,always-inline,globaldce,thinlto-pre-link<O2>,thinlto-pre-link<O2>,lto<O2>";
 
 /// What is added to the user's arguments.
 #[derive(Default)]
@@ -86,10 +86,10 @@ fn add_device_libraries(flags: &mut Flags, compiler: &Compiler, arguments: &Argu
 
 fn add_for_compiling(flags: &mut Flags, compiler: &Compiler) -> Result<()> {
     compiler.packager()?;
-    flags.add(["-mllvm", KEEP_DEFAULT_SCHEDULE]);
     if compiler.is_flang {
         return Ok(());
     }
+    flags.add(["-Xclang", "-mllvm", "-Xclang", KEEP_DEFAULT_SCHEDULE]);
     // conda-forge keeps omp.h beside the compiler, where not all of its releases look.
     let root = Compiler::openmp_root()?.unwrap_or_else(|| compiler.directory.with_file_name(""));
     if root.join("include/omp.h").is_file() {
