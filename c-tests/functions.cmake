@@ -1,24 +1,70 @@
 # Builds OpenMP programs with any of the compilers, and runs them on any of the runtimes.
 
-# offload_program(<name> SOURCES <file>... [COMPILER clang-16|clang-19|clang-22|flang-22]
-#                 [GPUS <target ID>...] [CODE_OBJECT_VERSION <n>] [UNOPTIMISED] [DEVICE_LIBRARY]
+# Where the toolchain has a compiler such as clang-21 or flang-22, and its libomp; empty if it lacks it.
+function(find_compiler out compiler)
+  string(REGEX MATCH "[0-9]+$" release "${compiler}")
+  set(root "${OMPRTL_TOOLCHAIN}/clang-${release}")
+  if(release MATCHES "16|19|22")
+    set(root "${OMPRTL_TOOLCHAIN}/llvm-${release}")
+  elseif(EXISTS "${root}")
+    set(compiler "${root}/bin/clang")
+  else()
+    set(compiler "")
+  endif()
+  set(${out} "${compiler}" PARENT_SCOPE)
+  set(${out}_OPENMP_ROOT "${root}" PARENT_SCOPE)
+endfunction()
+
+# offload_program(<name> SOURCES <file>... [COMPILER clang-<release>|flang-22] [OUR_DEVICE_RUNTIME]
+#                 [GPUS <target ID>...] [CODE_OBJECT_VERSION <n>] [UNOPTIMISED]
 #                 [OPTIONS <flag>...] [DEPENDS <file or target>...])
 # Makes the target build_<name> and the file <name> in the current binary directory. The defaults are
-# clang-19 and gfx90a. C++ sources choose clang++. For a library, pass -shared -fPIC.
+# clang-19 and gfx90a. Clang 16 and 19 use LLVM's device runtime and no part of omprtl, unless
+# OUR_DEVICE_RUNTIME is given; all else goes through `omprtl cc`. For a library, pass -shared -fPIC.
 function(offload_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "UNOPTIMISED;DEVICE_LIBRARY" "COMPILER;CODE_OBJECT_VERSION"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "UNOPTIMISED;OUR_DEVICE_RUNTIME" "COMPILER;CODE_OBJECT_VERSION"
     "SOURCES;GPUS;OPTIONS;DEPENDS")
   _omprtl_check_arguments(offload_program SOURCES)
-  _omprtl_gpu_list(gpus ${arg_GPUS})
+  _omprtl_gpu_list(flags ${arg_GPUS})
+  list(TRANSFORM flags PREPEND --offload-arch=)
   if(NOT arg_COMPILER)
     set(arg_COMPILER clang-19)
   endif()
-  string(REGEX MATCH "[0-9]+$" release "${arg_COMPILER}")
-  _omprtl_offload_flags(flags COMPILER clang-${release} GPUS ${gpus} CODE_OBJECT_VERSION ${arg_CODE_OBJECT_VERSION}
-    OPENMP_ROOT "${OMPRTL_TOOLCHAIN}/llvm-${release}" LLVM19_ROOT "${OMPRTL_TOOLCHAIN}/llvm-19")
-  # No flag means unoptimised too, and unlike -O0 it spares clang 19's device link a crash.
-  if(NOT arg_UNOPTIMISED)
-    list(APPEND flags_COMPILE -O2)
+  find_compiler(command ${arg_COMPILER})
+  set(OMPRTL_OPENMP_ROOT "${command_OPENMP_ROOT}")
+  if(arg_CODE_OBJECT_VERSION)
+    list(APPEND flags -mcode-object-version=${arg_CODE_OBJECT_VERSION})
+  endif()
+
+  if(arg_OUR_DEVICE_RUNTIME OR NOT arg_COMPILER MATCHES "16|19")
+    _omprtl_cc(cc)
+    list(PREPEND command ${cc})
+    list(APPEND arg_DEPENDS $<TARGET_FILE:omprtl::omprtl> ${device_runtime_sources})
+    set(no_optimisation -O0)
+  else()
+    list(APPEND flags -fopenmp "--rocm-device-lib-path=${OMPRTL_TOOLCHAIN}/bitcode" "-idirafter${OMPRTL_OPENMP_ROOT}/include"
+      "-L${OMPRTL_OPENMP_ROOT}/lib" "-Wl,-rpath,${OMPRTL_OPENMP_ROOT}/lib")
+    if(arg_COMPILER STREQUAL clang-16 AND arg_CODE_OBJECT_VERSION)
+      list(APPEND flags -Wl,--offload-opt=--amdhsa-code-object-version=${arg_CODE_OBJECT_VERSION})
+    endif()
+    # No flag means unoptimised too, and unlike -O0 it spares the link of LLVM 19's runtime a crash.
+    set(no_optimisation "")
+  endif()
+  if(arg_UNOPTIMISED)
+    list(APPEND flags ${no_optimisation})
+  else()
+    list(APPEND flags -O2)
+  endif()
+  if(arg_COMPILER MATCHES "^clang")
+    list(APPEND flags -fopenmp-version=51 -Wall)
+  else()
+    # Several builds of one source would otherwise write the same module file.
+    set(modules "${CMAKE_CURRENT_BINARY_DIR}/${name}.modules")
+    file(MAKE_DIRECTORY "${modules}")
+    list(APPEND flags -module-dir "${modules}")
+  endif()
+  if(arg_SOURCES MATCHES "\\.cpp")
+    list(APPEND flags --driver-mode=g++)
   endif()
 
   set(inputs "")
@@ -26,39 +72,13 @@ function(offload_program name)
     cmake_path(ABSOLUTE_PATH source)
     list(APPEND inputs "${source}")
   endforeach()
-  if(arg_DEVICE_LIBRARY OR release EQUAL 22)
-    device_library_object(object clang-${release} "${flags_DEVICE_LIBRARY}" ${flags_COMPILE} ${flags_COMPILE_C})
-    list(APPEND inputs "${object}")
-    list(APPEND arg_DEPENDS ${object_TARGET})
-  endif()
-  if(arg_COMPILER MATCHES "^clang")
-    list(APPEND flags_COMPILE ${flags_COMPILE_C} -fopenmp-version=51 -Wall)
-  endif()
-  if(arg_SOURCES MATCHES "\\.cpp")
-    set(arg_COMPILER clang++-${release})
-  endif()
-
   set(program "${CMAKE_CURRENT_BINARY_DIR}/${name}")
   add_custom_command(OUTPUT "${program}"
-    COMMAND ${arg_COMPILER} ${flags_COMPILE} ${flags_LINK} ${inputs} ${arg_OPTIONS} ${flags_LIBRARIES} -o "${program}"
+    COMMAND ${command} ${flags} ${inputs} ${arg_OPTIONS} -lm -o "${program}"
     DEPENDS ${inputs} ${arg_DEPENDS} COMMENT "Building ${name}" VERBATIM)
   add_custom_target(build_${name} ALL DEPENDS "${program}")
 endfunction()
-
-# Compiles the device library once for each set of flags.
-function(device_library_object out compiler source)
-  string(MD5 key "${compiler} ${ARGN}")
-  set(object "${PROJECT_BINARY_DIR}/device_library_${key}.o")
-  if(NOT TARGET device_library_${key})
-    cmake_path(GET source PARENT_PATH directory)
-    file(GLOB parts "${directory}/*")
-    add_custom_command(OUTPUT "${object}"
-      COMMAND ${compiler} ${ARGN} -fPIC -Wall -Wextra -c "${source}" -o "${object}" DEPENDS ${parts} VERBATIM)
-    add_custom_target(device_library_${key} DEPENDS "${object}")
-  endif()
-  set(${out} "${object}" PARENT_SCOPE)
-  set(${out}_TARGET device_library_${key} PARENT_SCOPE)
-endfunction()
+file(GLOB_RECURSE device_runtime_sources "${omprtl_amdgpu_PREFIX}/share/omprtl/device/*")
 
 # offload_test(<name> COMMAND <program> [<argument>...] [RUNTIME <runtime>] [DEVICES <target ID>...|real]
 #              [ENV <name=value>...] [EXPECTS <regex>] [FAILS] [NO_KERNELS])

@@ -172,6 +172,30 @@ ALONG_DIMENSION(Minval, MINIMUM)
 LOCATION_ALONG_DIMENSION(Maxloc, MAXIMUM)
 LOCATION_ALONG_DIMENSION(Minloc, MINIMUM)
 
+static size_t find(const struct descriptor *array, const struct descriptor *value, struct line line,
+                   const struct descriptor *mask, bool backwards, const char *file, int32_t source_line) {
+  if (array->type != value->type)
+    refuse_type(file, source_line);
+  size_t found = 0;
+#define COMPARE(Kind, T) found = (!found || backwards) && ELEMENT(T, array, index) == ELEMENT(T, value, 0) ? position + 1 : found
+  FOR_EACH_INDEX(index, line, mask)
+    BY_TYPE(array, COMPARE, file, source_line)
+  return found;
+}
+
+void _FortranAFindloc(struct descriptor *result, const struct descriptor *array, const struct descriptor *value,
+                      int32_t kind, const char *file, int32_t line, const struct descriptor *mask, bool backwards) {
+  give_subscripts(result, kind, array, find(array, value, whole(array), mask, backwards, file, line));
+}
+
+void _FortranAFindlocDim(struct descriptor *result, const struct descriptor *array, const struct descriptor *value,
+                         int32_t kind, int32_t dimension, const char *file, int32_t line, const struct descriptor *mask,
+                         bool backwards) {
+  allocate_without_dimension(result, integer_type(kind), kind, array, dimension);
+  for (size_t i = 0; i < element_count(result); i++)
+    set_integer(result, i, find(array, value, line_along(array, dimension, i), mask, backwards, file, line));
+}
+
 int64_t _FortranACount(const struct descriptor *mask, const char *, int32_t, int32_t) {
   int64_t count = 0;
   for (size_t i = 0; i < element_count(mask); i++)
@@ -216,4 +240,26 @@ void _FortranASpread(struct descriptor *result, const struct descriptor *array, 
     view.dimensions[i].stride_bytes = is_new ? 0 : array->dimensions[from++].stride_bytes;
   }
   make_contiguous_copy(result, &view);
+}
+
+void _FortranAReshape(struct descriptor *result, const struct descriptor *array, const struct descriptor *shape,
+                      const struct descriptor *padding, const struct descriptor *order, const char *file, int32_t line) {
+  if (padding || order)
+    _FortranAReportFatalUserError("`reshape` with `pad` or `order` needs -O2 here", file, line);
+  describe_result(result, array->type, array->element_bytes, element_count(shape));
+  for (int i = 0; i < result->rank; i++) {
+    result->dimensions[i].extent = 0;
+    __builtin_memcpy(&result->dimensions[i].extent, element(shape, i), MIN(shape->element_bytes, 8));
+  }
+  allocate_array(result);
+  copy_elements(result, array);
+}
+
+void _FortranACshiftVector(struct descriptor *result, const struct descriptor *array, int64_t shift, const char *, int32_t) {
+  int64_t count = element_count(array);
+  describe_result(result, array->type, array->element_bytes, 1);
+  result->dimensions[0].extent = count;
+  allocate_array(result);
+  for (int64_t i = 0; i < count; i++)
+    __builtin_memcpy(element(result, i), element(array, (i + shift % count + count) % count), array->element_bytes);
 }

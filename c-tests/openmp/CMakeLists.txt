@@ -21,23 +21,58 @@ matrix(firstprivate.c EXCEPT /llvm)
 # LLVM 16's plugin has no shared memory.
 matrix(allocators.c EXCEPT llvm16)
 
-# LLVM 16 lacks these features.
-foreach(source bare_kernel.c clock.c critical.c dynamic_schedules.c device_heap.c indirect.c interop.c target_memory_async.c)
+# LLVM 16's device runtime lacks these features.
+foreach(source clock.c critical.c dynamic_schedules.c device_heap.c device_tasks.c)
   matrix(${source} EXCEPT "^clang16")
 endforeach()
+# The older compilers lack these.
+matrix(bare_kernel.c EXCEPT "clang1[67]")
+matrix(indirect.c EXCEPT "clang1[67]")
+matrix(interop.c EXCEPT clang16)
+matrix(target_memory_async.c EXCEPT clang16)
 
-matrix(classes.cpp DEVICE_LIBRARY)
-matrix(hardware_num_blocks.c DEVICE_LIBRARY EVERYWHERE "clang19.*cov")
-matrix(printf.c DEVICE_LIBRARY EXCEPT "/(llvm|plugin)")
-offload_program(printf_flood SOURCES printf_flood.c DEVICE_LIBRARY)
+# What LLVM's device runtime lacks or gets wrong.
+foreach(source
+    classes.cpp new_and_delete.cpp printf.c streams.c heap_reuse.c device_allocators.c
+    critical_regions.c locks.c nested_regions.c partial_teams.c ordered.c distribution.c
+    reduction_shapes.c task_constructs.c controls.c)
+  matrix(${source} OURS_ONLY)
+endforeach()
+matrix(shared_variables.c OURS_ONLY EVERYWHERE O0)
+matrix(hardware_num_blocks.c OURS_ONLY EVERYWHERE cov4)
+
+foreach(source
+    fortran_reduction.f90 fortran_loops.f90 fortran_descriptors.f90 fortran_constructs.f90 fortran_intrinsics.f90)
+  matrix(${source})
+endforeach()
+
+offload_program(printf_flood SOURCES printf_flood.c OUR_DEVICE_RUNTIME)
 offload_test(openmp/printf_flood COMMAND printf_flood)
 foreach(release 19 22)
-  offload_program(failed_assertion.${release} SOURCES failed_assertion.c COMPILER clang-${release} DEVICE_LIBRARY)
+  offload_program(failed_assertion.${release} SOURCES failed_assertion.c COMPILER clang-${release} OUR_DEVICE_RUNTIME)
   offload_test(openmp/failed_assertion/clang${release} COMMAND failed_assertion.${release} RUNTIME omprtl-${release}
     FAILS EXPECTS "failed_assertion.c:6: .*count == 99")
 endforeach()
 
-foreach(source fortran_reduction.f90 fortran_loops.f90 fortran_descriptors.f90)
-  matrix(${source})
+offload_program(stops SOURCES stops.c OUR_DEVICE_RUNTIME)
+macro(expect_stop case message)
+  offload_test(openmp/stops/${case} COMMAND stops ${case} FAILS EXPECTS "${message}" ${ARGN})
+endmacro()
+expect_stop(lock_in_one_wave "omp_set_lock.*lockstep")
+expect_stop(lock_twice "already holds the lock")
+expect_stop(free_twice "freed memory twice")
+expect_stop(heap_full "LIBOMPTARGET_HEAP_SIZE" ENV LIBOMPTARGET_HEAP_SIZE=4096)
+expect_stop(other_stream "only to stdout and stderr")
+expect_stop(abort "called abort")
+
+offload_program(fortran_output SOURCES fortran_output.f90 COMPILER flang-22)
+offload_test(openmp/fortran_output COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check-fortran-output"
+  "${CMAKE_CURRENT_BINARY_DIR}/fortran_output" RUNTIME omprtl-22 NO_KERNELS)
+
+foreach(release 16 17 18 19 20 21 22)
+  find_compiler(compiler clang-${release})
+  if(compiler)
+    add_test(NAME openmp/signatures/clang${release} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check-signatures"
+      "${compiler}" "${compiler_OPENMP_ROOT}/include/OMPKinds.def" "${omprtl_amdgpu_PREFIX}")
+  endif()
 endforeach()
-matrix(device_tasks.c EXCEPT "^clang16")

@@ -5,7 +5,7 @@ int main(void) {
   int threads = 0, entered = 0;
 #pragma omp target parallel num_threads(128) map(threads, entered, ran_on_device)
   {
-    // Without `volatile`, clang 19 may read the counter before it takes the lock.
+    // Without `volatile`, LLVM 19's device runtime may read the counter before it takes the lock.
 #pragma omp critical
     *(volatile int *)&entered += 1;
 #pragma omp master

@@ -1,7 +1,10 @@
-# matrix(<source> [DEVICE_LIBRARY] [DEVICE_COUNT <n>] [XNACK] [EXCEPT <regex>] [EVERYWHERE <regex>])
+# matrix(<source> [OURS_ONLY] [DEVICE_COUNT <n>] [XNACK] [EXCEPT <regex>] [EVERYWHERE <regex>])
 # Adds the tests openmp/<program>/<build>/<run>. EXCEPT leaves out each "<build>/<run>" that it
 # matches. The costly builds are shared out among the programs, unless EVERYWHERE matches their
 # name or OMPRTL_FULL_MATRIX is on.
+#
+# Builds named cc-* go through `omprtl cc`. The others have LLVM's device runtime, as a cross-check;
+# OURS_ONLY leaves them out.
 
 # For each program: build(<name> RUNS <run>... <arguments of offload_program>).
 macro(usual_builds)
@@ -9,7 +12,8 @@ macro(usual_builds)
   build(clang16-cov5 COMPILER clang-16 CODE_OBJECT_VERSION 5 RUNS plugin16 omprtl) # LLVM 16's runtime knows only 4.
   build(clang19-cov5 OPTIONS -g RUNS omprtl llvm19 plugin18 omprtl-seeded llvm19-seeded omprtl-checked
     omprtl-compiled omprtl-compiled-checked)
-  build(clang22 COMPILER clang-22 RUNS omprtl)
+  build(cc-clang19 OPTIONS -g RUNS omprtl omprtl-seeded omprtl-checked omprtl-compiled)
+  build(cc-clang22 COMPILER clang-22 RUNS omprtl)
 endmacro()
 
 # Each program takes one build from each group.
@@ -25,10 +29,34 @@ macro(shared_out_builds)
     elseif(variant MATCHES unoptimised)
       build(${variant} UNOPTIMISED RUNS omprtl omprtl-compiled llvm19)
     else()
-      build(clang22-${variant} COMPILER clang-22 GPUS ${variant} RUNS omprtl)
+      build(cc-clang22-${variant} COMPILER clang-22 GPUS ${variant} RUNS omprtl)
     endif()
   endforeach()
+  share_out(release ${other_releases})
+  foreach(release IN LISTS release)
+    build(cc-clang${release} COMPILER clang-${release} RUNS omprtl)
+  endforeach()
+  share_out(ours 19-O0 22-O0 19-gfx1100 22-gfx942 19-cov4 22-cov4 22-wave64)
+  foreach(ours IN LISTS ours)
+    string(SUBSTRING ${ours} 0 2 release)
+    string(SUBSTRING ${ours} 3 -1 variant)
+    build(cc-clang${ours} COMPILER clang-${release} RUNS omprtl ${arguments_for_${variant}})
+  endforeach()
 endmacro()
+
+set(arguments_for_O0 UNOPTIMISED)
+set(arguments_for_gfx1100 GPUS gfx1100)
+set(arguments_for_gfx942 GPUS gfx942)
+set(arguments_for_cov4 CODE_OBJECT_VERSION 4)
+set(arguments_for_wave64 GPUS gfx1030 OPTIONS -mwavefrontsize64)
+
+set(other_releases "")
+foreach(release 16 17 18 20 21)
+  find_compiler(compiler clang-${release})
+  if(compiler)
+    list(APPEND other_releases ${release})
+  endif()
+endforeach()
 
 # The simulated GPU that runs each generic image.
 set(device_for_gfx9-generic gfx906)
@@ -36,7 +64,7 @@ set(device_for_gfx10-3-generic gfx1030)
 set(device_for_gfx11-generic gfx1100)
 
 function(matrix source)
-  cmake_parse_arguments(PARSE_ARGV 1 program "DEVICE_LIBRARY;XNACK" "DEVICE_COUNT;EXCEPT;EVERYWHERE" "")
+  cmake_parse_arguments(PARSE_ARGV 1 program "OURS_ONLY;XNACK" "DEVICE_COUNT;EXCEPT;EVERYWHERE" "")
   cmake_path(GET source STEM program)
   if(NOT program_DEVICE_COUNT)
     set(program_DEVICE_COUNT 1)
@@ -45,12 +73,13 @@ function(matrix source)
   set(turn ${turn} PARENT_SCOPE)
 
   if(source MATCHES "\\.f90$")
-    build(flang22 COMPILER flang-22 RUNS omprtl omprtl-checked omprtl-compiled)
-    set(real_build real-flang22 COMPILER flang-22 RUNS omprtl)
+    build(cc-flang22 COMPILER flang-22 RUNS omprtl omprtl-checked omprtl-compiled)
+    build(cc-flang22-O0-gfx1100 COMPILER flang-22 UNOPTIMISED GPUS gfx1100 RUNS omprtl)
+    set(real_build cc-flang22-real COMPILER flang-22 RUNS omprtl)
   else()
     usual_builds()
     shared_out_builds()
-    set(real_build real-clang19 RUNS omprtl plugin18 llvm19)
+    set(real_build cc-clang19-real RUNS omprtl)
   endif()
 
   list(LENGTH OMPRTL_REAL_GPUS real_count)
@@ -58,6 +87,9 @@ function(matrix source)
     set(real_gpus ${OMPRTL_REAL_GPUS})
     list(REMOVE_DUPLICATES real_gpus)
     build(${real_build} GPUS ${real_gpus} REAL)
+    if(NOT source MATCHES "\\.f90$")
+      build(clang19-real GPUS ${real_gpus} REAL RUNS omprtl plugin18 llvm19)
+    endif()
   endif()
 endfunction()
 set(turn 0)
@@ -91,8 +123,10 @@ function(build name)
   endif()
 
   set(options ${build_UNPARSED_ARGUMENTS})
-  if(program_DEVICE_LIBRARY)
-    list(APPEND options DEVICE_LIBRARY)
+  if(name MATCHES "^cc-")
+    list(APPEND options OUR_DEVICE_RUNTIME)
+  elseif(program_OURS_ONLY)
+    return()
   endif()
   offload_program(${program}.${name} SOURCES ${source} ${options} DEPENDS check.h GPUS ${gpus}
     COMPILER ${build_COMPILER} CODE_OBJECT_VERSION ${build_CODE_OBJECT_VERSION} OPTIONS ${build_OPTIONS})
@@ -108,6 +142,10 @@ function(build name)
   endif()
   string(REGEX MATCH "lang([0-9]+)" release "${name}")
   set(release ${CMAKE_MATCH_1})
+  # The toolchain has no separate runtime of these releases, and 19's libomp serves them.
+  if(release MATCHES "20|21")
+    set(release 19)
+  endif()
   foreach(run IN LISTS build_RUNS)
     string(REGEX MATCH "/([a-z]+)([0-9]*)" runtime "${run}")
     set(runtime ${CMAKE_MATCH_1}-${CMAKE_MATCH_2})

@@ -129,7 +129,7 @@ need_conda_runtimes() {
 unpack_conda_clang() {
     say "Unpacking into $OMPRTL_TOOLCHAIN: conda-forge's clang $1"
     micromamba create -q -y -p "$PWD/out" --override-channels -c conda-forge \
-        {clang,clang-tools,lld,llvm-tools,llvm-openmp}"=$1" >/dev/null
+        {clang,clangxx,clang-tools,lld,llvm-tools,llvm-openmp}"=$1" >/dev/null
 }
 
 unpack_conda_openmp_table() {

@@ -176,17 +176,32 @@ mod tests {
         let link = read("-o -c -Xlinker -E -MF deps.d main.o -L lib -Lother").unwrap();
         assert!(!link.stops_before_linking);
         assert_eq!(link.inputs, [PathBuf::from("main.o")]);
-        assert_eq!(link.library_directories, ["lib", "other"].map(PathBuf::from));
+        assert_eq!(
+            link.library_directories,
+            ["lib", "other"].map(PathBuf::from)
+        );
         assert!(!read("-v -x c -Wl,--version").unwrap().needs_flags());
         assert!(read("-x c-header all.h").unwrap().stops_before_linking);
     }
 
     #[test]
     fn every_way_to_name_a_gpu_counts() {
-        assert_eq!(targets("--offload-arch=gfx906,GFX90A:XNACK+"), "gfx906 gfx90a:xnack+");
-        assert_eq!(targets("-Xopenmp-target=amdgcn-amd-amdhsa -march=gfx942 -march=native"), "gfx942");
-        assert_eq!(targets("--offload-arch=gfx906,gfx908 --no-offload-arch=gfx906"), "gfx908");
-        assert_eq!(read("--offload-arch=GFX90A").unwrap().to_pass, ["--offload-arch=gfx90a"]);
+        assert_eq!(
+            targets("--offload-arch=gfx906,GFX90A:XNACK+"),
+            "gfx906 gfx90a:xnack+"
+        );
+        assert_eq!(
+            targets("-Xopenmp-target=amdgcn-amd-amdhsa -march=gfx942 -march=native"),
+            "gfx942"
+        );
+        assert_eq!(
+            targets("--offload-arch=gfx906,gfx908 --no-offload-arch=gfx906"),
+            "gfx908"
+        );
+        assert_eq!(
+            read("--offload-arch=GFX90A").unwrap().to_pass,
+            ["--offload-arch=gfx90a"]
+        );
         assert!(read("--offload-arch=sm_80").is_err());
     }
 

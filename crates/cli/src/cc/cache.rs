@@ -21,7 +21,11 @@ fn root() -> Result<PathBuf> {
 ///
 /// An entry appears whole or not at all, so a killed build leaves nothing that another would use.
 /// Builds that race wait for the first.
-pub fn entry(name: &str, key: impl Hash, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+pub fn entry(
+    name: &str,
+    key: impl Hash,
+    fill: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     (env!("CARGO_PKG_VERSION"), key).hash(&mut hasher);
     entry_in(&root()?, &format!("{name}-{:016x}", hasher.finish()), fill)

@@ -16,7 +16,9 @@ const NEWEST_RELEASE: u32 = 23;
 
 /// A path from the environment. An empty value counts as none.
 pub fn setting(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 /// Finds a program as the shell would.
@@ -83,21 +85,31 @@ impl Compiler {
 
     fn from_version(text: &str) -> Result<Self> {
         let first_line = text.lines().next().unwrap_or_default();
-        let parsed = first_line.split_once(" version ").and_then(|(name, version)| {
-            let directory = text.lines().find_map(|line| line.strip_prefix("InstalledDir: "))?;
-            Some(Self {
-                is_flang: name.contains("flang"),
-                is_amd: name.starts_with("AMD"),
-                release: version.split('.').next()?.parse().ok()?,
-                // Before release 19 this is the directory of the link that was run.
-                directory: directory.into(),
-            })
-        });
+        let parsed = first_line
+            .split_once(" version ")
+            .and_then(|(name, version)| {
+                let directory = text
+                    .lines()
+                    .find_map(|line| line.strip_prefix("InstalledDir: "))?;
+                Some(Self {
+                    is_flang: name.contains("flang"),
+                    is_amd: name.starts_with("AMD"),
+                    release: version.split('.').next()?.parse().ok()?,
+                    // Before release 19 this is the directory of the link that was run.
+                    directory: directory.into(),
+                })
+            });
         let Some(mut compiler) = parsed else {
             bail!("it is neither clang nor flang, but '{first_line}'");
         };
-        let versioned = compiler.directory.join(format!("clang-{}", compiler.release));
-        if let Some(directory) = fs::canonicalize(versioned).ok().as_deref().and_then(Path::parent) {
+        let versioned = compiler
+            .directory
+            .join(format!("clang-{}", compiler.release));
+        if let Some(directory) = fs::canonicalize(versioned)
+            .ok()
+            .as_deref()
+            .and_then(Path::parent)
+        {
             compiler.directory = directory.into();
         }
         Ok(compiler)
@@ -108,7 +120,11 @@ impl Compiler {
             !self.is_amd,
             "AMD's compilers need AMD's own OpenMP runtimes; build without `omprtl cc`, and start the program with `omprtl run`"
         );
-        let (name, oldest) = if self.is_flang { ("flang", OLDEST_FLANG) } else { ("clang", OLDEST_CLANG) };
+        let (name, oldest) = if self.is_flang {
+            ("flang", OLDEST_FLANG)
+        } else {
+            ("clang", OLDEST_CLANG)
+        };
         ensure!(
             (oldest..=NEWEST_RELEASE).contains(&self.release),
             "this is {name} {}, and omprtl's device runtime knows releases {oldest} to {NEWEST_RELEASE}",
@@ -124,8 +140,14 @@ impl Compiler {
         if beside.is_file() {
             return Ok(beside);
         }
-        let on_conda = if package == "llvm" { "llvm-tools" } else { package };
-        which::which(name).ok().with_context(|| self.missing(name, &format!("{package}-{}", self.release), on_conda))
+        let on_conda = if package == "llvm" {
+            "llvm-tools"
+        } else {
+            package
+        };
+        which::which(name)
+            .ok()
+            .with_context(|| self.missing(name, &format!("{package}-{}", self.release), on_conda))
     }
 
     fn missing(&self, part: &str, on_debian: &str, on_conda: &str) -> String {
@@ -155,7 +177,9 @@ impl Compiler {
 
     /// A directory with `include/omp.h` and `lib/libomp.so` that the compiler does not know of.
     pub fn openmp_root() -> Result<Option<PathBuf>> {
-        Ok(setting("OMPRTL_OPENMP_ROOT").map(path::absolute).transpose()?)
+        Ok(setting("OMPRTL_OPENMP_ROOT")
+            .map(path::absolute)
+            .transpose()?)
     }
 
     /// The directory of the host's OpenMP library, unless the linker finds it by itself.
@@ -180,9 +204,14 @@ impl Compiler {
         let library_path = env::var_os("LIBRARY_PATH").unwrap_or_default();
         let found = run(Command::new(self.clang()?).arg("-print-file-name=libomp.so"))?;
         ensure!(
-            found.starts_with(b"/") || env::split_paths(&library_path).any(|directory| has_libomp(&directory)),
+            found.starts_with(b"/")
+                || env::split_paths(&library_path).any(|directory| has_libomp(&directory)),
             "{}, or set OMPRTL_OPENMP_ROOT to a directory with lib/libomp.so and include/omp.h",
-            self.missing("libomp, the host's OpenMP library,", &format!("libomp-{}-dev", self.release), "llvm-openmp")
+            self.missing(
+                "libomp, the host's OpenMP library,",
+                &format!("libomp-{}-dev", self.release),
+                "llvm-openmp"
+            )
         );
         Ok(None)
     }
@@ -193,8 +222,10 @@ mod tests {
     use super::*;
 
     fn verdict(first_line: &str) -> String {
-        let compiler = Compiler::from_version(&format!("{first_line}\nInstalledDir: /nowhere/bin\n"));
-        match compiler.and_then(|compiler| compiler.check_openmp_is_supported().map(|()| compiler)) {
+        let compiler =
+            Compiler::from_version(&format!("{first_line}\nInstalledDir: /nowhere/bin\n"));
+        match compiler.and_then(|compiler| compiler.check_openmp_is_supported().map(|()| compiler))
+        {
             Ok(compiler) => format!("{} {}", compiler.is_flang, compiler.release),
             Err(error) => error.to_string(),
         }
@@ -202,7 +233,10 @@ mod tests {
 
     #[test]
     fn compilers_are_told_apart() {
-        assert_eq!(verdict("Debian clang version 16.0.6 (15~deb12u1)"), "false 16");
+        assert_eq!(
+            verdict("Debian clang version 16.0.6 (15~deb12u1)"),
+            "false 16"
+        );
         assert_eq!(verdict("flang version 22.1.8"), "true 22");
         assert!(verdict("clang version 15.0.7").contains("releases 16 to"));
         assert!(verdict("flang-new version 19.1.7").contains("releases 22 to"));

@@ -20,20 +20,31 @@ type Constant = (String, &'static str, u32);
 /// code object version 6, only a constant that names it; those are made.
 pub fn directory(compiler: &Compiler, targets: &[TargetId]) -> Result<PathBuf> {
     let installed = find(compiler)?;
-    let mut missing = vec![("oclc_abi_version_600.bc".to_owned(), "__oclc_ABI_version", 600)];
+    let mut missing = vec![(
+        "oclc_abi_version_600.bc".to_owned(),
+        "__oclc_ABI_version",
+        600,
+    )];
     missing.extend(targets.iter().filter_map(isa_constant));
     missing.retain(|(file, ..)| !installed.join(file).exists());
     missing.dedup();
     if missing.is_empty() {
         return Ok(installed);
     }
-    let key = (compiler::fingerprint(&installed.join(MATHS))?, &installed, compiler.release, &missing);
+    let key = (
+        compiler::fingerprint(&installed.join(MATHS))?,
+        &installed,
+        compiler.release,
+        &missing,
+    );
     cache::entry("device-libraries", key, |directory| {
         for library in fs::read_dir(&installed)? {
             let library = library?;
             symlink(library.path(), directory.join(library.file_name()))?;
         }
-        missing.iter().try_for_each(|constant| write(compiler, directory, constant))
+        missing
+            .iter()
+            .try_for_each(|constant| write(compiler, directory, constant))
     })
 }
 
@@ -78,7 +89,11 @@ fn isa_constant(target: &TargetId) -> Option<Constant> {
     };
     let digit = |text| u32::from_str_radix(text, 16).ok();
     let version = major.parse::<u32>().ok()? * 1000 + digit(minor)? * 100 + digit(stepping)?;
-    Some((format!("oclc_isa_version_{name}.bc"), "__oclc_ISA_version", version))
+    Some((
+        format!("oclc_isa_version_{name}.bc"),
+        "__oclc_ISA_version",
+        version,
+    ))
 }
 
 fn write(compiler: &Compiler, directory: &Path, (file, name, value): &Constant) -> Result<()> {
@@ -90,7 +105,13 @@ fn write(compiler: &Compiler, directory: &Path, (file, name, value): &Constant) 
     fs::write(&source, text)?;
     compiler::run(
         Command::new(compiler.clang()?)
-            .args(["-cc1", "-triple", "amdgcn-amd-amdhsa", "-emit-llvm-bc", "-o"])
+            .args([
+                "-cc1",
+                "-triple",
+                "amdgcn-amd-amdhsa",
+                "-emit-llvm-bc",
+                "-o",
+            ])
             .args([directory.join(file), source]),
     )
     .map(drop)
@@ -102,8 +123,14 @@ mod tests {
 
     #[test]
     fn targets_have_rocms_numbers() {
-        let numbers = ["gfx90a:xnack+", "gfx942", "gfx1151", "gfx9-generic", "gfx10-3-generic"]
-            .map(|name| isa_constant(&name.parse().unwrap()).unwrap().2);
+        let numbers = [
+            "gfx90a:xnack+",
+            "gfx942",
+            "gfx1151",
+            "gfx9-generic",
+            "gfx10-3-generic",
+        ]
+        .map(|name| isa_constant(&name.parse().unwrap()).unwrap().2);
         assert_eq!(numbers, [9010, 9402, 11501, 9000, 10300]);
     }
 }

@@ -44,11 +44,20 @@ impl Sources {
         files.retain(|file| file.is_file());
         files.sort();
         let contents = files.iter().map(fs::read).collect::<Result<_, _>>()?;
-        Ok(Self { directory, headers, contents })
+        Ok(Self {
+            directory,
+            headers,
+            contents,
+        })
     }
 
     /// An archive of the runtime for one target. A link that has no code for it ignores it.
-    pub fn archive(&self, compiler: &Compiler, target: &TargetId, variant: Variant) -> Result<PathBuf> {
+    pub fn archive(
+        &self,
+        compiler: &Compiler,
+        target: &TargetId,
+        variant: Variant,
+    ) -> Result<PathBuf> {
         let (clang, flags) = (compiler.clang()?, device_flags(compiler, target, variant));
         let key = (compiler::fingerprint(&clang)?, &flags, &self.contents);
         let name = format!("device-runtime-{}-{}", compiler.release, target.processor());
@@ -65,10 +74,19 @@ impl Sources {
                 )
             };
             compile("runtime.c", "optimised.bc", &[])?;
-            compile("link_time.c", "runtime.bc", &["-disable-llvm-passes", "-mlink-bitcode-file", "optimised.bc"])?;
+            compile(
+                "link_time.c",
+                "runtime.bc",
+                &[
+                    "-disable-llvm-passes",
+                    "-mlink-bitcode-file",
+                    "optimised.bc",
+                ],
+            )?;
             package(compiler, directory, target)
         });
-        let entry = entry.with_context(|| format!("cannot build the device runtime for {target}"))?;
+        let entry =
+            entry.with_context(|| format!("cannot build the device runtime for {target}"))?;
         Ok(entry.join(ARCHIVE))
     }
 
@@ -80,7 +98,10 @@ impl Sources {
             compiler::run(
                 Command::new(&clang)
                     .args(["-std=gnu2x", "-O2", "-fPIC", "-c", "-o"])
-                    .args([directory.join(object), self.directory.join("fortran_host.c")]),
+                    .args([
+                        directory.join(object),
+                        self.directory.join("fortran_host.c"),
+                    ]),
             )
             .map(drop)
         })?;
@@ -95,7 +116,10 @@ fn device_flags(compiler: &Compiler, target: &TargetId, variant: Variant) -> Vec
     let mut flags = vec![
         format!("--target={TRIPLE}"),
         format!("-mcpu={target}"),
-        format!("-DOMPRTL_CODE_OBJECT_VERSION={}", version.unwrap_or(default_version)),
+        format!(
+            "-DOMPRTL_CODE_OBJECT_VERSION={}",
+            version.unwrap_or(default_version)
+        ),
     ];
     flags.extend(version.map(|version| format!("-mcode-object-version={version}")));
     let always = "-std=gnu2x -O2 -nogpulib -nostdlibinc -fvisibility=hidden -Xclang -fconvergent-functions -emit-llvm -c";
@@ -107,12 +131,25 @@ fn device_flags(compiler: &Compiler, target: &TargetId, variant: Variant) -> Vec
 
 /// Wraps `runtime.bc` as clang wraps a program's own device code, and archives that.
 fn package(compiler: &Compiler, directory: &Path, target: &TargetId) -> Result<()> {
-    let run = |tool: PathBuf, arguments: &[&str]| compiler::run(Command::new(tool).current_dir(directory).args(arguments));
+    let run = |tool: PathBuf, arguments: &[&str]| {
+        compiler::run(Command::new(tool).current_dir(directory).args(arguments))
+    };
     let image = format!("--image=file=runtime.bc,triple={TRIPLE},arch={target},kind=openmp");
     run(compiler.packager()?, &[&image, "-o", "runtime.image"])?;
-    let embed = ["-Xclang", "-fembed-offload-object=runtime.image", "-c", "-xc", "/dev/null", "-o", "runtime.o"];
+    let embed = [
+        "-Xclang",
+        "-fembed-offload-object=runtime.image",
+        "-c",
+        "-xc",
+        "/dev/null",
+        "-o",
+        "runtime.o",
+    ];
     run(compiler.clang()?, &embed)?;
-    run(compiler.tool("llvm-ar", "llvm")?, &["rcs", ARCHIVE, "runtime.o"])?;
+    run(
+        compiler.tool("llvm-ar", "llvm")?,
+        &["rcs", ARCHIVE, "runtime.o"],
+    )?;
     for file in ["optimised.bc", "runtime.image", "runtime.o"] {
         fs::remove_file(directory.join(file))?;
     }

@@ -1,8 +1,10 @@
 //! The flags that each compiler release needs.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::path::Path;
+use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use omprtl_amdgpu::image::TargetId;
@@ -13,13 +15,23 @@ use super::device_runtime::{self, Sources, Variant};
 use super::{cache, device_libraries, targets};
 use crate::install;
 
-/// Without this, the optimiser turns the default `dist_schedule` into a constant, which the device
-/// runtime could not tell from one that the program chose.
-const KEEP_DEFAULT_SCHEDULE: &str = "-openmp-opt-disable-folding";
+/// For LLVM's OpenMP optimiser, which runs when compiling and again when linking.
+const OPTIMISER_OPTIONS: [&str; 2] = [
+    // It would turn the default `dist_schedule` into a constant, which the device runtime could
+    // not tell from one that the program chose.
+    "-openmp-opt-disable-folding",
+    // It would move a team's variables into LDS even if they do not fit.
+    "-openmp-opt-shared-limit=32768",
+];
 
 /// The device link simplifies twice before its usual passes. The first round inlines the device
 /// runtime and removes its state from kernels that never read it; the second folds what that frees.
-const LINK_PASSES: &str = "openmp-opt-postlink,always-inline,globaldce,thinlto-pre-link<O2>,thinlto-pre-link<O2>,lto<O2>";
+const LINK_PASSES: &str =
+    "openmp-opt-postlink,always-inline,globaldce,thinlto-pre-link<O2>,thinlto-pre-link<O2>,lto<O2>";
+
+/// Flang marks the sum of a `simd` reduction as independent from one iteration to the next, so a
+/// vectorised loop loses part of it.
+const NO_LOOP_VECTORS: &str = "-opt-disable=loop-vectorize,transform-warning";
 
 /// What is added to the user's arguments.
 #[derive(Default)]
@@ -32,11 +44,13 @@ pub struct Flags {
 
 impl Flags {
     fn add<T: AsRef<OsStr>>(&mut self, flags: impl IntoIterator<Item = T>) {
-        self.before.extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
+        self.before
+            .extend(flags.into_iter().map(|flag| flag.as_ref().to_owned()));
     }
 
     fn add_joined(&mut self, option: &str, path: &Path) {
-        self.before.push([option.as_ref(), path.as_os_str()].into_iter().collect());
+        self.before
+            .push([option.as_ref(), path.as_os_str()].into_iter().collect());
     }
 
     /// Unlike `-Wl,` this keeps commas, and unlike a plain input it is not subject to `-x`.
@@ -56,7 +70,11 @@ pub fn for_command(program: &Path, arguments: &Arguments) -> Result<Flags> {
     compiler.check_openmp_is_supported()?;
 
     // No one command uses them all, and the user may have asked for -Werror.
-    flags.add([if compiler.is_flang { "-Qunused-arguments" } else { "--start-no-unused-arguments" }]);
+    flags.add([if compiler.is_flang {
+        "-Qunused-arguments"
+    } else {
+        "--start-no-unused-arguments"
+    }]);
     flags.add(["-fopenmp"]);
     if targets.is_empty() {
         targets = targets::of_inputs(&arguments.inputs);
@@ -77,9 +95,17 @@ pub fn for_command(program: &Path, arguments: &Arguments) -> Result<Flags> {
     Ok(flags)
 }
 
-fn add_device_libraries(flags: &mut Flags, compiler: &Compiler, arguments: &Arguments, targets: &[TargetId]) -> Result<()> {
+fn add_device_libraries(
+    flags: &mut Flags,
+    compiler: &Compiler,
+    arguments: &Arguments,
+    targets: &[TargetId],
+) -> Result<()> {
     if !arguments.chooses_device_libraries {
-        flags.add_joined("--rocm-device-lib-path=", &device_libraries::directory(compiler, targets)?);
+        flags.add_joined(
+            "--rocm-device-lib-path=",
+            &device_libraries::directory(compiler, targets)?,
+        );
     }
     Ok(())
 }
@@ -87,23 +113,46 @@ fn add_device_libraries(flags: &mut Flags, compiler: &Compiler, arguments: &Argu
 fn add_for_compiling(flags: &mut Flags, compiler: &Compiler) -> Result<()> {
     compiler.packager()?;
     if compiler.is_flang {
+        flags.add_joined("-B", &flang_front_end(compiler)?);
         return Ok(());
     }
-    flags.add(["-Xclang", "-mllvm", "-Xclang", KEEP_DEFAULT_SCHEDULE]);
+    for option in OPTIMISER_OPTIONS {
+        flags.add(["-Xclang", "-mllvm", "-Xclang", option]);
+    }
     // conda-forge keeps omp.h beside the compiler, where not all of its releases look.
     let root = Compiler::openmp_root()?.unwrap_or_else(|| compiler.directory.with_file_name(""));
     if root.join("include/omp.h").is_file() {
         flags.add_joined("-idirafter", &root.join("include"));
     }
     if compiler.release < 19 {
-        flags.add_joined("-isystem", &device_runtime::source_directory()?.join("include"));
+        flags.add_joined(
+            "-isystem",
+            &device_runtime::source_directory()?.join("include"),
+        );
     }
     Ok(())
 }
 
+/// Flang has no flag that applies to device code alone. But it starts its front end through `-B`,
+/// so a script in this directory can add one.
+fn flang_front_end(compiler: &Compiler) -> Result<PathBuf> {
+    let flang = compiler.tool("flang", "flang")?;
+    let mut script = format!(
+        "#!/bin/sh\ncase \"$3\" in amdgcn*) set -- \"$@\" -mllvm {NO_LOOP_VECTORS};; esac\nexec "
+    )
+    .into_bytes();
+    script.extend(&*shlex::bytes::try_quote(flang.as_os_str().as_bytes())?);
+    script.extend(b" \"$@\"\n");
+    cache::entry("flang", &script, |directory| {
+        let path = directory.join("flang");
+        fs::write(&path, &script)?;
+        Ok(fs::set_permissions(path, Permissions::from_mode(0o755))?)
+    })
+}
+
 fn add_host_libraries(flags: &mut Flags, compiler: &Compiler, arguments: &Arguments) -> Result<()> {
     // The compiler always asks for LLVM's device runtime, under one of these names.
-    let stand_ins = cache::entry("stand-ins", LINK_PASSES, |directory| {
+    let stand_ins = cache::entry("stand-ins", (), |directory| {
         for name in ["libomptarget.devicertl.a", "libompdevice.a"] {
             fs::write(directory.join(name), "!<arch>\n")?;
         }
@@ -124,7 +173,12 @@ fn add_host_libraries(flags: &mut Flags, compiler: &Compiler, arguments: &Argume
     Ok(())
 }
 
-fn add_device_runtime(flags: &mut Flags, compiler: &Compiler, arguments: &Arguments, targets: &[TargetId]) -> Result<()> {
+fn add_device_runtime(
+    flags: &mut Flags,
+    compiler: &Compiler,
+    arguments: &Arguments,
+    targets: &[TargetId],
+) -> Result<()> {
     compiler.tool("clang-linker-wrapper", "clang-tools")?;
     compiler.tool("ld.lld", "lld")?;
     let sources = Sources::read()?;
@@ -141,25 +195,33 @@ fn add_device_runtime(flags: &mut Flags, compiler: &Compiler, arguments: &Argume
         flags.add_for_linker(sources.fortran_host_object(compiler)?);
         flags.add_for_linker("--export-dynamic-symbol=__omprtl_fortran_statement");
     }
+    add_link_passes(flags, compiler, variant);
+    Ok(())
+}
 
-    // The runtime is optimised into the program even at -O0, where the program's own functions
-    // are marked to be left alone. Up to release 19 the linker wrapper does that; later, lld.
-    let passes = std::env::var("OMPRTL_PASSES").unwrap_or(LINK_PASSES.into());
+/// The runtime is optimised into the program even at -O0, where the program's own functions are
+/// marked to be left alone. Up to release 19 the linker wrapper does that, and later lld.
+fn add_link_passes(flags: &mut Flags, compiler: &Compiler, variant: Variant) {
+    let mut options = OPTIMISER_OPTIONS.map(String::from).to_vec();
+    match (compiler.release, variant.code_object_version) {
+        (16, Some(version)) => options.push(format!("--amdhsa-code-object-version={version}")),
+        (19, _) => options.push(format!("-passes={LINK_PASSES}")),
+        (22.., _) if variant.has_fortran => options.push(NO_LOOP_VECTORS.to_owned()),
+        _ => {}
+    }
     if compiler.release < 20 {
         flags.add_for_linker("--opt-level=O2");
-        flags.add_for_linker(format!("--offload-opt={KEEP_DEFAULT_SCHEDULE}"));
-    }
-    match compiler.release {
-        ..19 => {}
-        19 => flags.add_for_linker(format!("--offload-opt=-passes={passes}")),
-        _ => {
-            for option in ["--lto-O2".to_owned(), format!("--lto-newpm-passes={passes}"), format!("--plugin-opt={KEEP_DEFAULT_SCHEDULE}")] {
-                flags.add(["-Xoffload-linker", &option]);
-            }
+        for option in options {
+            flags.add_for_linker(format!("--offload-opt={option}"));
         }
+        return;
     }
-    if let (16, Some(version)) = (compiler.release, variant.code_object_version) {
-        flags.add_for_linker(format!("--offload-opt=--amdhsa-code-object-version={version}"));
+    flags.add(["-Xoffload-linker", "--lto-O2"]);
+    flags.add([
+        "-Xoffload-linker",
+        &format!("--lto-newpm-passes={LINK_PASSES}"),
+    ]);
+    for option in options {
+        flags.add(["-Xoffload-linker", &format!("--plugin-opt={option}")]);
     }
-    Ok(())
 }

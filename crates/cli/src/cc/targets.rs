@@ -17,7 +17,11 @@ pub fn flag(target: &TargetId) -> OsString {
 /// The value of `--offload-arch`.
 pub fn parse(list: &str) -> Result<Vec<TargetId>> {
     let mut targets = Vec::new();
-    for name in list.split(',').map(str::trim).filter(|name| !name.is_empty()) {
+    for name in list
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+    {
         if name.eq_ignore_ascii_case("native") {
             targets.extend(native()?);
         } else {
@@ -44,18 +48,36 @@ fn in_topology(nodes: &Path) -> Vec<TargetId> {
             .lines()
             .find_map(|line| line.strip_prefix("gfx_target_version "))?;
         // 0 for a CPU; otherwise two decimal digits each for the minor version and the stepping.
-        let version: u32 = version.trim().parse().ok().filter(|&version| version != 0)?;
+        let version: u32 = version
+            .trim()
+            .parse()
+            .ok()
+            .filter(|&version| version != 0)?;
         let (major, minor, stepping) = (version / 10000, version / 100 % 100, version % 100);
         format!("gfx{major}{minor}{stepping:x}").parse().ok()
     };
-    distinct(fs::read_dir(nodes).into_iter().flatten().flatten().filter_map(processor))
+    distinct(
+        fs::read_dir(nodes)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(processor),
+    )
 }
 
 /// Those that objects and archives were compiled for. Many makefiles name them only then.
 pub fn of_inputs(inputs: &[PathBuf]) -> Vec<TargetId> {
     let mut targets = Vec::new();
-    let is_unlinked = |input: &&PathBuf| input.extension().is_some_and(|ending| ending == "o" || ending == "a");
-    for bytes in inputs.iter().filter(is_unlinked).flat_map(|input| images::map(input)) {
+    let is_unlinked = |input: &&PathBuf| {
+        input
+            .extension()
+            .is_some_and(|ending| ending == "o" || ending == "a")
+    };
+    for bytes in inputs
+        .iter()
+        .filter(is_unlinked)
+        .flat_map(|input| images::map(input))
+    {
         // The linker will say what is wrong with a file that cannot be read.
         let _ = images::for_each(&bytes, &mut |image| {
             targets.extend(image.target_id());
