@@ -6,6 +6,7 @@ __attribute__((always_inline, const)) _Bool __omprtl_is_constant(unsigned value)
   return __builtin_constant_p(value);
 }
 
+#pragma clang diagnostic ignored "-Wtautological-compare"
 // Returns its argument, which the optimiser learns only when it inlines this.
 __attribute__((always_inline, const)) void *__omprtl_hide_until_inlined(void *pointer) {
   return __builtin_align_down(pointer, 1);

@@ -46,11 +46,14 @@ INLINE int64_t __kmpc_shuffle_int64(int64_t value, int16_t distance, int16_t) {
   return from_lane_above(value, distance) | (uint64_t)from_lane_above(value >> 32, distance) << 32;
 }
 
-// Leaves in lane 0 the combination of the first `lanes` lanes.
-INLINE static void reduce_lanes(void *list, shuffle_t shuffle, uint32_t lanes) {
-#pragma nounroll
-  for (uint32_t distance = 1; distance < lanes; distance *= 2)
-    shuffle(list, hardware_thread() % WAVE_SIZE + distance >= lanes, distance % WAVE_SIZE, COMBINE_IF_EVEN);
+// Leaves in lane 0 the combination of the first `lanes` lanes, of which there are at most `most`.
+INLINE static void reduce_lanes(void *list, shuffle_t shuffle, uint32_t lanes, uint32_t most) {
+#pragma unroll
+  for (uint32_t distance = 1; distance < most; distance *= 2) {
+    if (distance >= lanes)
+      return;
+    shuffle(list, hardware_thread() % WAVE_SIZE >= lanes - distance, distance, COMBINE_IF_EVEN);
+  }
 }
 
 INLINE static void reduce_whole_wave(void *list, shuffle_t shuffle) {
@@ -67,12 +70,12 @@ INLINE static int32_t reduce_threads(context_t context, void *list, shuffle_t sh
   if (from_this_wave_on >= WAVE_SIZE)
     reduce_whole_wave(list, shuffle);
   else
-    reduce_lanes(list, shuffle, from_this_wave_on);
+    reduce_lanes(list, shuffle, from_this_wave_on, WAVE_SIZE);
   uint32_t waves = (threads + WAVE_SIZE - 1) / WAVE_SIZE & WAVE_COUNT_BITS;
   if (waves > 1) {
     shuffle(list, -1, ACROSS_WAVES | (context & HAS_IDLE_WAVES ? WITH_IDLE_WAVES : 0) | waves, COPY_ABOVE);
     if (from_this_wave_on == threads)
-      reduce_lanes(list, shuffle, waves);
+      reduce_lanes(list, shuffle, waves, MAX_WAVES);
   }
   return hardware_thread() == 0;
 }
@@ -115,7 +118,7 @@ INLINE static int32_t reduce_teams(context_t context, struct team_reduction redu
     reduction.copy_from_slot(reduction.buffer, lane, list);
     for (uint32_t slot = lane + lanes; slot < slots; slot += lanes)
       reduction.combine_from_slot(reduction.buffer, slot, list);
-    reduce_lanes(list, shuffle, lanes);
+    reduce_lanes(list, shuffle, lanes, WAVE_SIZE);
   }
   if (is_initial)
     STORE(reduction.finished_teams, 0, DEVICE_SCOPE);
@@ -147,8 +150,13 @@ INLINE void __kmpc_nvptx_end_reduce_nowait(int32_t) {}
 #else
 // The host gives one to each launch of a kernel that reduces over teams.
 struct launch_environment {
+#if __clang_major__ < 23
   uint32_t finished_teams, unused;
   void *reduction_buffer;
+#else
+  void *reduction_buffer, *unused;
+  uint32_t finished_teams;
+#endif
 };
 TEAM_VARIABLE __typeof__(struct launch_environment *) launch_environment;
 
@@ -156,11 +164,7 @@ INLINE int32_t __kmpc_nvptx_parallel_reduce_nowait_v2(location_t *, size_t, void
   return reduce_threads(current_context(), list, shuffle);
 }
 
-// The result only comes back to the function below, where just one wave looks the buffer up.
-INLINE void *__kmpc_reduction_get_fixed_buffer(void) { return NULL; }
-
-INLINE int32_t __kmpc_nvptx_teams_reduce_nowait_v2(location_t *, void *, int32_t slots, size_t, void *list,
-                                                   shuffle_t shuffle, void *, SLOT_FUNCTIONS) {
+INLINE static int32_t reduce_in_launch_buffer(uint32_t slots, void *list, shuffle_t shuffle, SLOT_FUNCTIONS) {
   context_t context = current_context();
   if (team_count() == 1 || !is_in_initial_wave(context))
     return is_initial_thread(context);
@@ -169,4 +173,20 @@ INLINE int32_t __kmpc_nvptx_teams_reduce_nowait_v2(location_t *, void *, int32_t
       launch->reduction_buffer, slots, &launch->finished_teams, copy_to, combine_into, copy_from, combine_from};
   return reduce_teams(context, reduction, list, shuffle);
 }
+
+#if __clang_major__ < 23
+// The result only comes back to the function below, where just one wave looks the buffer up.
+INLINE void *__kmpc_reduction_get_fixed_buffer(void) { return NULL; }
+
+INLINE int32_t __kmpc_nvptx_teams_reduce_nowait_v2(location_t *, void *, int32_t slots, size_t, void *list,
+                                                   shuffle_t shuffle, void *, SLOT_FUNCTIONS) {
+  return reduce_in_launch_buffer(slots, list, shuffle, copy_to, combine_into, copy_from, combine_from);
+}
+#else
+// The buffer has a slot for every team.
+INLINE int32_t __kmpc_gpu_xteam_reduce_nowait(location_t *, void *list, shuffle_t shuffle, void *, slot_function_t copy_to,
+                                              slot_function_t copy_from, slot_function_t combine_from) {
+  return reduce_in_launch_buffer(UINT32_MAX, list, shuffle, copy_to, NULL, copy_from, combine_from);
+}
+#endif
 #endif

@@ -40,7 +40,7 @@ macro(shared_out_builds)
   foreach(ours IN LISTS ours)
     string(SUBSTRING ${ours} 0 2 release)
     string(SUBSTRING ${ours} 3 -1 variant)
-    build(cc-clang${ours} COMPILER clang-${release} RUNS omprtl ${arguments_for_${variant}})
+    build(cc-clang${ours} COMPILER clang-${release} ${arguments_for_${variant}} RUNS omprtl)
   endforeach()
 endmacro()
 

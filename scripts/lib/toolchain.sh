@@ -128,8 +128,10 @@ need_conda_runtimes() {
 
 unpack_conda_clang() {
     say "Unpacking into $OMPRTL_TOOLCHAIN: conda-forge's clang $1"
-    micromamba create -q -y -p "$PWD/out" --override-channels -c conda-forge \
-        {clang,clangxx,clang-tools,lld,llvm-tools,llvm-openmp}"=$1" >/dev/null
+    local packages=(clang clangxx clang-tools lld llvm-tools llvm-openmp)
+    # conda-forge has no linker and no linker wrapper of this release.
+    [[ $1 == 23 ]] && packages=(clang llvm-openmp)
+    micromamba create -q -y -p "$PWD/out" --override-channels -c conda-forge "${packages[@]/%/=$1}" >/dev/null
 }
 
 unpack_conda_openmp_table() {
@@ -137,7 +139,7 @@ unpack_conda_openmp_table() {
         cp env/include/llvm/Frontend/OpenMP/OMPKinds.def out
 }
 
-# need_conda_clangs RELEASE...: the releases that Debian lacks, of 17, 18, 20 and 21.
+# need_conda_clangs RELEASE...: the releases that Debian lacks, of 17, 18, 20, 21 and 23.
 need_conda_clangs() {
     local version
     if ! command -v micromamba >/dev/null; then
@@ -145,15 +147,15 @@ need_conda_clangs() {
         return
     fi
     for version; do
-        provide "clang-$version" unpack_conda_clang "$version" &&
-            provide "clang-$version/include/OMPKinds.def" unpack_conda_openmp_table "$version" || return
+        provide "clang-$version" unpack_conda_clang "$version" || return
+        [[ $version == 23 ]] || provide "clang-$version/include/OMPKinds.def" unpack_conda_openmp_table "$version" || return
     done
 }
 
 # Everything that the tests and benchmarks use.
 need_toolchain() {
     local version
-    install_packages build-essential cmake ninja-build pkg-config git jq shellcheck valgrind \
+    install_packages build-essential cmake ninja-build pkg-config git jq shellcheck valgrind meson \
         file libopenmpi-dev openmpi-bin libhsa-runtime-dev rocm-device-libs flang-22 \
         {clang,clang-tools,lld,llvm}-{16,19,22} || return
     for version in 16 19 22; do

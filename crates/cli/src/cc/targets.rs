@@ -107,7 +107,7 @@ mod tests {
             let properties = format!("simd_count 4\ngfx_target_version {version}\n");
             fs::write(node.join("properties"), properties).unwrap();
         }
-        let found = crate::output::joined(&in_topology(nodes.path()), " ");
+        let found = crate::output::joined(in_topology(nodes.path()), " ");
         assert_eq!(found, "gfx1101 gfx90a");
     }
 }
