@@ -12,7 +12,13 @@ extern SET_BY_HOST const volatile struct {
 
 // Stands in front of each allocation. Sizes and positions count units, and position 0 is no block.
 struct block {
-  uint32_t units, next, state;
+  uint32_t units;
+  union {
+    uint32_t next;
+    // While it is allocated, the bytes at the end that were not asked for.
+    uint32_t spare_bytes;
+  };
+  uint32_t state;
   // For an over-aligned allocation, the units between its own header and its block's.
   uint32_t lead;
 };
@@ -204,6 +210,7 @@ __attribute__((noinline)) static void *heap_allocate(size_t size, size_t alignme
   uint32_t lead = (-(uintptr_t)(block + 1) & (alignment - 1)) / UNIT;
   block->units = units;
   block[lead].state = ALLOCATED, block[lead].lead = lead;
+  STORE(&block[lead].spare_bytes, (size_t)(units - lead - 1) * UNIT - size, DEVICE_SCOPE);
   return block + lead + 1;
 }
 
@@ -212,9 +219,9 @@ INLINE static bool is_in_heap(const void *pointer) {
   return (uintptr_t)pointer - (uintptr_t)(heap.start + 1) < (uint64_t)heap.units * UNIT;
 }
 
-INLINE static size_t usable_size(const void *pointer) {
+INLINE static size_t requested_size(const void *pointer) {
   const struct block *header = (const struct block *)pointer - 1;
-  return (size_t)((header - header->lead)->units - header->lead - 1) * UNIT;
+  return (size_t)((header - header->lead)->units - header->lead - 1) * UNIT - header->spare_bytes;
 }
 
 __attribute__((noinline)) static void heap_free(void *pointer) {

@@ -38,7 +38,7 @@ INLINE static void *zeroed(void *pointer, size_t size) { return pointer ? __buil
 // Finishes a reallocation, which leaves `old` alone if it fails.
 static void *move_allocation(void *old, void *new, size_t size) {
   if (old && new)
-    __builtin_memcpy(new, old, MIN(size, usable_size(old)));
+    __builtin_memcpy(new, old, MIN(size, requested_size(old)));
   if (new || !size)
     heap_free(old);
   return new;

@@ -95,16 +95,24 @@ enum { SMALL_CHUNK = 256 };
   INLINE void __kmpc_distribute_static_init##suffix(location_t *, int32_t thread, int32_t schedule,                \
                                                     int32_t *is_last, T *lower, T *upper, Signed *stride, Signed,  \
                                                     Signed chunk) {                                                \
-    if ((schedule & SCHEDULE_BITS) != DISTRIBUTE_CHUNKED)                                                          \
-      return share_blocks##suffix(is_last, lower, upper, stride, team_id(), team_count());                         \
-    bool is_default = is_default_chunk(chunk), is_small = is_default || chunk <= SMALL_CHUNK;                      \
-    Unsigned size = is_default ? (Unsigned)chunk : (Unsigned)MAX(chunk, 1);                                        \
-    /* A team reduces after each chunk, so where it has the choice it takes its share as one. */                   \
-    if (is_default && context_of(thread) & REDUCES_OVER_TEAMS) {                                                   \
-      size *= ((Unsigned)*upper - *lower) / (size * team_count()) + 1;                                             \
-      is_small = false;                                                                                            \
+    context_t context = context_of(thread);                                                                        \
+    Unsigned span = (Unsigned)*upper - *lower, last_in_chunk;                                                      \
+    if ((schedule & SCHEDULE_BITS) == DISTRIBUTE_CHUNKED) {                                                        \
+      bool is_default = is_default_chunk(chunk), is_small = is_default || chunk <= SMALL_CHUNK;                    \
+      Unsigned size = is_default ? (Unsigned)chunk : (Unsigned)MAX(chunk, 1);                                      \
+      /* A team reduces after each chunk, so where it has the choice it takes its share as one. */                 \
+      if (is_default && context & REDUCES_OVER_TEAMS)                                                              \
+        size *= span / (size * team_count()) + 1, is_small = false;                                                \
+      share_chunks##suffix(is_last, lower, upper, stride, team_id(), team_count(), size, is_small);                \
+      last_in_chunk = span % size;                                                                                 \
+    } else {                                                                                                       \
+      share_blocks##suffix(is_last, lower, upper, stride, team_id(), team_count());                                \
+      last_in_chunk = *upper - *lower;                                                                             \
     }                                                                                                              \
-    share_chunks##suffix(is_last, lower, upper, stride, team_id(), team_count(), size, is_small);                  \
+    /* Clang gives each thread its own copy of a team's `lastprivate` variable. Only one has the */                \
+    /* value: under the default schedule of the inner loop, this one. */                                           \
+    if (mode(context) == SPMD)                                                                                     \
+      *is_last &= hardware_thread() == last_in_chunk % hardware_threads();                                         \
   }
 
 INLINE void __kmpc_for_static_fini(location_t *, int32_t) {}

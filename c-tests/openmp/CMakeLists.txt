@@ -76,3 +76,17 @@ foreach(release 16 17 18 19 20 21 22)
       "${compiler}" "${compiler_OPENMP_ROOT}/include/OMPKinds.def" "${omprtl_amdgpu_PREFIX}")
   endif()
 endforeach()
+
+# Clang 23 has its own kernel arguments and its own reduction over teams.
+find_compiler(clang23 clang-23)
+if(clang23)
+  foreach(program reduction_many_teams generic_mode)
+    set(script "${CMAKE_CURRENT_SOURCE_DIR}/build-with-clang-23")
+    add_custom_command(OUTPUT ${program}.clang23
+      COMMAND "${script}" "${clang23_OPENMP_ROOT}" "${omprtl_amdgpu_PREFIX}" "${CMAKE_CURRENT_SOURCE_DIR}/${program}.c"
+              "${CMAKE_CURRENT_BINARY_DIR}/${program}.clang23"
+      DEPENDS "${script}" ${program}.c ${device_runtime_sources} VERBATIM)
+    add_custom_target(build_${program}.clang23 ALL DEPENDS ${program}.clang23)
+    offload_test(openmp/${program}/clang23/omprtl COMMAND ${program}.clang23 EXPECTS "^PASS$")
+  endforeach()
+endif()

@@ -5,7 +5,7 @@ int main(void) {
   int threads = 0, entered = 0;
 #pragma omp target parallel num_threads(128) map(threads, entered, ran_on_device)
   {
-    // Without `volatile`, LLVM 19's device runtime may read the counter before it takes the lock.
+    // With -g and without `omprtl cc`, only `volatile` stops clang reading the counter too early.
 #pragma omp critical
     *(volatile int *)&entered += 1;
 #pragma omp master

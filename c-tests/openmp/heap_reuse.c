@@ -28,9 +28,10 @@ int main(int argc, char **argv) {
   for (int round = 0; round < 6; round++) {
 #pragma omp target teams distribute parallel for reduction(+ : wrong)
     for (int i = 0; i < THREADS; i++) {
-      int count = 1 + (i * 37 + round * 101) % 700;
+      int count = 1 + (i * 37 + round * 101) % 300;
       volatile int *numbers = malloc(count * sizeof(int));
-      numbers[0] = numbers[count - 1] = i;
+      for (int at = 0; at < count; at++)
+        numbers[at] = i;
       wrong += (uintptr_t)numbers % 16 != 0;
       numbers = realloc((void *)numbers, 2 * count * sizeof(int));
       wrong += numbers[0] != i || numbers[count - 1] != i;

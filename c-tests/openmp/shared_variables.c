@@ -7,7 +7,7 @@ int main(void) {
   static double sums[TEAMS];
   // Together these would overfill the largest default heap.
   for (int step = 0; step < STEPS; step++) {
-#pragma omp target teams distribute thread_limit(128) map(sums, ran_on_device)
+#pragma omp target teams distribute num_teams(TEAMS) thread_limit(128) map(sums, ran_on_device)
     for (int team = 0; team < TEAMS; team++) {
       double row[LENGTH];
       int offset = team;

@@ -36,6 +36,9 @@ pub struct Arguments {
     pub links_fortran_runtime: bool,
     pub code_object_version: Option<u32>,
     pub wants_wave64: bool,
+    pub optimises: bool,
+    /// It asks for debug information beyond line tables.
+    pub describes_variables: bool,
 }
 
 impl Arguments {
@@ -106,6 +109,29 @@ impl Arguments {
             ("-nogpulib" | "--no-offloadlib" | "--rocm-path" | "--rocm-device-lib-path", _) => {
                 self.chooses_device_libraries = true;
             }
+            (
+                "-g0"
+                | "-ggdb0"
+                | "-g1"
+                | "-ggdb1"
+                | "-gmlt"
+                | "-gline-tables-only"
+                | "-gline-directives-only",
+                _,
+            ) => {
+                self.describes_variables = false;
+            }
+            (
+                "-g" | "-g2" | "-g3" | "-glldb" | "-gsce" | "-gdbx" | "-gfull" | "-gused"
+                | "-gmodules" | "--debug",
+                _,
+            ) => {
+                self.describes_variables = true;
+            }
+            _ if text.starts_with("-ggdb") || text.starts_with("-gdwarf") => {
+                self.describes_variables = true
+            }
+            _ if text.starts_with("-O") => self.optimises = text != "-O0",
             ("-mwavefrontsize64", _) => self.wants_wave64 = true,
             ("-mno-wavefrontsize64", _) => self.wants_wave64 = false,
             ("-mcode-object-version", version) => {

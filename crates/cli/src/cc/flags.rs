@@ -38,7 +38,8 @@ const NO_LOOP_VECTORS: &str = "-opt-disable=loop-vectorize,transform-warning";
 pub struct Flags {
     /// These go first, so that the user's own flags win.
     pub before: Vec<OsString>,
-    /// Up to release 18, a link takes from an archive only what the files before it need.
+    /// These override the user's flags, or are archives: up to release 18, a link takes from one
+    /// only what the files before it need.
     pub after: Vec<OsString>,
 }
 
@@ -84,7 +85,7 @@ pub fn for_command(program: &Path, arguments: &Arguments) -> Result<Flags> {
         flags.add(targets.iter().map(targets::flag));
     }
     add_device_libraries(&mut flags, &compiler, arguments, &targets)?;
-    add_for_compiling(&mut flags, &compiler)?;
+    add_for_compiling(&mut flags, &compiler, arguments)?;
     if !arguments.stops_before_linking {
         add_host_libraries(&mut flags, &compiler, arguments)?;
         add_device_runtime(&mut flags, &compiler, arguments, &targets)?;
@@ -110,7 +111,7 @@ fn add_device_libraries(
     Ok(())
 }
 
-fn add_for_compiling(flags: &mut Flags, compiler: &Compiler) -> Result<()> {
+fn add_for_compiling(flags: &mut Flags, compiler: &Compiler, arguments: &Arguments) -> Result<()> {
     compiler.packager()?;
     if compiler.is_flang {
         flags.add_joined("-B", &flang_front_end(compiler)?);
@@ -118,6 +119,17 @@ fn add_for_compiling(flags: &mut Flags, compiler: &Compiler) -> Result<()> {
     }
     for option in OPTIMISER_OPTIONS {
         flags.add(["-Xclang", "-mllvm", "-Xclang", option]);
+    }
+    // When it describes variables, clang marks a region's shared ones as `restrict`. The optimiser
+    // then keeps them in registers across `critical`, locks and barriers.
+    if arguments.optimises && arguments.describes_variables {
+        let line_tables = [
+            "--start-no-unused-arguments",
+            "-Xarch_device",
+            "-gline-tables-only",
+            "--end-no-unused-arguments",
+        ];
+        flags.after.extend(line_tables.map(OsString::from));
     }
     // conda-forge keeps omp.h beside the compiler, where not all of its releases look.
     let root = Compiler::openmp_root()?.unwrap_or_else(|| compiler.directory.with_file_name(""));

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use omprtl_amdgpu::image::TargetId;
 
 use crate::images;
-use crate::simulator::Simulator;
+use crate::simulator::{FrontEnd, Simulator};
 
 pub fn flag(target: &TargetId) -> OsString {
     format!("--offload-arch={target}").into()
@@ -35,7 +35,12 @@ pub fn parse(list: &str) -> Result<Vec<TargetId>> {
 pub fn native() -> Result<Vec<TargetId>> {
     let mut targets = in_topology(Path::new("/sys/class/kfd/kfd/topology/nodes"));
     if targets.is_empty() {
-        targets.extend(Simulator::find()?.processors.into_iter().next());
+        targets.extend(
+            Simulator::find(FrontEnd::Hsa)?
+                .processors
+                .into_iter()
+                .next(),
+        );
     }
     Ok(targets)
 }
