@@ -37,8 +37,7 @@ TEAM_VARIABLE uint32_t shared_stack_used;
 
 INLINE static void start_shared_stack(void) { shared_stack_used = 0; }
 
-void *__kmpc_alloc_shared(size_t size) {
-  context_t context = current_context();
+INLINE static void *allocate_shared(context_t context, size_t size) {
   if (!(context & IN_PARALLEL) && is_initial_thread(context) && size <= SHARED_STACK_BYTES) {
     // The kernels that run constructors never set the count, so any value must be safe.
     uint64_t start = ROUND_UP((uint64_t)shared_stack_used, SHARED_ALIGNMENT);
@@ -50,7 +49,37 @@ void *__kmpc_alloc_shared(size_t size) {
   return allocate_or_stop(size, SHARED_ALIGNMENT);
 }
 
+// When the optimiser makes a kernel SPMD, it leaves a team's allocations to thread 0. It overlooks
+// those that it meant to move to LDS and then found too large, so all threads ask for the same variable.
+INLINE static bool whole_team_is_here(context_t context) {
+  return (context & (MODE_BITS | IN_PARALLEL)) == GENERIC_SPMD && lanes_where(hardware_thread() != 0);
+}
+
+TEAM_VARIABLE __typeof__(void *) team_allocation;
+
+void *__kmpc_alloc_shared(size_t size) {
+  context_t context = current_context();
+  bool is_for_team = whole_team_is_here(context);
+  void *pointer = !is_for_team || hardware_thread() == 0 ? allocate_shared(context, size) : NULL;
+  if (is_for_team) {
+    if (hardware_thread() == 0) {
+      // Or the optimiser would give each thread the value that it would itself have stored.
+      __asm__ volatile("" : "+v"(pointer));
+      team_allocation = pointer;
+    }
+    hardware_barrier();
+    pointer = team_allocation;
+    hardware_barrier();
+  }
+  return pointer;
+}
+
 void __kmpc_free_shared(void *pointer, size_t) {
+  if (whole_team_is_here(current_context())) {
+    hardware_barrier();
+    if (hardware_thread() != 0)
+      return;
+  }
   if (is_in_lds(pointer))
     shared_stack_used = (char *)pointer - (char *)shared_stack;
   else

@@ -26,8 +26,7 @@ const OPTIMISER_OPTIONS: [&str; 2] = [
 
 /// The device link simplifies twice before its usual passes. The first round inlines the device
 /// runtime and removes its state from kernels that never read it; the second folds what that frees.
-const LINK_PASSES: &str =
-    "openmp-opt-postlink,always-inline,globaldce,thinlto-pre-link<O2>,thinlto-pre-link<O2>,lto<O2>";
+const LINK_PASSES: &str = "openmp-opt-postlink,globaldce,function(sroa),always-inline,thinlto-pre-link<O2>,thinlto-pre-link<O2>,lto<O2>";
 
 /// Flang marks the sum of a `simd` reduction as independent from one iteration to the next, so a
 /// vectorised loop loses part of it.
@@ -223,6 +222,9 @@ fn add_link_passes(flags: &mut Flags, compiler: &Compiler, variant: Variant) {
     }
     if compiler.release < 20 {
         flags.add_for_linker("--opt-level=O2");
+        // In an unoptimised function these releases may drop the branch around code that no lane
+        // enters, and the wave then runs its barriers and loops all the same.
+        options.push("-amdgpu-skip-threshold=1".to_owned());
         for option in options {
             flags.add_for_linker(format!("--offload-opt={option}"));
         }
