@@ -109,6 +109,8 @@ static void finish(struct statement *statement) {
   void *io = NULL;
   for (struct saved_step *saved = statement->first; saved; saved = saved->next)
     io = run(io, saved);
+  // What a kernel wrote before it failed must not be lost with the process.
+  _FortranAioEndIoStatement(_FortranAioBeginFlush(statement->first->step.first, place, 0));
   for (struct saved_step *saved = statement->first, *next; saved; saved = next) {
     next = saved->next;
     free(saved->bytes), free(saved);
