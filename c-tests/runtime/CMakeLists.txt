@@ -178,7 +178,7 @@ offload_test(runtime.lifetime.first_use_in_a_constructor COMMAND opener "${built
 offload_program(libquiet.so SOURCES library.c OPTIONS ${opened})
 offload_test(runtime.lifetime.gpus_chosen_after_opening COMMAND opener "${built}/libquiet.so" ROCR_VISIBLE_DEVICES=1
   DEVICES gfx1030 gfx90a ENV ROCR_VISIBLE_DEVICES=0)
-offload_program(libnoisy.so SOURCES noisy_library.c DEVICE_LIBRARY OPTIONS -shared -fPIC)
+offload_program(libnoisy.so SOURCES noisy_library.c OUR_DEVICE_RUNTIME OPTIONS -shared -fPIC)
 offload_test(runtime.lifetime.constructor_prints COMMAND opener "${built}/libnoisy.so" EXPECTS "11 line 9000$")
 
 offload_program(loading SOURCES loading.c OPTIONS -rdynamic)
