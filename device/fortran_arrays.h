@@ -29,8 +29,10 @@ static bool is_contiguous(const struct descriptor *array) {
 // Completes a descriptor whose rank, element size, lower bounds and extents are set.
 static void allocate_array(struct descriptor *array) {
   size_t bytes = array->element_bytes;
-  for (int i = 0; i < array->rank; bytes *= MAX(array->dimensions[i++].extent, 0))
+  for (int i = 0; i < array->rank; i++) {
     array->dimensions[i].stride_bytes = bytes;
+    bytes *= MAX(array->dimensions[i].extent, 0);
+  }
   array->data = allocate_or_stop(bytes, 1);
 }
 
