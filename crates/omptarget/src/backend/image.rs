@@ -236,7 +236,7 @@ impl Kernel {
         const SHORT_LOOP: u64 = 256;
         match (self, clauses.teams) {
             _ if clauses.trip_count > SHORT_LOOP => false,
-            (_, [1 | u32::MAX, ..=1, ..=1]) => true,
+            (_, [1 | u32::MAX, 0 | 1, 0 | 1]) => true,
             (Self::Gpu(kernel), _) => kernel.grid(clauses).groups == [1; 3],
             (Self::Host(_), _) => false,
         }
