@@ -21,7 +21,7 @@ mod error;
 /// cbindgen:ignore
 pub mod events;
 pub mod grid_values;
-pub mod kernel_name;
+pub use kernel_name;
 mod loaded_object;
 pub mod log;
 pub mod settings;

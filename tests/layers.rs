@@ -11,7 +11,6 @@ const CORE: &[&[&str]] = &[
     &["image"],
     &["events"],
     &[
-        "kernel_name",
         "source",
         "settings",
         "loaded_object",

@@ -167,5 +167,7 @@ pub(crate) fn run(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<
 
 fn name_of(front: &impl FrontEnd, kernel_object: u64) -> String {
     let name = front.kernel_name(kernel_object);
-    name.unwrap_or("(unnamed)".to_owned())
+    name.map_or("(unnamed)".to_owned(), |symbol| {
+        kernel_name::readable(&symbol)
+    })
 }

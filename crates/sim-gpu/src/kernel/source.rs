@@ -169,13 +169,15 @@ impl Image {
 impl Line {
     /// Whether it is in neither the device runtime nor a header of the compiler or the system.
     fn is_the_users(&self) -> bool {
-        const OTHERS: [&str; 6] = [
+        const OTHERS: [&str; 8] = [
             "/usr/include/",
             "/include/c++/",
             "/include/hip/",
             "/lib/clang/",
             "/share/omprtl/",
             "/DeviceRTL/",
+            "/libgomp/",
+            "/newlib/",
         ];
         self.number != 0 && !OTHERS.iter().any(|part| self.file.contains(part))
     }
