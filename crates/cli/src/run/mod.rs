@@ -1,5 +1,6 @@
 //! `omprtl run`.
 
+mod check;
 mod libraries;
 mod witness;
 
@@ -34,9 +35,11 @@ pub struct Options {
     /// Which offload runtime the program gets [default: omprtl]
     #[arg(long, value_enum, ignore_case = true)]
     runtime: Option<Runtime>,
-    /// Report memory errors in kernels, and fail if no kernel runs (needs the simulator)
+    /// Report bad addresses, races and stale data, and fail if no kernel runs (needs the simulator)
     #[arg(long)]
     check: bool,
+    #[command(flatten)]
+    check_options: check::Options,
     /// Fail if no kernel runs in the program or its children (needs the simulator)
     #[arg(long)]
     require_kernel: bool,
@@ -90,7 +93,7 @@ impl Options {
         let runtime = self.choose_runtime(foreign)?;
         runtime.provide(&line)?;
         self.pass_options(simulator.as_ref())?;
-        let profile = self.profile.start()?;
+        let (profile, sarif) = (self.profile.start()?, self.check_options.start()?);
         if let Some(simulator) = &simulator {
             self.simulate(simulator, &line, foreign)?;
         }
@@ -104,10 +107,15 @@ impl Options {
         let mut command = Command::new(name);
         command.args(&self.command[1..]);
         let needs_kernel = self.require_kernel || (self.check && !self.allow_no_kernel);
-        let error = if simulates && (needs_kernel || self.summary || profile.is_some()) {
+        let error = if simulates
+            && (needs_kernel || self.summary || profile.is_some() || sarif.is_some())
+        {
             let witness = Witness::new()?;
             match witness.run(command) {
                 Ok(status) => {
+                    if let Some(sarif) = sarif {
+                        sarif.finish()?;
+                    }
                     if let Some(profile) = profile {
                         profile.finish(&self.command)?;
                     }
