@@ -101,7 +101,7 @@ impl Queue {
     ///
     /// # Safety
     /// The kernel, its arguments and the armed `completion` stay valid until it has run.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn dispatch(
         &self,
         dispatch: &Dispatch,
@@ -161,7 +161,7 @@ impl Queue {
 
     /// # Safety
     /// `packet`, with `first_word` in place of its first four bytes, is safe to run.
-    #[inline]
+    #[inline(always)]
     unsafe fn submit<P>(&self, first_word: u32, packet: &P, broken: &AtomicBool) {
         const { assert!(size_of::<P>() == PACKET_BYTES) };
         // SAFETY: the queue is live.

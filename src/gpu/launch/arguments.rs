@@ -46,6 +46,7 @@ pub(crate) struct ArgumentLayout {
     /// Whether the explicit arguments are 8-byte values in a row, as OpenMP's are.
     pub words_only: bool,
     implicit_offsets: [u32; IMPLICIT.len()],
+    has_implicit: bool,
     /// Where the group counts and sizes start, if they lie together as version 5 has them.
     grid_offset: Option<usize>,
     pub size: usize,
@@ -136,6 +137,7 @@ impl ArgumentLayout {
         let is_usual =
             |index: usize| implicit_offsets[index].checked_sub(start) == Some(IMPLICIT[index].2);
         Self {
+            has_implicit: implicit_offsets != [ABSENT; _],
             grid_offset: (0..GRID_ARGUMENTS).all(is_usual).then_some(start as usize),
             words_only: explicit
                 .iter()
@@ -151,6 +153,9 @@ impl ArgumentLayout {
     /// Writes the implicit arguments into a zeroed block.
     #[inline(always)]
     pub fn write_implicit(&self, block: &mut [u8], grid: &Grid) {
+        if !self.has_implicit {
+            return;
+        }
         let values = implicit_values(grid);
         let write = |block: &mut [u8], index: usize, offset: u32| {
             let (offset, size) = (offset as usize, IMPLICIT[index].1 as usize);
@@ -166,7 +171,7 @@ impl ArgumentLayout {
             for (index, &(_, _, offset)) in IMPLICIT[..GRID_ARGUMENTS].iter().enumerate() {
                 write(grid, index, offset);
             }
-        } else if self.implicit_offsets[..GRID_ARGUMENTS] != [ABSENT; GRID_ARGUMENTS] {
+        } else {
             for index in 0..GRID_ARGUMENTS {
                 write(block, index, self.implicit_offsets[index]);
             }

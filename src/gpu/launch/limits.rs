@@ -83,17 +83,22 @@ impl GroupLimits {
     }
 
     /// Gives the LDS of a work-group, fixed and dynamic together.
-    #[inline]
+    #[inline(always)]
     pub fn check_lds(&self, dynamic_bytes: u64) -> Result<u32> {
-        let (fixed, limit) = (self.fixed_lds_bytes, self.max_lds_bytes);
-        let total = u64::from(fixed) + dynamic_bytes;
-        if total > limit.into() {
-            return Err(error!(
-                Limit,
-                "{fixed} bytes of fixed and {dynamic_bytes} of dynamic LDS exceed the device's limit of {limit} for a work-group"
-            ));
+        let total = u64::from(self.fixed_lds_bytes) + dynamic_bytes;
+        if total > self.max_lds_bytes.into() {
+            return Err(self.refuse_lds(dynamic_bytes));
         }
         Ok(total as u32)
+    }
+
+    #[cold]
+    fn refuse_lds(&self, dynamic_bytes: u64) -> Error {
+        let (fixed, limit) = (self.fixed_lds_bytes, self.max_lds_bytes);
+        error!(
+            Limit,
+            "{fixed} bytes of fixed and {dynamic_bytes} of dynamic LDS exceed the device's limit of {limit} for a work-group"
+        )
     }
 
     #[cold]

@@ -41,7 +41,7 @@ impl PinnedBuffer {
     }
 
     /// `alignment` is a power of two. The piece lasts until [`PinnedBuffer::reset`].
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, size: usize, alignment: usize) -> Result<u64> {
         let size = size.max(1).next_multiple_of(LINE);
         let mask = alignment as u64 - 1;

@@ -386,7 +386,7 @@ impl Stream {
 
     /// Makes later work and events wait until earlier copies to pageable memory are in the user's
     /// buffers. Otherwise they get there only when this stream is waited for.
-    #[inline]
+    #[inline(always)]
     pub fn deliver_downloads(&mut self) -> Result<()> {
         if self
             .transfers

@@ -35,7 +35,7 @@ impl Stream {
     /// # Safety
     /// The kernel is sound to run with these arguments, and what they point at stays valid until
     /// the stream has been waited for.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn launch_words(
         &mut self,
         kernel: &Kernel,

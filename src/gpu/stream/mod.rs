@@ -156,7 +156,7 @@ impl Stream {
     }
 
     /// Comes first in every operation: it may wait, and so empty the pinned buffers.
-    #[inline]
+    #[inline(always)]
     fn make_room(&mut self) -> Result<()> {
         check_not_forked()?;
         if self.device.has_failed() {
@@ -181,7 +181,7 @@ impl Stream {
     }
 
     /// Begins an operation, and gives its armed slot. [`Stream::sent`] or [`Stream::cancel`] follows.
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self) -> Result<&'static Slot> {
         let slot = self.signals.take(self.device)?;
         slot.signal.arm();
@@ -229,7 +229,7 @@ impl Stream {
     }
 
     /// The signal that the next packet has to wait for, if it is not 0 already.
-    #[inline]
+    #[inline(always)]
     fn dependency_of_packet(&self) -> Option<&'static Signal> {
         let latest = self.unfinished_signal()?;
         // The packet will hold up a queue that other streams use, and that may fill.
@@ -239,7 +239,7 @@ impl Stream {
         Some(latest)
     }
 
-    #[inline]
+    #[inline(always)]
     fn queue(&mut self, large_scratch: bool) -> Result<&'static SharedQueue> {
         let kind = QueueKind {
             timed: self.timed,

@@ -36,7 +36,7 @@ impl SignalStock {
         !self.spare.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, device: &Device) -> Result<&'static Slot> {
         match self.spare.pop_if(|slot| !slot.is_held()) {
             Some(slot) => Ok(slot),

@@ -73,7 +73,7 @@ impl Stream {
     }
 
     /// Tells whether one of the operations in flight succeeded.
-    #[inline]
+    #[inline(always)]
     fn wait_for(&self, slot: &'static Slot) -> bool {
         spin(self.device, &slot.signal).unwrap_or_else(|| self.sleep_until(slot))
     }
