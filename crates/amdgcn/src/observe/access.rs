@@ -1,7 +1,7 @@
 //! An instruction's access to memory, as observers see it.
 
 use crate::isa::Scope;
-use crate::machine::{Access, Bits, Reg, Wave};
+use crate::machine::{Access, Bits, MAX_LANES, Reg, Wave};
 use crate::step::access::{Direction, Pointer, ScalarLoad, VectorAccess};
 use crate::step::ordering;
 
@@ -86,6 +86,17 @@ impl AccessEvent {
             },
             size: self.size,
             kind: self.direction.kind(),
+        }
+    }
+
+    /// Those of inactive lanes mean nothing.
+    #[inline(always)]
+    pub fn all_addresses(&self, wave: &Wave) -> [u64; MAX_LANES] {
+        match self.addresses {
+            Addresses::InRegisters(pointer) => pointer.all_addresses(wave),
+            Addresses::Strided { .. } => {
+                std::array::from_fn(|lane| self.in_lane(wave, lane).address)
+            }
         }
     }
 

@@ -11,7 +11,7 @@ const SERVED: [&str; 9] = [
 /// What made an access to memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Statement {
-    /// There is no debug information, or the file cannot be read.
+    /// There is no debug information, the file cannot be read, or the place is a macro.
     Unknown,
     /// The device runtime, or the compiler on behalf of a directive.
     Runtime,
@@ -34,6 +34,15 @@ fn without_comment(line: &str) -> &str {
 
 fn mentions_atomic(text: &str) -> bool {
     text.to_lowercase().contains("atomic")
+}
+
+/// A macro may hide anything, directives included. By custom, its name is in capitals.
+fn starts_with_macro(text: &str) -> bool {
+    let name = text
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .next()
+        .unwrap_or_default();
+    name.len() > 2 && name.starts_with(char::is_uppercase) && !name.contains(char::is_lowercase)
 }
 
 impl Statement {
@@ -67,6 +76,8 @@ impl Statement {
             || SERVED.iter().any(|start| from_column.starts_with(start))
         {
             Self::Runtime
+        } else if starts_with_macro(from_column) {
+            Self::Unknown
         } else {
             Self::Plain
         }
@@ -80,7 +91,7 @@ mod tests {
     #[test]
     fn statements_are_told_apart() {
         let text = "#pragma omp parallel for\r\n  for (i = 0; i < n; i++) a[i]++; // not atomic\n\
-            #pragma omp atomic write\n// why\n  x =\n 1;\n y = 2;\n !$OMP ATOMIC\n z = 3";
+            #pragma omp atomic write\n// why\n  x =\n 1;\n y = 2;\n !$OMP ATOMIC\n z = 3\n }\n FOR_EACH(i) y = 2;";
         let places = [
             (1, 1),
             (2, 3),
@@ -89,12 +100,13 @@ mod tests {
             (6, 2),
             (7, 4),
             (9, 4),
+            (11, 2),
             (99, 1),
         ];
         assert_eq!(
             places.map(|(line, column)| Statement::at(text, line, column, [].iter())),
             [
-                Runtime, Runtime, Plain, Atomic, Atomic, Plain, Atomic, Unknown
+                Runtime, Runtime, Plain, Atomic, Atomic, Plain, Atomic, Unknown, Unknown
             ]
         );
     }

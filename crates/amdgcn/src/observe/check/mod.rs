@@ -114,6 +114,14 @@ impl Checker {
         if event.is_in_one_window && (window.shadow.is_null() || is_read) {
             return true;
         }
+        if event.is_in_one_window && shape == Shape::Scattered && !self.taints.any_in(wave) {
+            // With a constant size, each lane takes one instruction.
+            return match event.size {
+                4 => mark_each(event, 4, window, wave),
+                8 => mark_each(event, 8, window, wave),
+                size => mark_each(event, size, window, wave),
+            };
+        }
         let whole = event
             .as_one(shape, wave)
             .filter(|whole| window.holds(whole.address, whole.size));
@@ -170,6 +178,23 @@ impl Checker {
                 .access(event, shape, &window, scene, &mut self.findings),
         }
     }
+}
+
+/// Marks what the lanes store as written. For an atomic operation, says whether it already is.
+#[inline(always)]
+fn mark_each(event: &AccessEvent, size: u32, window: &Window, wave: &Wave) -> bool {
+    let (addresses, is_store) = (
+        event.all_addresses(wave),
+        event.direction.kind() == AccessKind::Write,
+    );
+    for lane in Bits(event.lanes) {
+        match Shadow::of(window, addresses[lane], size) {
+            Some(shadow) if is_store => shadow.fill(states::WRITTEN),
+            Some(shadow) if shadow.is_all(states::WRITTEN) => {}
+            _ => return false,
+        }
+    }
+    true
 }
 
 impl Observer for Checker {

@@ -46,8 +46,11 @@ impl<'a> Shadow<'a> {
 
     #[inline(always)]
     pub fn is_all(self, state: u8) -> bool {
-        self.pieces()
-            .all(|(found, size)| found == in_each_byte(state, size))
+        let mut differences = 0;
+        for (found, size) in self.pieces() {
+            differences |= found ^ in_each_byte(state, size);
+        }
+        differences == 0
     }
 
     #[inline(always)]

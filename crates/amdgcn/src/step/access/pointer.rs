@@ -1,7 +1,6 @@
 //! The operands of an address.
 
-use crate::machine::Reg;
-use crate::machine::Wave;
+use crate::machine::{MAX_LANES, Reg, Wave};
 use crate::step::Input;
 
 /// `base + offset + (high << 32) + (low + bias) % 2^32`, with a scalar `base`.
@@ -41,10 +40,33 @@ impl Pointer {
         }
     }
 
+    pub fn all_addresses(&self, wave: &Wave) -> [u64; MAX_LANES] {
+        let row = |reg: Reg| -> [u32; MAX_LANES] {
+            match reg.is_vector() {
+                true => std::array::from_fn(|lane| wave.lane(reg, lane)),
+                false => [wave.scalar(reg); _],
+            }
+        };
+        let (low, high, origin) = (row(self.low), row(self.high), self.origin(wave));
+        std::array::from_fn(|lane| self.combine(origin, low[lane], high[lane]))
+    }
+
+    #[inline(always)]
+    fn origin(&self, wave: &Wave) -> u64 {
+        self.base.scalar_pair(wave).wrapping_add_signed(self.offset)
+    }
+
+    #[inline(always)]
+    fn combine(&self, origin: u64, low: u32, high: u32) -> u64 {
+        origin.wrapping_add(u64::from(high) << 32 | u64::from(low.wrapping_add(self.bias)))
+    }
+
     #[inline(always)]
     pub fn address(&self, wave: &Wave, lane: usize) -> u64 {
-        let low = wave.lane(self.low, lane).wrapping_add(self.bias);
-        let origin = self.base.scalar_pair(wave).wrapping_add_signed(self.offset);
-        origin.wrapping_add(u64::from(wave.lane(self.high, lane)) << 32 | u64::from(low))
+        self.combine(
+            self.origin(wave),
+            wave.lane(self.low, lane),
+            wave.lane(self.high, lane),
+        )
     }
 }

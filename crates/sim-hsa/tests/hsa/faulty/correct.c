@@ -36,6 +36,21 @@ static void atomic_stores_and_flags(void) {
   }
 }
 
+#pragma omp declare target
+int position, misses, first[N], second[N], third[N];
+#pragma omp end declare target
+
+/* Every wave runs the serial loop, though only one thread stores its index. */
+static void serial_loop_with_a_global_index(void) {
+#pragma omp target
+  {
+#pragma omp parallel for
+    for (int i = 0; i < N; i++) first[i] = second[i] = third[i] = 1;
+    for (position = 0; position < N; position++)
+      if (!first[position] || !second[position] || !third[position]) misses++;
+  }
+}
+
 /* The compiler has every thread load what one of them updates. */
 static void one_thread_updates(int count) {
   int sum = 0, calls = 0;
@@ -72,6 +87,7 @@ static void hand_over_in_lds(void) {
 
 int main(int argc, char **argv) {
   unused_values();
+  serial_loop_with_a_global_index();
   atomic_stores_and_flags();
   one_thread_updates(N * argc);
   hand_over_in_lds();

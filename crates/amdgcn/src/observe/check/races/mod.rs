@@ -8,6 +8,7 @@ mod dense;
 mod history;
 mod judge;
 mod order;
+mod scattered;
 mod spin;
 mod stamp;
 mod tracker;
@@ -17,7 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use clock::Clock;
 use history::{CHUNK_BYTES, Chunk};
-use order::channel_of;
+use order::{ALL_CHANNELS, channel_of};
 use stamp::{END_OF_TIME, Horizon, Kind, SERIAL_SHIFT, SERIALS, Stamp};
 pub use tracker::{RaceTracker, Task};
 
@@ -31,7 +32,7 @@ use crate::step::access::Direction;
 
 /// How often an instruction's reads of an allocation are recorded while nobody writes to it.
 const READS_RECORDED: u32 = 256;
-const KNOWN_SITES: usize = 128;
+const KNOWN_SITES: usize = 1024;
 const KNOWN_CHUNKS: usize = 1024;
 /// The atomic reads whose addresses are kept until the next acquire.
 const MAX_POLLED: usize = 1024;
@@ -214,10 +215,10 @@ impl Races {
         match (event.direction, shape) {
             (Direction::Load { .. }, _) if event.synchronises => Kind::Atomic,
             (Direction::Load { .. }, Shape::Uniform) => {
-                if !reads.contains(&address) {
-                    reads.rotate_right(1);
-                    reads[0] = address;
-                }
+                let known = reads.iter().position(|&read| read == address);
+                let place = known.unwrap_or(reads.len() - 1);
+                reads[..=place].rotate_right(1);
+                reads[0] = address;
                 Kind::UniformRead
             }
             (Direction::Load { .. }, _) => Kind::Read,
@@ -274,6 +275,7 @@ impl Races {
             }
             _ => {}
         }
+        let lanes = self.record_scattered(touch, lanes, wave)?;
         self.clock.note_access();
         let mut channels = 0;
         for lane in Bits(lanes) {
@@ -300,7 +302,13 @@ impl Races {
         } else {
             event.lanes
         };
-        for lane in Bits(lanes) {
+        let others = self.record_scattered(touch, lanes, scene.wave)?;
+        if others != lanes {
+            // Scattered lanes meet most of them anyway.
+            channels = ALL_CHANNELS;
+            is_global = !is_lds(event.in_lane(scene.wave, event.first_lane()).address);
+        }
+        for lane in Bits(others) {
             let address = event.in_lane(scene.wave, lane).address;
             if address >> 32 == PRIVATE_APERTURE >> 32 {
                 continue;
@@ -476,8 +484,7 @@ impl Races {
             );
             let [write, read] = cell.get();
             // Keeping the first of many atomic operations spares the threads a fight for the cache line.
-            let is_routine =
-                own.kind().is_atomic() && write.kind().is_atomic() && write.0 >= horizon.floor;
+            let is_routine = own.kind().is_atomic() && horizon.is_current_atomic(write);
             let [sees_write, sees_read] = [write, read].map(|earlier| !horizon.hides(earlier, own));
             // A read that is not ordered before this one could still race with a later write.
             let keeps_read = sees_read && (own.kind().is_read() || read.kind().is_atomic());
@@ -498,9 +505,17 @@ impl Races {
                 if is_seen && earlier.overlaps(own) {
                     self.judge(touch, lane, (own, earlier), start, scene, findings)?;
                 }
-                if earlier.kind().is_atomic() && own.kind().is_store() && earlier.0 >= horizon.floor
-                {
+            }
+            if [write, read]
+                .iter()
+                .any(|earlier| horizon.is_current_atomic(*earlier))
+            {
+                if own.kind().is_store() {
                     channel = channel_of(access.address);
+                } else if is_read && is_lds(address) {
+                    // It may be an atomic load, and later operations than the one on record have left no stamp.
+                    self.clock
+                        .hear(touch.wave, channel_of(access.address), false);
                 }
             }
             address = next;

@@ -10,6 +10,7 @@ use crate::machine::Bits;
 
 /// A prime, so that locks at any usual distance from each other differ.
 const CHANNELS: usize = 31;
+pub const ALL_CHANNELS: u32 = (1 << CHANNELS) - 1;
 
 /// A set of channels.
 #[inline(always)]
@@ -31,8 +32,12 @@ pub fn tick(time: u16) -> u16 {
 struct Times([u16; CHANNELS + 1]);
 
 impl Times {
+    #[inline(always)]
     fn join(&mut self, other: &Self) {
-        self.0 = std::array::from_fn(|channel| self.0[channel].max(other.0[channel]));
+        // Times have 14 bits, and every x86-64 processor has a signed maximum.
+        for (own, other) in self.0.iter_mut().zip(other.0) {
+            *own = (*own as i16).max(other as i16) as u16;
+        }
     }
 }
 

@@ -159,6 +159,11 @@ pub struct Horizon {
 
 impl Horizon {
     #[inline(always)]
+    pub fn is_current_atomic(&self, earlier: Stamp) -> bool {
+        earlier.kind().is_atomic() && earlier.0 >= self.floor
+    }
+
+    #[inline(always)]
     pub fn hides(&self, earlier: Stamp, own: Stamp) -> bool {
         earlier.0 < self.floor
             || (self.own_start..self.own_end).contains(&earlier.0)
