@@ -100,16 +100,16 @@ impl TargetKernel {
         if events::wanted().has(Topics::LAUNCHES) {
             self.announce(own.len(), clauses, &grid);
         }
+        let mut joined = SmallVec::new();
+        let (first, rest) = match environment {
+            Some(last) if position == LaunchEnvironment::Last => {
+                (None, join(&mut joined, own, last))
+            }
+            first => (first, own),
+        };
         // SAFETY: the caller vouches for the kernel and its arguments, and the stream keeps the
         // launch environment.
-        unsafe {
-            match environment {
-                Some(last) if position == LaunchEnvironment::Last => {
-                    self.launch_with_last(stream, own, last, &grid)
-                }
-                first => stream.launch_words(self, first, own, &grid),
-            }
-        }?;
+        unsafe { stream.launch_words(self, first, rest, &grid) }?;
         self.expect_requests();
         Ok(())
     }
@@ -121,23 +121,6 @@ impl TargetKernel {
         if self.channel.is_some() {
             Channel::watch();
         }
-    }
-
-    /// # Safety
-    /// As for [`launch`](Self::launch).
-    #[inline(never)]
-    unsafe fn launch_with_last(
-        &self,
-        stream: &mut Stream,
-        own: &[u64],
-        last: u64,
-        grid: &Grid,
-    ) -> Result {
-        let mut words = SmallVec::<[u64; 128]>::new();
-        words.extend_from_slice(own);
-        words.push(last);
-        // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { stream.launch_words(self, None, &words, grid) }
     }
 
     /// Returns once the host has done all that the image's kernels have asked so far. Their output
@@ -203,6 +186,14 @@ impl TargetKernel {
             }),
         }));
     }
+}
+
+/// Fills `words` in place, since returning them would move all of their storage.
+#[inline(never)]
+fn join<'a>(words: &'a mut SmallVec<[u64; 64]>, own: &[u64], last: u64) -> &'a [u64] {
+    words.extend_from_slice(own);
+    words.push(last);
+    words
 }
 
 impl Deref for TargetKernel {
