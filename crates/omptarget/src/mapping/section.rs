@@ -1,8 +1,9 @@
 //! Reads the compiler's description of a non-contiguous array section.
 //!
 //! Up to clang 22 a description can be short of facts, and every clang leaves some subscripts out.
-//! The item's name, which `-g` gives, supplies some of them. Where what is left admits two readings,
-//! the update stops the program: a wrong guess would overwrite data.
+//! The item's name, which `-g` gives, supplies some of them. Where anything shows that the description
+//! is in doubt, the update stops the program: a wrong guess would overwrite data. One that is the same
+//! as an ordinary section's has to be taken as that section; docs/runtime.md lists those.
 
 use omprtl_amdgpu::image::abi::SectionFormat;
 use omprtl_amdgpu::source::{Name, Subscript, subscripts};
