@@ -8,6 +8,8 @@ pub struct LoadedObject {
     pub path: String,
     /// From its first segment to its last, with the gaps between them.
     pub extent: Range<usize>,
+    /// What the loader has added to the addresses in its file.
+    pub bias: usize,
     segments: Vec<Range<usize>>,
 }
 
@@ -52,6 +54,7 @@ unsafe extern "C" fn look(object: *mut libc::dl_phdr_info, _: usize, search: *mu
             LoadedObject {
                 path: name.to_string_lossy().into_owned(),
                 extent,
+                bias: object.dlpi_addr as usize,
                 segments: segments.collect(),
             }
         });

@@ -13,7 +13,7 @@ pub struct Ident {
 }
 
 /// The address of `;expression;file;line;column;;`, of a bare name, or null.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Name(usize);
 
@@ -215,7 +215,7 @@ impl fmt::Display for Position {
 }
 
 /// Where a construct stands.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Location(Name);
 
 impl Location {
@@ -243,6 +243,15 @@ impl Location {
             position if position.is_known() => format!("{directive} at {position}"),
             _ => directive.to_owned(),
         }
+    }
+
+    /// The file as the compiler was given it, and the line, if the program was built with `-g`.
+    pub fn path_and_line(self) -> Option<(String, u32)> {
+        let text = self.0.text();
+        let (path, _, position) = split(&text)?;
+        position
+            .is_known()
+            .then(|| (path.to_owned(), position.line))
     }
 
     pub fn position(self) -> Position {

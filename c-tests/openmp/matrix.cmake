@@ -160,6 +160,10 @@ function(build name)
       list(APPEND environment OMPRTL_SIM_SEED=${turn})
     elseif(run MATCHES "checked$")
       list(APPEND environment OMPRTL_SIM_CHECK=1 LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD=0)
+      # These read the older copy on purpose, to prove that nothing was copied.
+      if(program MATCHES "^(large_copies|map_counts|map_hold|map_members|update_strided|device_pointers|fortran_descriptors)$")
+        list(APPEND environment OMPRTL_CHECK_STALE=0)
+      endif()
     endif()
     offload_test(openmp/${program}/${run} COMMAND ${program}.${name} RUNTIME ${runtime} DEVICES ${devices}
       ENV ${environment} EXPECTS "^PASS$")

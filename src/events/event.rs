@@ -18,10 +18,19 @@ impl Topics {
     pub const UNMAPPED_POINTERS: Self = Self(0x40);
     /// When things ran. HSA then has to time each kernel and copy.
     pub const TIMES: Self = Self(0x80);
+    pub const PROGRESS: Self = Self(0x100);
 
     #[inline]
     pub fn has(self, topic: Self) -> bool {
         self.0 & topic.0 != 0
+    }
+}
+
+impl std::ops::BitOr for Topics {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 }
 
@@ -35,6 +44,13 @@ pub enum Event<'a> {
         location: Location,
         items: &'a [ListItem],
     },
+    /// A construct, or a routine that copies, has reached a stage. `construct` is any number that tells
+    /// apart those that are under way. A thread's `Data` events belong to the one that it last told of.
+    Progress {
+        construct: usize,
+        location: Location,
+        stage: Stage,
+    },
     Data {
         device: u32,
         event: &'a DataEvent,
@@ -44,6 +60,12 @@ pub enum Event<'a> {
         device: u32,
         location: Location,
         mappings: &'a [MappingState],
+    },
+    /// An image has brought these `declare target` variables, or is about to go with them.
+    Variables {
+        device: u32,
+        mappings: &'a [MappingState],
+        is_loaded: bool,
     },
     Launch(&'a Launch<'a>),
     /// A kernel has been made ready for its first launch.
@@ -69,6 +91,7 @@ impl Event<'_> {
     pub fn topic(&self) -> Topics {
         match self {
             Self::Construct { .. } => Topics::CONSTRUCTS,
+            Self::Progress { .. } | Self::Variables { .. } => Topics::PROGRESS,
             Self::Data { event, .. } => event.topic(),
             Self::Table { .. } => Topics::TABLES,
             Self::Launch(_) => Topics::LAUNCHES,
@@ -77,6 +100,23 @@ impl Event<'_> {
             }
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Begun {
+        nowait: bool,
+    },
+    /// Its uploads have been started, and its kernel is next.
+    Launching,
+    /// Its kernel has ended, and nothing has yet been copied back.
+    KernelEnded,
+    /// Its thread returns to the program, while its work goes on.
+    Parked,
+    /// A thread, which may be another, has taken it up again.
+    Resumed,
+    /// All its copies are in place.
+    Finished,
 }
 
 /// Compilers turn `target data` into an entry and an exit.

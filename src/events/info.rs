@@ -80,7 +80,11 @@ impl Observer for Lines {
                 mappings,
             } => print_line(table_text(device, location, mappings)),
             Event::Launch(launch) => print_launch(launch),
-            Event::KernelLoaded { .. } | Event::HostWork { .. } | Event::GpuWork { .. } => {}
+            Event::Progress { .. }
+            | Event::Variables { .. }
+            | Event::KernelLoaded { .. }
+            | Event::HostWork { .. }
+            | Event::GpuWork { .. } => {}
         }
     }
 }

@@ -8,6 +8,7 @@ mod event;
 mod info;
 mod summary;
 mod timeline;
+mod waste;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, Once, OnceLock};

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Mutex;
 
+use super::waste::Waste;
 use super::{Direction, Event, Observer, Resources, Topics, Work};
 use crate::sync::lock;
 use crate::{kernel_name, log};
 
-/// `None` once it has been printed.
-pub(super) struct Summary(Mutex<Option<Tables>>);
+pub(super) struct Summary {
+    /// `None` once they have been printed.
+    tables: Mutex<Option<Tables>>,
+    waste: Waste,
+}
 
 #[derive(Default)]
 struct Tables {
@@ -35,20 +39,27 @@ struct Total {
 
 impl Summary {
     pub fn new(time_label: Option<String>) -> Self {
-        Self(Mutex::new(Some(Tables {
+        let tables = Tables {
             time_label,
             ..Tables::default()
-        })))
+        };
+        Self {
+            tables: Mutex::new(Some(tables)),
+            waste: Waste::default(),
+        }
     }
 }
 
 impl Observer for Summary {
     fn topics(&self) -> Topics {
-        Topics::TIMES
+        Topics::TIMES | Topics::PROGRESS | Topics::MAPPINGS_CHANGED | Topics::COPIES
     }
 
     fn observe(&self, event: &Event<'_>) {
-        let Some(tables) = &mut *lock(&self.0) else {
+        if event.topic() != Topics::TIMES {
+            return self.waste.observe(event);
+        }
+        let Some(tables) = &mut *lock(&self.tables) else {
             return;
         };
         match event {
@@ -61,9 +72,9 @@ impl Observer for Summary {
     }
 
     fn finish(&self) {
-        let tables = lock(&self.0).take();
+        let tables = lock(&self.tables).take();
         if let Some(tables) = tables {
-            log::print_line(tables);
+            log::print_line(format_args!("{tables}{}", self.waste));
         }
     }
 }
@@ -110,7 +121,7 @@ fn resource_cells(resources: &Resources) -> [String; 5] {
 }
 
 /// Rows by falling time. Numbers align right, and the name comes last since it may be long.
-fn write_table(
+pub(super) fn write_table(
     f: &mut fmt::Formatter<'_>,
     heading: &[&str],
     mut rows: Vec<(f64, Vec<String>)>,

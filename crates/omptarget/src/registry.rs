@@ -93,6 +93,7 @@ pub unsafe fn register(descriptor: *const BinaryDescriptor) {
     PREPARED.call_once(|| {
         log::set_sink(Some(log::warn_on_stderr));
         events::start();
+        stale::start();
         watch_forks();
     });
     libomp::connect();

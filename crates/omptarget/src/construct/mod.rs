@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use arguments::Arguments;
 pub use data::{run_data_construct, start_entering_data};
 use kernel_cache::KernelCache;
-use omprtl_amdgpu::events::{self, Directive, Event, Topics};
+use omprtl_amdgpu::events::{self, Directive, Event, Stage, Topics};
 use omprtl_amdgpu::source::Location;
 use omprtl_amdgpu::sync::lock;
 use omprtl_amdgpu::{Error, ErrorKind, Result, ThreadSlot, catch_panic};
@@ -111,6 +111,21 @@ impl Construct {
     }
 
     #[inline(always)]
+    fn reach(&self, stage: Stage) {
+        #[cold]
+        fn emit(construct: &Construct, stage: Stage) {
+            events::emit(&Event::Progress {
+                construct: std::ptr::from_ref(construct).addr(),
+                location: construct.location,
+                stage,
+            });
+        }
+        if events::wanted().has(Topics::PROGRESS) {
+            emit(self, stage);
+        }
+    }
+
+    #[inline(always)]
     fn announce(&self, directive: Directive, list: &MapList, nowait: bool) {
         #[cold]
         fn emit(construct: &Construct, directive: Directive, list: &MapList, nowait: bool) {
@@ -122,6 +137,7 @@ impl Construct {
                 items: &list.items().map(Item::describe).collect::<Vec<_>>(),
             });
         }
+        self.reach(Stage::Begun { nowait });
         if events::wanted().has(Topics::CONSTRUCTS) {
             emit(self, directive, list, nowait);
         }
@@ -174,6 +190,7 @@ impl Construct {
         let _for_downloads = unsafe { self.copier.stream.keep_pins() };
         let idle = self.copier.wait()?;
         if let Some(kernel) = self.launched.take() {
+            self.reach(Stage::KernelEnded);
             kernel.flush_requests();
             self.arguments.free_private_copies();
         }
@@ -192,6 +209,7 @@ impl Construct {
         let outcome = self.complete();
         self.check(outcome);
         self.announce_tables();
+        self.reach(Stage::Finished);
         self.put_back();
     }
 
@@ -211,6 +229,7 @@ impl Construct {
 
     fn park(mut self: Box<Self>) -> *mut c_void {
         self.parked_at = Some(Instant::now());
+        self.reach(Stage::Parked);
         Box::into_raw(self).cast()
     }
 }
@@ -222,6 +241,7 @@ impl Construct {
 #[inline]
 pub unsafe fn copy_now(device: &'static TargetDevice, way: Way, runs: &Strided) -> Result {
     let mut construct = Construct::new(device, Location::NONE);
+    construct.reach(Stage::Begun { nowait: false });
     if events::wanted().has(Topics::COPIES) {
         for (host, address) in runs.starts() {
             let event = &events::DataEvent::Copy {
@@ -240,6 +260,7 @@ pub unsafe fn copy_now(device: &'static TargetDevice, way: Way, runs: &Strided) 
     let started = copier.start_strided(way, runs, plan.spare_pieces());
     // Even after a failure, as earlier copies may still be on their way.
     let outcome = started.and(copier.wait().map(drop));
+    construct.reach(Stage::Finished);
     construct.put_back();
     outcome
 }
@@ -251,7 +272,9 @@ pub unsafe fn copy_now(device: &'static TargetDevice, way: Way, runs: &Strided) 
 pub unsafe fn finish_parked(slot: &mut *mut c_void) {
     if !slot.is_null() {
         // SAFETY: the slot holds the box that `park` gave up, and is cleared here.
-        unsafe { Box::from_raw(std::mem::take(slot).cast::<Construct>()) }.finish();
+        let construct = unsafe { Box::from_raw(std::mem::take(slot).cast::<Construct>()) };
+        construct.reach(Stage::Resumed);
+        construct.finish();
     }
 }
 
@@ -267,10 +290,12 @@ pub unsafe fn poll(slot: &mut *mut c_void) {
     let Some(parked) = (unsafe { slot.cast::<Construct>().as_mut() }) else {
         return;
     };
+    parked.reach(Stage::Resumed);
     if parked.is_done() {
         // SAFETY: the slot still holds the parked construct.
         return unsafe { finish_parked(slot) };
     }
+    parked.reach(Stage::Parked);
     // libomp polls in a tight loop, which would keep a core busy for the whole of a long kernel.
     match parked
         .parked_at

@@ -1,6 +1,6 @@
 //! The `target` construct.
 
-use omprtl_amdgpu::events::{self, Directive};
+use omprtl_amdgpu::events::{self, Directive, Stage};
 use omprtl_amdgpu::settings::{Policy, policy};
 use omprtl_amdgpu::source::Location;
 use omprtl_amdgpu::{Clauses, Result};
@@ -104,12 +104,13 @@ impl TargetConstruct {
             arguments.make_private_copies(stream, kernel.has_tiny_grid(&self.clauses))?;
         }
         construct.launched = Some(kernel);
+        construct.reach(Stage::Launching);
         // SAFETY: the arguments are the compiler's, translated, and the construct holds their
         // mappings and private copies until it has waited for the stream.
         unsafe {
-            stream.launch(
+            construct.copier.stream.launch(
                 kernel,
-                &arguments.words,
+                &construct.arguments.words,
                 &self.clauses,
                 self.lists_environment,
             )

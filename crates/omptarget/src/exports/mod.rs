@@ -5,6 +5,7 @@
 //! the OpenMP specification asks of the caller. A panic counts as any other failure: a routine
 //! reports it and returns its failure value, and a construct stops the program.
 
+mod checking;
 mod constructs;
 mod copies;
 mod devices;

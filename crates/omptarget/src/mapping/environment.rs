@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use omprtl_amdgpu::Result;
-use omprtl_amdgpu::events::{CountChange, MappingState, Topics};
+use omprtl_amdgpu::events::{self, CountChange, Event, MappingState, Topics};
 use omprtl_amdgpu::source::Name;
 
 use super::plan::{Plan, Unresolved};
@@ -194,6 +194,12 @@ impl DataEnvironment {
     }
 
     pub fn add_image_variables(&self, counterparts: Vec<Counterpart>) -> ImageVariables {
+        let variables = self.insert_image_variables(counterparts);
+        self.announce(&variables, true);
+        variables
+    }
+
+    fn insert_image_variables(&self, counterparts: Vec<Counterpart>) -> ImageVariables {
         let state = &mut *self.shared.lock();
         let device_extent = (counterparts.iter())
             .map(|one| one.device..one.device + one.host.len() as u64)
@@ -218,8 +224,24 @@ impl DataEnvironment {
         }
     }
 
+    /// Tells observers that an image's variables have been added, or are about to go.
+    fn announce(&self, variables: &ImageVariables, is_loaded: bool) {
+        if events::wanted().has(Topics::PROGRESS) {
+            let mappings: Vec<_> = self.with_table(|table| {
+                let state = |&address| table.find(address, 1).map(|slot| table[slot].state());
+                variables.host_addresses.iter().filter_map(state).collect()
+            });
+            events::emit(&Event::Variables {
+                device: self.shared.device_number,
+                mappings: &mappings,
+                is_loaded,
+            });
+        }
+    }
+
     /// Takes out all that points into a library which has gone from `extent`.
     pub fn forget_library(&self, variables: Option<&ImageVariables>, extent: &Range<usize>) {
+        variables.inspect(|variables| self.announce(variables, false));
         let state = &mut *self.shared.lock();
         if let Some(variables) = variables {
             state

@@ -26,7 +26,7 @@ use crate::copy::Way;
 pub(super) struct SharedTable {
     state: Mutex<State>,
     transfers_changed: Condvar,
-    device_number: u32,
+    pub device_number: u32,
     backend: Backend,
 }
 

@@ -30,6 +30,8 @@ pub struct Mapping {
     owner: AtomicU8,
     /// Copies and kernels that are using it.
     users: AtomicU32,
+    /// Copies and kernels that have ever used it.
+    pub(super) uses: AtomicU64,
     start: AtomicU64,
     size: AtomicU64,
     host: AtomicUsize,
@@ -165,6 +167,9 @@ impl Mapping {
 
     pub fn lease(&'static self) -> Lease {
         self.users.fetch_add(1, SeqCst);
+        if !self.shadow().is_null() {
+            self.uses.fetch_add(1, Relaxed);
+        }
         Lease(self)
     }
 
@@ -187,7 +192,7 @@ impl Mapping {
         }
         let start = self.written_prefix.load(Relaxed);
         // SAFETY: the shadow is as long as the allocation.
-        let unwritten = unsafe { racy::find_zero(shadow.add(start), size - start) };
+        let unwritten = unsafe { racy::find_even(shadow.add(start), size - start) };
         let known = unwritten.map_or(size, |offset| start + offset);
         _ = (self.written_prefix).compare_exchange(start, known, Relaxed, Relaxed);
         unwritten.map_or(std::ptr::null_mut(), |_| shadow)

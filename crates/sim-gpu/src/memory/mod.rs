@@ -7,6 +7,7 @@ mod process;
 mod racy;
 mod space;
 mod span;
+mod view;
 
 pub use cpu_guard::CpuGuard;
 pub use denial::{Denial, DenialKind};
@@ -17,6 +18,7 @@ pub use process::{
 };
 pub use space::AddressSpace;
 pub use span::Span;
+pub use view::View;
 
 use crate::{Agent, FrontEnd};
 

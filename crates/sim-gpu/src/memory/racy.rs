@@ -38,14 +38,20 @@ pub unsafe fn fill_words(start: *mut u32, value: u32, count: usize) {
     unsafe { black_box(wmemset as Function)(start, value, count) };
 }
 
-/// The position of the first byte that is 0.
+/// The position of the first byte that is 0, 2 or 4, which are the shadows of invalid bytes.
 ///
 /// # Safety
 ///
 /// `start` must be valid for `size` bytes.
-pub unsafe fn find_zero(start: *const u8, size: usize) -> Option<usize> {
+pub unsafe fn find_even(start: *const u8, size: usize) -> Option<usize> {
     type Function = unsafe extern "C" fn(*const c_void, c_int, usize) -> *mut c_void;
-    // SAFETY: the range is valid.
-    let found = unsafe { black_box(libc::memchr as Function)(start.cast(), 0, size) };
-    (!found.is_null()).then(|| found as usize - start as usize)
+    [0, 2, 4].into_iter().fold(None, |first, value| {
+        // SAFETY: the range is valid, and an earlier find lies in it.
+        let found = unsafe {
+            black_box(libc::memchr as Function)(start.cast(), value, first.unwrap_or(size))
+        };
+        (!found.is_null())
+            .then(|| found as usize - start as usize)
+            .or(first)
+    })
 }

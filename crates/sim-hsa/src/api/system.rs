@@ -1,13 +1,17 @@
 //! Start-up, shut-down, system queries and events.
 
 use std::ffi::{CString, c_char};
+use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 
 use sim_gpu::config::{Config, Problem};
+use sim_gpu::memory::View;
+use sim_gpu::stats::Counter;
 use sim_gpu::{model, timestamp};
 
 use super::arguments::{Answer, Out, Text};
 use crate::events::{FaultEvent, FaultHandler};
+use crate::memory::Slot;
 use crate::runtime::Runtime;
 use crate::settings::Settings;
 use crate::stats;
@@ -106,4 +110,21 @@ extern "C" fn omprtl_sim_settings_problem() -> *const c_char {
     static PROBLEM: Problem = Problem::new();
     let check = || Topology::new(&Config::from_environment()?, &Settings::from_environment()?);
     PROBLEM.keep(check().err())
+}
+
+/// Lends device memory and its shadow to the check for stale data.
+#[unsafe(no_mangle)]
+extern "C" fn omprtl_sim_view(address: u64, size: u64, view: &mut MaybeUninit<View>) -> bool {
+    View::lend(
+        Slot::at(address).map(|slot| &slot.mapping),
+        address,
+        size,
+        view,
+    )
+}
+
+/// Counts a report that the runtime has made, so that a checked run fails.
+#[unsafe(no_mangle)]
+extern "C" fn omprtl_sim_count_error() {
+    stats::add(Counter::Errors, 1);
 }

@@ -87,8 +87,7 @@ impl Slot {
             start: self.base,
             size,
             host: self.storage + offset,
-            // An image counts as written.
-            shadow: if is_allocation { self.shadow } else { 0 },
+            shadow: self.shadow,
             owner: pool.owner,
             access: 1 << pool.owner,
             writable: true,
@@ -98,6 +97,10 @@ impl Slot {
         };
         // SAFETY: the slot's own memory is never unmapped, and has a spare page after `size` bytes.
         unsafe { self.open(pool, description) };
+        if !is_allocation && self.shadow != 0 {
+            // SAFETY: the shadow is as long as the slot, which nothing uses yet. An image counts as written.
+            unsafe { (self.shadow as *mut u8).write_bytes(1, size as usize) };
+        }
     }
 
     /// A runtime's slab of 2 MiB may stay mostly unused, so it gets none.
