@@ -11,7 +11,7 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader, SectionTable};
 use object::{Endianness, pod};
 use omprtl_amdgpu::image::container::{self, Container, FileKind, identify};
-use omprtl_amdgpu::image::{CodeObject, TargetId};
+use omprtl_amdgpu::image::{self, CodeObject, TargetId};
 
 use crate::bundle::{self, Bundle};
 
@@ -37,6 +37,11 @@ impl Image<'_> {
     pub fn target_id(&self) -> Option<TargetId> {
         match CodeObject::parse_linked_or_not(self.bytes) {
             Ok(object) => Some(object.target_id()),
+            // GCC's default target gets such an image. The low byte of the flags is the processor.
+            Err(image::Error::UnsupportedVersion(3)) => {
+                let header = ElfHeader::parse(self.bytes).ok()?;
+                TargetId::from_elf_flags(header.e_flags(Endianness::Little) & 0xff)
+            }
             Err(_) => self.label.parse().ok(),
         }
     }
@@ -244,8 +249,10 @@ impl<'a> Item<'a> {
                 let image = bytes
                     .get(..header.e_shoff(endian).saturating_add(table_size) as usize)
                     .context(MALFORMED_ELF)?;
-                CodeObject::parse_linked_or_not(image)?;
-                Self::CodeObject(image)
+                match CodeObject::parse_linked_or_not(image) {
+                    Ok(_) | Err(image::Error::UnsupportedVersion(3)) => Self::CodeObject(image),
+                    Err(cause) => return Err(cause.into()),
+                }
             }
             kind => bail!("expected an offload container or bundle, but found {kind}"),
         })

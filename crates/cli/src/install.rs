@@ -1,7 +1,7 @@
 //! The libraries that are installed beside this command.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -24,4 +24,11 @@ pub fn part(path: &str) -> Result<PathBuf> {
         directory.display()
     );
     Ok(directory)
+}
+
+/// In this installation or another.
+pub fn is_our_libomptarget(library: &Path) -> bool {
+    library
+        .parent()
+        .is_some_and(|directory| directory.ends_with("omprtl/runtime"))
 }

@@ -1,5 +1,6 @@
 //! Choosing simulated GPUs.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::{CStr, c_char};
 use std::os::unix::process::CommandExt;
@@ -160,6 +161,33 @@ impl Simulator {
             FrontEnd::Hsa => prepend(LIBRARY_PATH, self.path.parent().unwrap_or(&self.path)),
             FrontEnd::Driver => prepend(PRELOAD, &self.path),
         }
+    }
+
+    /// Fails if ROCr is older than one of the cards, which it would leave out with hardly a word.
+    /// Call it after [`Simulator::put_in_programs`].
+    pub fn check_rocr_knows(&self, devices: &[TargetId]) -> Result<()> {
+        const KNOWN_TO_ROCM_5_2: [&str; 4] = ["gfx906", "gfx908", "gfx90a", "gfx1030"];
+        let processors: BTreeSet<_> = devices.iter().map(TargetId::processor).collect();
+        for processor in processors
+            .into_iter()
+            .filter(|name| !KNOWN_TO_ROCM_5_2.contains(name))
+        {
+            let inherited = [LIBRARY_PATH.0, PRELOAD.0, HSA_LIBRARY, "ROCM_PATH"]
+                .into_iter()
+                .filter_map(|name| Some((name, environment::get(name)?)));
+            let listing = Command::new(env::current_exe()?)
+                .arg("devices")
+                .env_clear()
+                .envs(inherited)
+                .env("OMPRTL_SIM_DEVICES", processor)
+                .output()
+                .context("cannot ask ROCr for its GPUs")?;
+            ensure!(
+                listing.status.success(),
+                "this ROCr is too old for a {processor}; set OMPRTL_HSA_LIBRARY to a newer libhsa-runtime64.so.1, such as that of conda-forge's rocr-runtime"
+            );
+        }
+        Ok(())
     }
 
     /// What the environment asks for, or else what the program was built for.

@@ -134,10 +134,13 @@ impl Check<'_> {
             if needs_unified_memory {
                 device.check_unified_memory()?;
             }
-            let image = image::choose(images.iter().map(Vec::as_slice), device.isas())?;
             if can_load {
+                let image = image::choose(images.iter().map(Vec::as_slice), device.isas())?;
                 // That is the only sure test of what this ROCm accepts. It runs none of the code.
                 Program::load(device, 0, image.to_vec())?;
+            } else {
+                let best = image::best_target(&targets, device.isas()).unwrap_or(0);
+                targets[best].fits(device.isas())?;
             }
             Ok(())
         };

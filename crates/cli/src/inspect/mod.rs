@@ -9,13 +9,14 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, value_parser};
 use omprtl_amdgpu::image::container::{FileKind, identify};
-use omprtl_amdgpu::image::{CodeObject, Feature, TargetId};
+use omprtl_amdgpu::image::{CodeObject, Error, Feature, TargetId};
 
 use crate::images::{self, Image};
 use crate::output::{self, complain, joined};
+use crate::program::{self, ForeignRuntime};
 use report::{Format, ImageReport, KernelReport};
 
 /// List the GPU kernels in files, with their registers, spills and occupancy
@@ -108,7 +109,13 @@ impl Options {
             {
                 return Ok(());
             }
-            let report = self.report(path, &image)?;
+            let report = self.report(path, &image).map_err(|cause| match (cause.downcast_ref(), image.target_id()) {
+                (Some(Error::UnsupportedVersion(version)), Some(target)) if program::is_from_gcc(&bytes) => anyhow!(
+                    "its image is for {target}, in code object version {version}, which omprtl does not read; rebuild with an option such as {}gfx906",
+                    ForeignRuntime::target_option(Some(ForeignRuntime::Gcc))
+                ),
+                _ => cause,
+            })?;
             if let Some(directory) = &self.extract {
                 extract(directory, &report, image.bytes, extracted)?;
             }

@@ -17,6 +17,8 @@ pub enum ForeignRuntime {
     Hip,
     Gcc,
     AmdOpenMp,
+    /// Not a runtime, but it looks for the kernel driver itself.
+    RocmInfo,
 }
 
 impl ForeignRuntime {
@@ -35,6 +37,7 @@ impl fmt::Display for ForeignRuntime {
             Self::Hip => "HIP",
             Self::Gcc => "GCC's libgomp",
             Self::AmdOpenMp => "AMD's libomptarget",
+            Self::RocmInfo => "rocminfo",
         })
     }
 }
@@ -102,6 +105,8 @@ impl CommandLine {
             .any(Dependency::is_amds_libomptarget)
         {
             Some(ForeignRuntime::AmdOpenMp)
+        } else if self.files.iter().any(|file| file.ends_with("rocminfo")) {
+            Some(ForeignRuntime::RocmInfo)
         } else if self.links("libamdhip64.so") {
             Some(ForeignRuntime::Hip)
         } else {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use object::elf::{DT_NEEDED, DT_RPATH, ET_DYN, ET_EXEC};
+use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, ET_DYN, ET_EXEC};
 use object::read::elf::{Dyn, SectionHeader};
 use omprtl_amdgpu::image::abi;
 use omprtl_amdgpu::image::container::{FileKind, identify};
@@ -108,9 +108,21 @@ impl Dependency {
             .path
     }
 
+    /// Another than omprtl's, in the program's own search path. `omprtl cc` puts the directory of
+    /// the compiler's libomp there, after omprtl's.
+    pub fn find_in_search_path(&self) -> Option<PathBuf> {
+        let lists = dynamic_strings(&self.user, DT_RUNPATH)?;
+        let directories = lists.iter().flat_map(|list| list.split(':'));
+        directories
+            .map(|directory| Path::new(directory).join(&self.name))
+            .find(|path| path.exists() && !crate::install::is_our_libomptarget(path))
+    }
+
     /// Where a compiler on the PATH keeps this library. Clang does not tell the loader.
     pub fn find_beside_compiler(&self) -> Option<PathBuf> {
-        let versioned = format!("clang-{}", self.release()?);
+        let versioned = self
+            .release()
+            .map_or("clang".to_owned(), |release| format!("clang-{release}"));
         let compilers = [
             &versioned,
             "clang",

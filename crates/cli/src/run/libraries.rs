@@ -1,7 +1,5 @@
 //! Which libomptarget and plugin a program gets.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
@@ -67,22 +65,16 @@ fn provide_plugin(libomptarget: Option<&Dependency>) -> Result<()> {
 /// Makes sure that the loader finds the compiler's own libomptarget, and gives its path.
 fn provide_llvms(library: &Dependency) -> Result<std::path::PathBuf> {
     let name = &library.name;
-    if let Some(path) = library.path.as_ref().filter(|path| !is_ours(path)) {
+    if let Some(path) = library
+        .path
+        .as_ref()
+        .filter(|path| !install::is_our_libomptarget(path))
+    {
         return Ok(path.clone());
     }
-    ensure!(
-        library.release().is_some() || library.path.is_none(),
-        "the program was linked for omprtl's libomptarget; build it with clang itself to run it on LLVM's"
-    );
-    let path = library.find_beside_compiler().with_context(|| {
+    let path = library.find_in_search_path().or_else(|| library.find_beside_compiler()).with_context(|| {
         format!("cannot find the compiler's own {name}; install it, or add its directory to LD_LIBRARY_PATH")
     })?;
     prepend(LIBRARY_PATH, path.parent().unwrap_or(&path))?;
     Ok(path)
-}
-
-fn is_ours(library: &Path) -> bool {
-    library
-        .parent()
-        .is_some_and(|directory| directory.ends_with("omprtl/runtime"))
 }

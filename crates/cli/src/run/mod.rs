@@ -13,6 +13,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, ensure};
 use clap::Args;
 use omprtl_amdgpu::gpu::machine::Machine;
+use omprtl_amdgpu::image::{Feature, TargetId};
 
 use crate::output::{complain, joined, writable_path};
 use crate::program::{self, CommandLine, ForeignRuntime};
@@ -215,6 +216,33 @@ impl Options {
         };
         simulator.switch_on(&devices)?;
         simulator.put_in_programs()?;
+        if simulator.front_end == FrontEnd::Driver {
+            simulator.check_rocr_knows(&devices)?;
+            let has_xnack = devices.iter().any(|device| device.xnack == Feature::On)
+                || environment::get("HSA_XNACK").is_some();
+            // Memory that was locked through SVM stays accessible, which would hide a missing map.
+            if self.check && !has_xnack && environment::get("OMPRTL_SIM_SVM").is_none() {
+                environment::set("OMPRTL_SIM_SVM", "0");
+            }
+        }
+        // libgomp would stop on an assertion, or leave everything to the host.
+        if let (Some(ForeignRuntime::Gcc), Some(targets)) =
+            (foreign, foreign.and_then(|_| line.targets()))
+        {
+            let is_simulated = |target: &TargetId| {
+                devices
+                    .iter()
+                    .any(|device| device.processor() == target.processor())
+            };
+            ensure!(
+                targets.iter().any(is_simulated),
+                "the program is for {}, and not for {}; change --sim, or rebuild with {}{}",
+                joined(&targets, ", "),
+                joined(&devices, ", "),
+                ForeignRuntime::target_option(foreign),
+                devices[0].processor()
+            );
+        }
         let under = match (simulator.front_end, foreign) {
             (FrontEnd::Hsa, _) => String::new(),
             (FrontEnd::Driver, None) => " under AMD's ROCr".to_owned(),

@@ -68,6 +68,12 @@ fn other_runtimes_get_rocr() {
         "omprtl run --sim gfx906 ./from-amdclang",
         "omprtl run --sim gfx906 --runtime omprtl ./from-amdclang",
         "OMPRTL_HSA_LIBRARY=./missing.so omprtl run --sim gfx906 ./hip",
+        "omprtl run --sim gfx90a ./from-gcc",
+        "omprtl run --sim gfx906 ./gcc-default",
+        "omprtl inspect gcc-default",
+        "omprtl doctor --sim gfx906 gcc-default | grep problem",
+        "omprtl run --sim gfx906 rocminfo | grep -m1 -o gfx906",
+        "OMPRTL_HSA_LIBRARY=/usr/lib/x86_64-linux-gnu/libhsa-runtime64.so.1 omprtl run --rocm --sim gfx90a,gfx1100 true",
         "omprtl inspect from-gcc",
         "omprtl doctor --sim gfx906,gfx90a from-gcc",
     ]));
@@ -78,6 +84,7 @@ fn llvms_runtime_is_found_beside_its_compiler() {
     assert_snapshot!(transcript(&[
         "PATH=$PWD/compiler/bin:$PATH omprtl run --sim gfx90a --runtime llvm ./plainly-linked",
         "omprtl run --sim gfx90a --runtime llvm ./plainly-linked",
+        "omprtl run --sim gfx90a --runtime llvm ldd ./for-omprtl | grep -o '[^ ]*/libomptarget.so'",
     ]));
 }
 
