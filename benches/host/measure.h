@@ -45,7 +45,8 @@ static inline void read_counters(double *counts) {
 // ROCr makes some copies with kernels of its own.
 static inline double blit_kernels(void) { return is_on_rocr() ? counter("blit_dispatches") : 0; }
 
-// Prints, for one operation: nanoseconds in the best batch, calls, copies and waits.
+// Prints, for one operation: nanoseconds in the best batch, calls, copies and waits, and on ROCr
+// its copy kernels.
 // Exits unless each operation sent exactly `dispatches` kernels and at least `copies` copies.
 static inline void measure(void (*repeat)(long), int dispatches, int copies) {
   long count = 1;
@@ -75,7 +76,10 @@ static inline void measure(void (*repeat)(long), int dispatches, int copies) {
             each[COPIES], dispatches, copies);
     exit(1);
   }
-  printf("%.1f %.1f %.1f %.1f\n", best, each[CALLS], each[COPIES], each[WAITS]);
+  printf("%.1f %.1f %.1f %.1f", best, each[CALLS], each[COPIES], each[WAITS]);
+  if (is_on_rocr())
+    printf(" %.1f", each_blit);
+  putchar('\n');
 }
 
 // The operations that are also timed below OpenMP: through the plugin's C API, and on bare HSA.
