@@ -40,6 +40,7 @@ impl Pointer {
         }
     }
 
+    #[inline(always)]
     pub fn all_addresses(&self, wave: &Wave) -> [u64; MAX_LANES] {
         let row = |reg: Reg| -> [u32; MAX_LANES] {
             match reg.is_vector() {

@@ -327,7 +327,10 @@ impl Races {
             is_global |= !is_lds(address);
         }
         if channels != 0 {
-            self.clock.hear(wave, channels, is_global);
+            // A thread learns nothing from a result that it does not use.
+            if kind == Kind::Atomic {
+                self.clock.hear(wave, channels, is_global);
+            }
             if event.direction.kind() == AccessKind::Atomic {
                 self.clock.release(&self.tracker, wave, channels, is_global);
             }

@@ -69,10 +69,13 @@ pub struct Channels([Times; CHANNELS]);
 impl Channels {
     /// Publishes what `party` did before `time`, and what it knows.
     pub fn release(&mut self, party: &mut Party, channels: u32, time: u16) {
+        let knows_any = party.known.0 != [0; _];
         for channel in Bits(channels.into()) {
             let (released, news) = (&mut party.released.0[channel], &mut self.0[channel]);
             *released = time.max(*released);
-            news.join(&party.known);
+            if knows_any {
+                news.join(&party.known);
+            }
             news.0[channel] = time.max(news.0[channel]);
         }
     }
