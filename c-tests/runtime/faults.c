@@ -39,7 +39,7 @@ static void past_the_end(void) {
 static void never_written(void) {
   int input[10] = {0}, sum;
 #pragma omp target map(alloc : input) map(from : sum)
-  sum = input[3];
+  sum = input[3] + 1;
 }
 
 static void after_unmapping(void) {
