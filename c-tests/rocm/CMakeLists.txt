@@ -128,6 +128,7 @@ compile(hip hip.hip clang++-16 -x hip --offload-arch=gfx90a -mcode-object-versio
 judged(hip COMMAND "${built}/hip" VERSIONS 5.2.3 KERNELS EXPECTS "^thread 3 allocated and summed 6$")
 judged(hip.checked COMMAND "${built}/hip" VERSIONS 5.2.3 ENV ${checked} KERNELS)
 judged(hip.fault COMMAND "${built}/hip" fault VERSIONS 5.2.3 FAILS EXPECTS "source: .*hip.hip:[0-9]+")
+judged(hip.fault.name COMMAND "${built}/hip" fault VERSIONS 5.2.3 FAILS EXPECTS "kernel: +add.int., int.$")
 
 add_test(NAME package/hip_example COMMAND "${CMAKE_CTEST_COMMAND}" --build-and-test "${OMPRTL_SOURCE_DIR}/examples/hip"
   "${built}/hip_example" --build-generator Ninja

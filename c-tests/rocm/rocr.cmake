@@ -27,7 +27,7 @@ set(rocr_machine_blit HSA_ENABLE_SDMA=0)
 set(rocr_repeats
   "^runtime\\."
   "^openmp/[^/]+(/[^/]+)?$"
-  "^openmp/.*/omprtl(-checked)?$"
+  "^openmp/.*/(cc-[^/]+|flang[^/]+|clang19-gfx[^/]+|clang23)/omprtl(-checked)?$"
   "^openmp/.*/clang16-cov4/plugin16$"
   "^openmp/.*/clang19-cov5/llvm19$")
 # Those of them that are not.

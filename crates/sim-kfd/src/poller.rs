@@ -11,7 +11,7 @@ use sim_gpu::{lock, thread, timestamp};
 use crate::driver::Driver;
 
 const SHORTEST_PAUSE: Duration = Duration::from_micros(40);
-const LONGEST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// How long to sleep before looking again at something that has not changed for `idle`.
 pub fn pause_after(idle: Duration) -> Duration {
