@@ -126,6 +126,8 @@ judged(rocminfo.every_card COMMAND rocminfo VERSIONS 6.3.3 ENV OMPRTL_SIM_DEVICE
 compile(hip hip.hip clang++-16 -x hip --offload-arch=gfx90a -mcode-object-version=4 -O2 -g -Wall
   --rocm-path=/usr --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode -Wl,--no-as-needed -lamdhip64)
 judged(hip COMMAND "${built}/hip" VERSIONS 5.2.3 KERNELS EXPECTS "^thread 3 allocated and summed 6$")
+judged(hip.fills_are_no_kernels COMMAND $<TARGET_FILE:omprtl::omprtl> run --sim gfx90a --require-kernel "${built}/hip" memset
+  VERSIONS 5.2.3 FAILS EXPECTS "no kernel")
 judged(hip.checked COMMAND "${built}/hip" VERSIONS 5.2.3 ENV ${checked} KERNELS)
 judged(hip.fault COMMAND "${built}/hip" fault VERSIONS 5.2.3 FAILS EXPECTS "source: .*hip.hip:[0-9]+")
 judged(hip.fault.name COMMAND "${built}/hip" fault VERSIONS 5.2.3 FAILS EXPECTS "kernel: +add.int., int.$")
@@ -147,5 +149,8 @@ judged(gcc.openmp COMMAND "${built}/gcc_openmp" ${on_gfx906} KERNELS EXPECTS "^t
 judged(gcc.openacc COMMAND "${built}/gcc_openacc" ${on_gfx906} KERNELS EXPECTS "^PASS$")
 judged(gcc.fortran COMMAND "${built}/gcc_fortran" ${on_gfx906} KERNELS EXPECTS "the device says +500500")
 judged(gcc.checked COMMAND "${built}/gcc_openmp" VERSIONS 5.2.3 ${on_gfx906} ${checked} KERNELS)
+judged(gcc.checked.openacc COMMAND "${built}/gcc_openacc" VERSIONS 5.2.3 ${on_gfx906} ${checked} KERNELS)
+judged(gcc.checked.fortran COMMAND "${built}/gcc_fortran" VERSIONS 5.2.3 ${on_gfx906} ${checked} KERNELS)
+judged(gcc.race COMMAND "${built}/gcc_openmp" race ${on_gfx906} ${checked} FAILS EXPECTS "error: race in global memory")
 judged(gcc.fault COMMAND "${built}/gcc_openmp" fault ${on_gfx906} FAILS EXPECTS "source: .*gcc_openmp.c:[0-9]+")
 judged(gcc.stack_overflow COMMAND "${built}/gcc_openmp" deep ${on_gfx906} FAILS EXPECTS "of the wave's 32768-byte stack")

@@ -14,6 +14,12 @@ int main(int argc, char **argv) {
     result = fibonacci(depth);
     return result;
   }
+  if (argc > 1 && argv[1][0] == 'r') {
+    int total = 0;
+#pragma omp target teams distribute num_teams(4) map(tofrom : total)
+    for (int i = 0; i < 4; i++) total += i;
+    return 0;
+  }
   if (argc > 1) {
     int *volatile null = NULL, *pointer = null;
 #pragma omp target is_device_ptr(pointer)

@@ -88,7 +88,13 @@ static void kernels_allocate_and_print() {
   CHECK(totals[1] == 1 && totals[2] == 3 && totals[3] == 6);
 }
 
-int main(int argc, char **) {
+int main(int argc, char **argv) {
+  if (argc > 1 && argv[1][0] == 'm') {
+    int *device;
+    OK(hipMalloc(&device, sizeof(int)));
+    OK(hipMemset(device, 0, sizeof(int)));
+    return hipDeviceSynchronize() != hipSuccess;
+  }
   if (argc > 1) {
     add<<<1, 1>>>(nullptr, 1);
     return hipDeviceSynchronize() == hipSuccess ? 0 : 1;

@@ -11,20 +11,25 @@ unsafe extern "C" {
     fn on_exit(handler: Handler, argument: *mut c_void) -> c_int;
 }
 
-/// For a destructor of a library that is never unloaded: has `handler` run after every other
-/// library's destructors, which may still use a GPU.
-pub fn after_all_destructors(handler: Handler) {
+/// Has `handler`, of a library that is never unloaded, run at exit before all those known so far.
+/// If a destructor calls this, the handler runs after every library's destructors.
+pub fn register(handler: Handler) {
     // SAFETY: registering has no preconditions.
     unsafe { on_exit(handler, std::ptr::null_mut()) };
+}
+
+/// For a handler: ends the process without running any other.
+pub fn at_once(exit_status: c_int) -> ! {
+    // SAFETY: flushing every stream has no preconditions.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(exit_status)
+    }
 }
 
 /// A checked run fails after a report, even if the program made light of it.
 pub fn fail_if_checks_did(config: &Config, exit_status: c_int, errors: u64) {
     if config.check && exit_status == 0 && errors > 0 {
-        // SAFETY: flushes every stream, which is all that `exit` had left to do.
-        unsafe {
-            libc::fflush(std::ptr::null_mut());
-            libc::_exit(1);
-        }
+        at_once(1);
     }
 }

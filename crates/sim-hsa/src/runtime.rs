@@ -174,7 +174,8 @@ static DESTRUCTOR: extern "C" fn() = destructor;
 
 extern "C" fn destructor() {
     if Runtime::existing().is_some() && !FORKED.load(Relaxed) {
-        exit::after_all_destructors(finish);
+        // Other libraries' destructors may still use HSA.
+        exit::register(finish);
     }
 }
 

@@ -208,8 +208,9 @@ impl Work for Runtime {
                     index,
                     queue_address: queue.address(),
                     stop: &queue.stop,
+                    is_blit: false,
                 };
-                aql::execute(self, &launch, !self.is_instant())?;
+                aql::execute(self, &launch)?;
                 if queue.stop.is_set() {
                     return Ok(None);
                 }

@@ -2,8 +2,8 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicPtr};
 
 use sim_gpu::scheduler::Scheduler;
 use sim_gpu::stats::Counter;
@@ -136,7 +136,29 @@ extern "C" fn in_forked_child() {
 static DESTRUCTOR: extern "C" fn() = destructor;
 
 extern "C" fn destructor() {
-    exit::after_all_destructors(finish);
+    // Other libraries' destructors may still use the GPUs.
+    exit::register(finish);
+}
+
+/// The thread on which ROCr calls the program about a queue's error, once there has been one.
+static ERROR_THREAD: AtomicI32 = AtomicI32::new(0);
+
+/// Call it on ROCr's thread, as that is about to tell the program of a queue's error.
+///
+/// GCC's libgomp calls `exit` there, and then destroys the queue, for which ROCr waits until the
+/// callback has returned. So an exit on this thread skips the destructors, which would hang.
+pub fn expect_exit_from_callback() {
+    extern "C" fn leave(exit_status: c_int, argument: *mut c_void) {
+        // SAFETY: gettid has no preconditions.
+        if ERROR_THREAD.load(Relaxed) == unsafe { libc::gettid() } {
+            finish(exit_status, argument);
+            exit::at_once(exit_status);
+        }
+    }
+    // SAFETY: as above.
+    if ERROR_THREAD.swap(unsafe { libc::gettid() }, Relaxed) == 0 {
+        exit::register(leave);
+    }
 }
 
 extern "C" fn finish(exit_status: c_int, _: *mut c_void) {

@@ -3,6 +3,8 @@
 use sim_gpu::config::{Config, number, setting, switch};
 use sim_gpu::{Agent, Gpu};
 
+use crate::memory::DeviceFile;
+
 const MAX_NUMA_NODES: usize = 8;
 
 pub struct Settings {
@@ -13,8 +15,9 @@ pub struct Settings {
     pub numa_nodes: usize,
 }
 
-/// Reads every setting, and lists the CPU and the GPUs.
+/// Reads every setting, the process's limits among them, and lists the CPU and the GPUs.
 pub fn from_environment() -> Result<(Config, Settings, Vec<Agent>), String> {
+    DeviceFile::check_size_limit()?;
     let config = Config::from_environment()?;
     let bar = |text: &str| ["small", "large"].contains(&text).then(|| text == "large");
     let nodes = |text: &str| number(text).filter(|count| (1..=MAX_NUMA_NODES).contains(count));

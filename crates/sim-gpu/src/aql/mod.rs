@@ -30,14 +30,12 @@ pub fn record(front: &impl FrontEnd, agent: &Agent, packet: &Packet) {
     }
 }
 
-/// Carries out a packet whose dependencies are met: its fences, and its kernel if `runs_kernel`.
-pub fn execute(
-    front: &'static impl FrontEnd,
-    launch: &Launch<'_>,
-    runs_kernel: bool,
-) -> Result<(), Failure> {
+/// Carries out a packet whose dependencies are met: its fences, and its kernel if it has one.
+pub fn execute(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<(), Failure> {
     let Launch { agent, packet, .. } = launch;
     agent.fences.acquire(packet);
+    // Copies must happen even in instant mode.
+    let runs_kernel = launch.is_blit || !front.machine().config.instant;
     if packet.kind() == Some(Kind::Dispatch) && runs_kernel {
         kernel::run(front, launch)?;
     }

@@ -36,6 +36,11 @@ impl<F: FrontEnd> KernelMemory<F> {
         &raw const self.packet as u64
     }
 
+    /// Whether the kernel keeps its stacks as GCC's do, which shows from its first instructions on.
+    pub fn is_used_by_gcc(&self) -> bool {
+        self.wave_stacks.are_used()
+    }
+
     /// The allocations that the kernel used.
     pub fn finish(&self) -> Vec<Lease> {
         std::mem::take(&mut lock(&self.leases))

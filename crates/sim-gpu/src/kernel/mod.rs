@@ -39,6 +39,8 @@ pub struct Launch<'a> {
     /// The GPU address of the queue's record.
     pub queue_address: u64,
     pub stop: &'a StopFlag,
+    /// Whether the kernel is one with which the program's runtime copies or fills memory.
+    pub is_blit: bool,
 }
 
 /// Machine code, and whatever has been translated of it so far.
@@ -118,14 +120,14 @@ pub(crate) fn run(front: &'static impl FrontEnd, launch: &Launch<'_>) -> Result<
         dispatch_id: launch.index,
         compute_units: agent.gpu.as_ref().map_or(1, |gpu| gpu.model.compute_units),
         options: Options {
-            checks: review::checks_for(front, agent, *packet),
+            checks: review::checks_for(front, agent, *packet, &memory),
             schedule_seed: config.seed.map(|seed| seed.wrapping_add(launch.index)),
             compilation: config.compilation,
             cancel: Some(launch.stop.0.clone()),
             ..Options::default()
         },
     };
-    let profiles = machine.profiles.as_ref();
+    let profiles = machine.profiles.as_ref().filter(|_| !launch.is_blit);
     dispatch.options.profile = profiles.and_then(|all| all.start(front, agent, &dispatch));
     let start = Instant::now();
     let diagnosis = Diagnosis {

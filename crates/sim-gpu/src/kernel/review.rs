@@ -7,7 +7,9 @@ use std::time::Duration;
 use amdgcn::{Checks, Fault, FaultKind, Race, RaceTracker, Racer, Reviewer, Rival, Verdict};
 
 use super::diagnosis::Diagnosis;
+use super::memory::KernelMemory;
 use super::statement::Statement;
+use super::wave_stacks;
 use crate::aql::Packet;
 use crate::{Agent, FrontEnd, lock};
 
@@ -33,13 +35,15 @@ struct Review<F: 'static> {
     front: &'static F,
     agent: &'static Agent,
     packet: Packet,
+    memory: Arc<KernelMemory<F>>,
 }
 
 /// `None` unless checks are on.
-pub fn checks_for(
-    front: &'static impl FrontEnd,
+pub fn checks_for<F: FrontEnd>(
+    front: &'static F,
     agent: &'static Agent,
     packet: Packet,
+    memory: &Arc<KernelMemory<F>>,
 ) -> Option<Checks> {
     let (config, kernel) = (&front.machine().config, packet.kernel_object());
     let state = front.machine().checks.as_ref()?;
@@ -57,6 +61,7 @@ pub fn checks_for(
             front,
             agent,
             packet,
+            memory: Arc::clone(memory),
         }),
         lanes_are_threads: front
             .kernel_name(kernel)
@@ -69,6 +74,29 @@ pub fn checks_for(
 }
 
 impl<F: FrontEnd> Review<F> {
+    /// Whether the race is one that every kernel of GCC's has. A wave's stack passes from one team to
+    /// the next, and each team stores the same settings in the global variables of libgomp.
+    fn is_gccs_own(&self, race: &Race, fault: &Fault) -> bool {
+        let Rival::Thread {
+            site,
+            kernel_object,
+            ..
+        } = race.rival
+        else {
+            return false;
+        };
+        let start = |address| {
+            self.front
+                .mapping_at(address)
+                .map(|mapping| mapping.start())
+        };
+        let address = race.own.access.address;
+        let is_in_image = start(address) == start(self.packet.kernel_object());
+        self.memory.is_used_by_gcc()
+            && (site.workgroup != fault.site.workgroup || kernel_object.is_some())
+            && (is_in_image || wave_stacks::locate(address).is_some())
+    }
+
     /// Whether the source shows that a race in machine code is none of the user's.
     fn excuses(&self, race: &Race, pc: u64) -> bool {
         let Rival::Thread {
@@ -116,6 +144,9 @@ impl<F: FrontEnd> Reviewer for Review<F> {
         if let FaultKind::Race(race) = &fault.kind
             && let Rival::Thread { site, .. } = race.rival
         {
+            if self.is_gccs_own(race, fault) {
+                return Verdict::Dismiss;
+            }
             let key = [fault.site.pc, site.pc];
             let is_known = lock(&state.dismissed).contains(&key);
             if is_known || self.excuses(race, fault.site.pc) {

@@ -41,6 +41,10 @@ impl WaveStacks {
         }
     }
 
+    pub fn are_used(&self) -> bool {
+        self.memory.get().is_some()
+    }
+
     /// The host address of a wave's stack.
     pub fn of(&self, wave: u64) -> Option<*mut u8> {
         let memory = self

@@ -17,6 +17,8 @@ use sim_gpu::{Agent, FrontEnd, lock};
 use crate::driver::Driver;
 use image::{Image, read};
 
+/// HIP has blit kernels too, in a code object of their own.
+const HIP_BLIT_PREFIX: &str = "__amd_rocclr_";
 /// How much code may follow a descriptor that is in no code object.
 const LONGEST_BARE_KERNEL: u64 = 1 << 20;
 
@@ -79,7 +81,11 @@ impl CodeObjects {
             Some(same) => same.program,
             None => Program {
                 code: Code::new(agent, text.start, &bytes)?,
-                is_blit: image.is_none(),
+                is_blit: image.is_none_or(|image| {
+                    image
+                        .kernel_name(object)
+                        .is_some_and(|name| name.starts_with(HIP_BLIT_PREFIX))
+                }),
             },
         };
         fetched.push(Fetched {

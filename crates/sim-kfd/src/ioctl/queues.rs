@@ -6,7 +6,7 @@ use sim_gpu::FrontEnd;
 use sim_gpu::scheduler::StopFlag;
 use sim_gpu::stats::{Counter, GpuCounter};
 
-use crate::driver::Driver;
+use crate::driver::{Driver, expect_exit_from_callback};
 use crate::queue::{AqlQueue, Format, Queue, SdmaQueue};
 use crate::stats::MINUS_ONE;
 use crate::{INVALID, Result};
@@ -83,6 +83,10 @@ pub struct Update {
 pub fn update(driver: &Driver, call: &mut Update) -> Result {
     let queue = driver.scheduler.queue(call.id.into()).ok_or(INVALID)?;
     if call.percentage as u8 == 0 {
+        // It has stopped already if this is about an error that the GPU found.
+        if queue.stop.is_set() {
+            expect_exit_from_callback();
+        }
         driver.scheduler.stop_queue(call.id.into());
     } else if queue.stop.is_set() {
         driver.report("resuming a suspended queue is not simulated");

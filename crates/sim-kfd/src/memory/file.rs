@@ -41,6 +41,24 @@ pub struct View {
 }
 
 impl DeviceFile {
+    /// Linux would answer with a fatal signal if the file passed the process's limit.
+    pub fn check_size_limit() -> std::result::Result<(), String> {
+        let mut limit = libc::rlimit {
+            rlim_cur: 0,
+            rlim_max: 0,
+        };
+        // SAFETY: `limit` is valid for writes.
+        if unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) } == 0 && limit.rlim_cur < SIZE
+        {
+            return Err(
+                "the simulated driver cannot work under a limit on the size of files; \
+                        run `ulimit -f unlimited` first"
+                    .to_owned(),
+            );
+        }
+        Ok(())
+    }
+
     pub fn new() -> io::Result<Self> {
         // SAFETY: the name is a C string.
         let descriptor = unsafe { libc::memfd_create(c"omprtl-kfd".as_ptr(), libc::MFD_CLOEXEC) };
@@ -49,18 +67,6 @@ impl DeviceFile {
         }
         // SAFETY: the descriptor is new, and open.
         let file = unsafe { File::from_raw_fd(descriptor) };
-        let mut limit = libc::rlimit {
-            rlim_cur: 0,
-            rlim_max: 0,
-        };
-        // SAFETY: `limit` is valid for writes.
-        if unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) } == 0 && limit.rlim_cur < SIZE
-        {
-            // Linux would answer with a fatal signal.
-            return Err(io::Error::other(
-                "the size of files is limited; run `ulimit -f unlimited` first",
-            ));
-        }
         file.set_len(SIZE)?;
         let metadata = file.metadata()?;
         Ok(Self {

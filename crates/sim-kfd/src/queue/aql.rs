@@ -110,7 +110,7 @@ impl AqlQueue {
         {
             queue.access::<SignalRecord>(dependency.handle, "a packet's dependency signal")?;
         }
-        let mut runs_kernel = false;
+        let mut is_blit = false;
         match task.action {
             Action::Standard(Kind::Dispatch) => {
                 if !scratch::acquire(queue, self, &packet)? {
@@ -119,13 +119,11 @@ impl AqlQueue {
                 let program = driver
                     .code_objects
                     .program(driver, agent, packet.kernel_object());
-                // Copies must happen even in instant mode.
-                runs_kernel = program.is_ok_and(|program| program.is_blit);
-                match runs_kernel {
+                is_blit = program.is_ok_and(|program| program.is_blit);
+                match is_blit {
                     true => driver.counters.add(DriverCounter::BlitDispatches, 1),
                     false => aql::record(driver, agent, &packet),
                 }
-                runs_kernel |= !driver.machine.config.instant;
             }
             Action::Standard(_) => aql::record(driver, agent, &packet),
             Action::BarrierOnValue => driver.count(Counter::Barriers, 1),
@@ -141,8 +139,9 @@ impl AqlQueue {
             index: task.index,
             queue_address: self.address,
             stop: &queue.stop,
+            is_blit,
         };
-        aql::execute(driver, &launch, runs_kernel)?;
+        aql::execute(driver, &launch)?;
         let end = timestamp();
         if queue.stop.is_set() {
             return Ok(());
