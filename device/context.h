@@ -17,7 +17,7 @@ enum {
   IN_PARALLEL = 1 << 3,
   // Some waves of the team take no part in the region. See team_barrier.
   HAS_IDLE_WAVES = 1 << 4,
-  // The number of threads in the outermost parallel region.
+  // The number of threads in the outermost parallel region. Outside one, 0 unless there can be only 1.
   SIZE_SHIFT = 5,
   SIZE_BITS = 0x7ff << SIZE_SHIFT,
   // In a parallel region within another. Such a region has one thread.

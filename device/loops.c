@@ -13,6 +13,8 @@ enum schedule {
   RUNTIME_SIMD,
   ORDERED_OFFSET = 32,
   DISTRIBUTE_CHUNKED = 91,
+  // Clang 23 makes one loop of `distribute parallel for`.
+  OVER_ALL_TEAMS = 93,
   // Without the bits for `monotonic` and `nonmonotonic`. Every schedule here is monotonic.
   SCHEDULE_BITS = 0xff,
 };
@@ -81,6 +83,8 @@ enum { SMALL_CHUNK = 256 };
                                              T *lower, T *upper, Signed *stride, Signed, Signed chunk) {           \
     context_t context = context_of(thread);                                                                        \
     uint32_t worker = thread_number(context), workers = thread_count(context);                                     \
+    if ((schedule & SCHEDULE_BITS) == OVER_ALL_TEAMS)                                                              \
+      worker += team_id() * workers, workers *= team_count();                                                      \
     if (in_doacross(context)) {                                                                                    \
       if (worker != 0)                                                                                             \
         return (void)(*lower = *upper + 1, *is_last = false);                                                      \
@@ -210,6 +214,16 @@ INLINE void __kmpc_dispatch_deinit(location_t *, int32_t) {}
 
 // Flang hands over the body of a loop. A chunk of 0 leaves the size to the runtime.
 #if __clang_major__ >= 22
+// For `distribute` around `parallel`, flang starts every thread on the serial code too, each with
+// its own copy of the team's variables. So only one may enter. Returns whether this thread does.
+INLINE static bool distribute_on_one_thread(void) {
+  context_t context = current_context();
+  if (mode(context) != GENERIC_SPMD)
+    return true;
+  wave_contexts[wave_id()] = context | 1 << SIZE_SHIFT;
+  return hardware_thread() == 0;
+}
+
 #define BODY_LOOPS(suffix, T, Signed, Unsigned)                                                                     \
   INLINE static void run_chunks##suffix(void (*body)(T, void *), void *argument, Unsigned first, Unsigned end,      \
                                         Unsigned chunk, uint32_t worker, uint32_t workers) {                        \
@@ -229,7 +243,8 @@ INLINE void __kmpc_dispatch_deinit(location_t *, int32_t) {}
                                                                                                                     \
   INLINE void __kmpc_distribute_static_loop##suffix(location_t *, void (*body)(T, void *), void *argument,          \
                                                     T count, T chunk, int8_t) {                                     \
-    run_chunks##suffix(body, argument, 0, count, chunk, team_id(), team_count());                                   \
+    if (distribute_on_one_thread())                                                                                 \
+      run_chunks##suffix(body, argument, 0, count, chunk, team_id(), team_count());                                 \
   }                                                                                                                 \
                                                                                                                     \
   INLINE void __kmpc_distribute_for_static_loop##suffix(location_t *, void (*body)(T, void *), void *argument,      \

@@ -18,16 +18,19 @@ INLINE static void note_exclusion(void) {
   __asm__ volatile("" ::"v"(exclusion_mark));
 }
 
-INLINE static bool needs_one_thread(void) {
+INLINE static bool needs_one_thread(context_t context) {
+  // See distribute_on_one_thread.
+  if (mode(context) == GENERIC_SPMD && outermost_size(context) == 1)
+    return true;
   return PROGRAM_USES(exclusion) && dispatch_packet()->lds_bytes >= EXCLUSION_MARK_BYTES;
 }
 #else
 INLINE static void note_exclusion(void) {}
-INLINE static bool needs_one_thread(void) { return false; }
+INLINE static bool needs_one_thread(context_t) { return false; }
 #endif
 
 INLINE static uint32_t thread_limit(context_t context) {
-  if (needs_one_thread())
+  if (needs_one_thread(context))
     return 1;
   return mode(context) == GENERIC ? MAX(worker_count(), 1) : hardware_threads();
 }

@@ -46,20 +46,23 @@ INLINE int64_t __kmpc_shuffle_int64(int64_t value, int16_t distance, int16_t) {
   return from_lane_above(value, distance) | (uint64_t)from_lane_above(value >> 32, distance) << 32;
 }
 
+// Spelled out, so that each shuffle has a constant distance.
+#define FOR_EACH_DISTANCE(STEP) STEP(1) STEP(2) STEP(4) STEP(8) STEP(16) STEP(32)
+
 // Leaves in lane 0 the combination of the first `lanes` lanes, of which there are at most `most`.
 INLINE static void reduce_lanes(void *list, shuffle_t shuffle, uint32_t lanes, uint32_t most) {
-#pragma unroll
-  for (uint32_t distance = 1; distance < most; distance *= 2) {
-    if (distance >= lanes)
-      return;
-    shuffle(list, hardware_thread() % WAVE_SIZE >= lanes - distance, distance, COMBINE_IF_EVEN);
-  }
+#define COMBINE_SOME(distance)               \
+  if (distance >= most || distance >= lanes) \
+    return;                                  \
+  shuffle(list, hardware_thread() % WAVE_SIZE >= lanes - distance, distance, COMBINE_IF_EVEN);
+  FOR_EACH_DISTANCE(COMBINE_SOME)
 }
 
 INLINE static void reduce_whole_wave(void *list, shuffle_t shuffle) {
-#pragma unroll
-  for (uint32_t distance = 1; distance < WAVE_SIZE; distance *= 2)
+#define COMBINE_ALL(distance) \
+  if (distance < WAVE_SIZE)   \
     shuffle(list, 0, distance, COMBINE);
+  FOR_EACH_DISTANCE(COMBINE_ALL)
 }
 
 INLINE static int32_t reduce_threads(context_t context, void *list, shuffle_t shuffle) {

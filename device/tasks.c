@@ -16,6 +16,7 @@ enum { FINAL = 2, HAS_DESTRUCTORS = 8, EXPLICIT = 0x80, TASK_ALIGNMENT = 64 };
 // Stands in front of the task.
 struct __attribute__((aligned(TASK_ALIGNMENT))) task_header {
   size_t size;
+  controls_t outer_controls;
   uint8_t flags, outer_flags;
   // An untied task submits itself again for each of its parts.
   bool is_running, has_next_part;
@@ -56,6 +57,7 @@ INLINE static void destroy_task(int32_t thread, struct task *task) {
 INLINE void __kmpc_omp_task_begin_if0(location_t *, int32_t, struct task *task) {
   NOTE_USE(explicit_tasks);
   struct task_header *header = header_of(task);
+  header->outer_controls = controls();
   header->is_running = true, header->outer_flags = task_flags[hardware_thread()];
   task_flags[hardware_thread()] = header->flags | (header->outer_flags & FINAL);
 }
@@ -67,6 +69,7 @@ INLINE void __kmpc_omp_task_complete_if0(location_t *, int32_t thread, struct ta
     task->entry(thread, task);
   }
   task_flags[hardware_thread()] = header->outer_flags;
+  set_controls(header->outer_controls);
   destroy_task(thread, task);
 }
 

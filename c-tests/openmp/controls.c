@@ -19,6 +19,9 @@ int main(void) {
       omp_set_num_threads(2 + omp_get_thread_num());
       wrong += omp_get_max_threads() != 2 + omp_get_thread_num();
     }
+#pragma omp task
+    omp_set_num_threads(3);
+#pragma omp taskwait
     threads = omp_get_max_threads();
     omp_set_max_active_levels(0);
 #pragma omp parallel

@@ -48,6 +48,19 @@ program fortran_constructs
   end do
   if (any(visits /= 5)) error stop 'a second inner loop was skipped'
 
+  visits = 1
+  order = 0
+  !$omp target teams distribute private(k) map(to: visits) map(tofrom: order)
+  do j = 1, 8
+    k = 0
+    !$omp parallel do reduction(+: k)
+    do i = 1, 64
+      k = k + visits(i, j)
+    end do
+    order(j) = order(j) + k
+  end do
+  if (any(order(:8) /= 64)) error stop 'the serial part of a team is wrong'
+
   width = 16 + command_argument_count()
   total = 0
   !$omp target teams distribute reduction(+: total) map(tofrom: total)

@@ -26,10 +26,13 @@ pub struct Arguments {
     pub to_pass: Vec<OsString>,
     pub inputs: Vec<PathBuf>,
     pub library_directories: Vec<PathBuf>,
+    /// The values of `-l`.
+    pub libraries: Vec<String>,
     pub targets: Vec<TargetId>,
     /// The command builds code for the GPU alone, such as OpenCL C, and not OpenMP.
     pub is_for_gpu_only: bool,
     pub stops_before_linking: bool,
+    pub only_preprocesses: bool,
     pub disables_openmp: bool,
     /// It says itself where ROCm's device libraries are, or does without them.
     pub chooses_device_libraries: bool,
@@ -81,14 +84,28 @@ impl Arguments {
 
     /// False for questions such as `--version`, which a flag for the linker would turn into a link.
     pub fn needs_flags(&self) -> bool {
-        !self.inputs.is_empty() && !self.disables_openmp
+        (!self.inputs.is_empty() || !self.libraries.is_empty()) && !self.disables_openmp
+    }
+
+    /// Where the archives that `-l` names may be.
+    pub fn archives(&self) -> impl Iterator<Item = PathBuf> {
+        self.libraries.iter().flat_map(|name| {
+            let file = name
+                .strip_prefix(':')
+                .map_or_else(|| format!("lib{name}.a"), String::from);
+            let directories = self.library_directories.iter();
+            directories.map(move |directory| directory.join(&file))
+        })
     }
 
     fn note_pair(&mut self, option: &str, value: &OsStr) -> Result<()> {
         let text = value.to_string_lossy();
         match option {
             "-L" => self.library_directories.push(value.into()),
-            "-l" => self.links_fortran_runtime |= text.starts_with("flang_rt"),
+            "-l" => {
+                self.links_fortran_runtime |= text.starts_with("flang_rt");
+                self.libraries.push(text.into_owned());
+            }
             "-target" => self.is_for_gpu_only = text.starts_with("amdgcn"),
             _ if option.starts_with("-Xopenmp-target") => {
                 if let Some(target) = text.strip_prefix("-march=") {
@@ -102,7 +119,11 @@ impl Arguments {
 
     fn note_option(&mut self, argument: &OsStr, text: &str) -> Result<()> {
         match text.split_once('=').unwrap_or((text, "")) {
-            ("-c" | "-S" | "-E" | "-M" | "-MM" | "-r" | "-fsyntax-only" | "--precompile", _)
+            ("-E" | "-M" | "-MM", _) => {
+                self.only_preprocesses = true;
+                self.stops_before_linking = true;
+            }
+            ("-c" | "-S" | "-r" | "-fsyntax-only" | "--precompile", _)
             | ("--offload-device-only", _) => self.stops_before_linking = true,
             ("-fopenmp", _) => self.disables_openmp = false,
             ("-fno-openmp", _) => self.disables_openmp = true,

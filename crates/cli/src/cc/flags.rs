@@ -77,7 +77,7 @@ pub fn for_command(program: &Path, arguments: &Arguments) -> Result<Flags> {
     }]);
     flags.add(["-fopenmp"]);
     if targets.is_empty() {
-        targets = targets::of_inputs(&arguments.inputs);
+        targets = targets::of_inputs(arguments.inputs.iter().cloned().chain(arguments.archives()));
         if targets.is_empty() {
             targets = targets::native()?;
         }
@@ -115,6 +115,9 @@ fn add_for_compiling(flags: &mut Flags, compiler: &Compiler, arguments: &Argumen
     if compiler.is_flang {
         flags.add_joined("-B", &flang_front_end(compiler)?);
         return Ok(());
+    }
+    if arguments.only_preprocesses {
+        flags.add(["--offload-host-only"]);
     }
     for option in OPTIMISER_OPTIONS {
         flags.add(["-Xclang", "-mllvm", "-Xclang", option]);

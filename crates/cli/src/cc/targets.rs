@@ -10,6 +10,8 @@ use omprtl_amdgpu::image::TargetId;
 use crate::images;
 use crate::simulator::{FrontEnd, Simulator};
 
+const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+
 pub fn flag(target: &TargetId) -> OsString {
     format!("--offload-arch={target}").into()
 }
@@ -71,21 +73,15 @@ fn in_topology(nodes: &Path) -> Vec<TargetId> {
 }
 
 /// Those that objects and archives were compiled for. Many makefiles name them only then.
-pub fn of_inputs(inputs: &[PathBuf]) -> Vec<TargetId> {
+pub fn of_inputs(inputs: impl Iterator<Item = PathBuf>) -> Vec<TargetId> {
     let mut targets = Vec::new();
-    let is_unlinked = |input: &&PathBuf| {
-        input
-            .extension()
-            .is_some_and(|ending| ending == "o" || ending == "a")
-    };
-    for bytes in inputs
-        .iter()
-        .filter(is_unlinked)
-        .flat_map(|input| images::map(input))
-    {
+    for bytes in inputs.flat_map(|input| images::map(&input)) {
         // The linker will say what is wrong with a file that cannot be read.
         let _ = images::for_each(&bytes, &mut |image| {
-            targets.extend(image.target_id());
+            // A shared library's images are linked already.
+            if image.bytes.starts_with(BITCODE_MAGIC) {
+                targets.extend(image.target_id());
+            }
             Ok(())
         });
     }
