@@ -7,6 +7,10 @@ enum { PATIENCE = 1 << 24 };
 
 INLINE static uint64_t owner_of(uint64_t word) { return word >> OWNER_SHIFT; }
 
+INLINE static bool is_held_in_this_wave(uint64_t word) {
+  return owner_of(word) / WAVE_SIZE == unique_thread_id() / WAVE_SIZE;
+}
+
 // Returns what the lock held: 0 if it is now this thread's.
 INLINE static uint64_t try_lock(lock_t *lock) {
   uint64_t seen = 0;
@@ -31,9 +35,9 @@ static void wait_for_lock(lock_t *lock) {
       STORE(lock, 0, DEVICE_SCOPE);
     if (owner_of(seen) == unique_thread_id())
       STOP("omp_set_lock: this thread already holds the lock; use a nestable lock");
-    if (owner_of(seen) / WAVE_SIZE == unique_thread_id() / WAVE_SIZE)
+    if (is_held_in_this_wave(seen))
       STOP("omp_set_lock or omp_set_nest_lock: two threads of one wave want the same lock. They run in lockstep, "
-           "so neither can wait for the other; use `critical`, `atomic` or omp_test_lock");
+           "so neither can wait for the other; use `critical` or `atomic`");
     tries_in_vain = seen && seen == previous ? tries_in_vain + 1 : 0;
     previous = seen;
     if (tries_in_vain == PATIENCE)
@@ -50,7 +54,21 @@ void omp_init_lock(lock_t *lock) { STORE(lock, 0, DEVICE_SCOPE); }
 void omp_init_lock_with_hint(lock_t *lock, uintptr_t) { omp_init_lock(lock); }
 void omp_destroy_lock(lock_t *) {}
 void omp_set_lock(lock_t *lock) { wait_for_lock(lock); }
-int omp_test_lock(lock_t *lock) { return try_lock(lock) ? false : (after_locking(), true); }
+
+// A loop around this call never ends if the owner is a lane of the same wave, which cannot run
+// meanwhile. A simple lock has no use for its count, so that counts such attempts.
+int omp_test_lock(lock_t *lock) {
+  uint64_t seen = try_lock(lock);
+  if (!seen)
+    return after_locking(), true;
+  if (is_held_in_this_wave(seen) && is_first_active_lane()) {
+    if ((seen & COUNT_BITS) == COUNT_BITS)
+      STOP("omp_test_lock: a thread keeps trying a lock that a thread of its own wave holds. They run in lockstep, "
+           "so it is never released; use `critical` or `atomic`");
+    STORE(lock, seen + 1, DEVICE_SCOPE);
+  }
+  return false;
+}
 
 void omp_unset_lock(lock_t *lock) {
   __asm__ volatile("" ::: "memory");
@@ -80,7 +98,7 @@ void omp_set_nest_lock(lock_t *lock) {
 
 int omp_test_nest_lock(lock_t *lock) {
   int count = set_again(lock);
-  return count ? count : omp_test_lock(lock);
+  return count ? count : try_lock(lock) ? 0 : (after_locking(), 1);
 }
 
 void omp_unset_nest_lock(lock_t *lock) {

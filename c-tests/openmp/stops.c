@@ -14,6 +14,13 @@ int main(int argc, char **argv) {
   if (!strcmp(name, "lock_in_one_wave")) {
 #pragma omp target parallel num_threads(2)
     omp_set_lock(&lock), omp_unset_lock(&lock);
+  } else if (!strcmp(name, "test_lock_in_one_wave")) {
+#pragma omp target parallel num_threads(2)
+    {
+      while (!omp_test_lock(&lock))
+        ;
+#pragma omp barrier
+    }
   } else if (!strcmp(name, "lock_twice")) {
 #pragma omp target
     omp_set_lock(&lock), omp_set_lock(&lock);

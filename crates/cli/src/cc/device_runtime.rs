@@ -12,7 +12,7 @@ use super::cache;
 use super::compiler::{self, Compiler};
 use crate::install;
 
-const ARCHIVE: &str = "libomprtl_device.a";
+const OBJECT: &str = "runtime.o";
 const TRIPLE: &str = "amdgcn-amd-amdhsa";
 
 /// What the runtime must agree on with the program that it is linked into.
@@ -51,15 +51,21 @@ impl Sources {
         })
     }
 
-    /// An archive of the runtime for one target. A link that has no code for it ignores it.
-    pub fn archive(
+    /// A host object that holds the runtime for one target. As an archive it would not do: older
+    /// releases take device code from archives only for a target that some object has.
+    pub fn object(
         &self,
         compiler: &Compiler,
         target: &TargetId,
         variant: Variant,
     ) -> Result<PathBuf> {
         let (clang, flags) = (compiler.clang()?, device_flags(compiler, target, variant));
-        let key = (compiler::fingerprint(&clang)?, &flags, &self.contents);
+        let key = (
+            OBJECT,
+            compiler::fingerprint(&clang)?,
+            &flags,
+            &self.contents,
+        );
         let name = format!("device-runtime-{}-{}", compiler.release, target.processor());
         let entry = cache::entry(&name, key, |directory| {
             let compile = |source: &str, output: &str, more: &[&str]| {
@@ -87,7 +93,7 @@ impl Sources {
         });
         let entry =
             entry.with_context(|| format!("cannot build the device runtime for {target}"))?;
-        Ok(entry.join(ARCHIVE))
+        Ok(entry.join(OBJECT))
     }
 
     /// The object that runs a target region's Fortran output on the host.
@@ -129,7 +135,7 @@ fn device_flags(compiler: &Compiler, target: &TargetId, variant: Variant) -> Vec
     flags.into_iter().map(OsString::from).collect()
 }
 
-/// Wraps `runtime.bc` as clang wraps a program's own device code, and archives that.
+/// Wraps `runtime.bc` as clang wraps a program's own device code.
 fn package(compiler: &Compiler, directory: &Path, target: &TargetId) -> Result<()> {
     let run = |tool: PathBuf, arguments: &[&str]| {
         compiler::run(Command::new(tool).current_dir(directory).args(arguments))
@@ -143,14 +149,10 @@ fn package(compiler: &Compiler, directory: &Path, target: &TargetId) -> Result<(
         "-xc",
         "/dev/null",
         "-o",
-        "runtime.o",
+        OBJECT,
     ];
     run(compiler.clang()?, &embed)?;
-    run(
-        compiler.tool("llvm-ar", "llvm")?,
-        &["rcs", ARCHIVE, "runtime.o"],
-    )?;
-    for file in ["optimised.bc", "runtime.image", "runtime.o"] {
+    for file in ["optimised.bc", "runtime.image"] {
         fs::remove_file(directory.join(file))?;
     }
     Ok(())

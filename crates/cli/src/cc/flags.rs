@@ -37,8 +37,7 @@ const NO_LOOP_VECTORS: &str = "-opt-disable=loop-vectorize,transform-warning";
 pub struct Flags {
     /// These go first, so that the user's own flags win.
     pub before: Vec<OsString>,
-    /// These override the user's flags, or are archives: up to release 18, a link takes from one
-    /// only what the files before it need.
+    /// These override the user's.
     pub after: Vec<OsString>,
 }
 
@@ -202,8 +201,7 @@ fn add_device_runtime(
         has_fortran: compiler.is_flang || arguments.links_fortran_runtime,
     };
     for target in targets {
-        let archive = sources.archive(compiler, target, variant)?;
-        flags.after.extend(["-Xlinker".into(), archive.into()]);
+        flags.add_for_linker(sources.object(compiler, target, variant)?);
     }
     if variant.has_fortran {
         flags.add_for_linker(sources.fortran_host_object(compiler)?);

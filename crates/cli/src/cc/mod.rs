@@ -34,7 +34,7 @@ Examples:
 pub struct Options {
     /// Print the flags that would be added, instead of running the compiler
     ///
-    /// They belong after the input files. With -c among the arguments, those for linking are left out.
+    /// They belong after your own. With -c among the arguments, those for linking are left out.
     #[arg(long)]
     print_flags: bool,
 
