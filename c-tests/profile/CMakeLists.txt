@@ -4,6 +4,7 @@ set(patterns atomic_contention bank_conflicts few_teams idle_lanes low_occupancy
   scattered_access scratch small_teams)
 list(TRANSFORM patterns APPEND .c OUTPUT_VARIABLE sources)
 offload_program(patterns SOURCES main.c ${sources} OPTIONS -g DEPENDS patterns.h)
+offload_program(patterns_cc SOURCES main.c ${sources} OUR_DEVICE_RUNTIME OPTIONS -g DEPENDS patterns.h)
 offload_program(markup SOURCES markup.cpp GPUS gfx1100 OPTIONS -gline-tables-only)
 
 set(libraries "${OMPRTL_TOOLCHAIN}/llvm-19/lib")
@@ -18,7 +19,7 @@ endfunction()
 foreach(pattern IN LISTS patterns)
   profile_test(${pattern} snapshot ${pattern})
 endforeach()
-foreach(case sampled checked children killed json page refusals)
+foreach(case our_device_runtime sampled checked children killed json page refusals)
   profile_test(${case} ${case})
 endforeach()
 

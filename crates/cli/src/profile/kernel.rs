@@ -6,6 +6,16 @@ use serde::Serialize;
 use super::counts::{Counts, ratio};
 use super::record::{Launches, Line, Place, Record, Shape};
 
+/// How a kernel was written, which decides the words of a remedy.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    LlvmOpenMp,
+    /// A thread is a whole wave, whose lanes only `simd` loops use.
+    GccOpenMp,
+    /// HIP, OpenCL and the like.
+    Blocks,
+}
+
 #[derive(Serialize)]
 pub struct Kernel {
     pub name: String,
@@ -18,7 +28,7 @@ pub struct Kernel {
     pub card_filled: f64,
     pub bytes_per_operation: Option<f64>,
     #[serde(skip)]
-    pub is_openmp: bool,
+    pub dialect: Dialect,
     #[serde(flatten)]
     pub record: Record,
 }
@@ -34,7 +44,11 @@ impl Kernel {
             counts,
             card_filled: 0.0,
             bytes_per_operation: counts.bytes_per_operation(record.card.segment_bytes),
-            is_openmp: region.is_some(),
+            dialect: match region {
+                Some(_) => Dialect::LlvmOpenMp,
+                None if record.symbol.contains("._omp_fn.") => Dialect::GccOpenMp,
+                None => Dialect::Blocks,
+            },
             record,
         };
         let fill = |launches| kernel.share_of(launches) * kernel.filled_by(&launches.shape);
@@ -88,7 +102,7 @@ impl Kernel {
 
     /// Whether the compiler or the device runtime wrote the line's code, as far as is known.
     pub fn is_runtimes(&self, line: &Line) -> bool {
-        let is_directive = self.is_openmp && line.place == self.place;
+        let is_directive = self.dialect != Dialect::Blocks && line.place == self.place;
         self.place.is_some() && (line.place.is_none() || is_directive)
     }
 

@@ -82,7 +82,13 @@ impl Report {
                 count(all)
             ));
         }
-        if self.kernels.iter().any(|kernel| kernel.place.is_none()) {
+        // A library's kernels may lack lines, but that matters only if they are slow.
+        if self.kernels.iter().all(|kernel| kernel.place.is_none())
+            || self
+                .findings
+                .iter()
+                .any(|finding| finding.places.is_empty())
+        {
             notes.push(
                 "Build with -g or -gline-tables-only, beside -O2, to see source lines.".into(),
             );

@@ -1,8 +1,8 @@
 //! Launches that leave much of the card unused.
 
-use super::{Finding, remedy};
+use super::{Finding, remedy, remedy_for_lanes};
 use crate::output::counted;
-use crate::profile::kernel::Kernel;
+use crate::profile::kernel::{Dialect, Kernel};
 use crate::profile::numbers::{count, percent};
 use crate::profile::record::{Launches, Shape};
 
@@ -95,7 +95,7 @@ fn few_teams(kernel: &Kernel) -> Option<Finding> {
             "Write `target teams distribute parallel for`. If it says so already, give it more iterations with `collapse`."
         }
         _ => {
-            "Give the construct more iterations with `collapse`, or raise `num_teams`. If the input was made small for the simulator, the real one may do so."
+            "Give the construct more iterations with `collapse`, or raise `num_teams`. A small test input can be the whole cause."
         }
     };
     let remedy = remedy(kernel, openmp, "Launch more blocks, each with less work.");
@@ -122,12 +122,15 @@ fn one_thread(kernel: &Kernel) -> Option<Finding> {
         ),
     };
     let remedy = remedy(kernel, openmp, "Share each block's work among its threads.");
+    let remedy = remedy_for_lanes(kernel, remedy);
     Some(finding(kernel, "one-thread", text, remedy, weight))
 }
 
 /// OpenMP runtimes spread a short loop over the card in teams of 32 threads, on purpose.
 fn is_runtimes_choice(kernel: &Kernel, shape: &Shape) -> bool {
-    kernel.is_openmp && shape.threads == 32 && shape.teams <= 4 * kernel.record.card.compute_units
+    kernel.dialect == Dialect::LlvmOpenMp
+        && shape.threads == 32
+        && shape.teams <= 4 * kernel.record.card.compute_units
 }
 
 fn small_teams(kernel: &Kernel) -> Option<Finding> {

@@ -1,6 +1,6 @@
 //! Lines whose instructions do more work than they need to.
 
-use super::{Finding, launches, remedy};
+use super::{Finding, launches, remedy, remedy_for_lanes};
 use crate::profile::counts::{Counts, weight};
 use crate::profile::kernel::Kernel;
 use crate::profile::numbers::{count, percent, times};
@@ -115,7 +115,10 @@ fn idle_lanes(kernel: &Kernel) -> Option<Finding> {
         );
         (
             text,
-            "Give neighbouring threads the same branches and loop counts: sort the work, or gather the long cases for a launch of their own.",
+            remedy_for_lanes(
+                kernel,
+                "Give neighbouring threads the same branches and loop counts: sort the work, or gather the long cases for a launch of their own.",
+            ),
         )
     })
 }
@@ -159,9 +162,10 @@ fn scratch(kernel: &Kernel) -> Option<Finding> {
 }
 
 fn atomic_contention(kernel: &Kernel) -> Option<Finding> {
+    // The line's instructions are retries, or a loop in which the compiler combines a wave's lanes.
     let waste = |line: &Line| {
         (is_contended(&line.counts) && !kernel.is_runtimes(line))
-            .then(|| line.counts.contention_weight())
+            .then(|| line.counts.contention_weight() + line.counts.instructions() as f64)
     };
     finding(
         kernel,

@@ -5,7 +5,7 @@ mod lines;
 
 use serde::Serialize;
 
-use super::kernel::Kernel;
+use super::kernel::{Dialect, Kernel};
 use super::record::Place;
 
 /// A finding's weight must be at least this share of its kernel's.
@@ -62,5 +62,18 @@ pub fn rank(kernels: impl Iterator<Item = Kernel>) -> (Vec<Kernel>, Vec<Finding>
 
 /// The remedy in the words of OpenMP, or of HIP and OpenCL.
 fn remedy(kernel: &Kernel, openmp: &'static str, other: &'static str) -> &'static str {
-    if kernel.is_openmp { openmp } else { other }
+    match kernel.dialect {
+        Dialect::Blocks => other,
+        _ => openmp,
+    }
+}
+
+/// For idle lanes, GCC needs another remedy than the `usual` one.
+fn remedy_for_lanes(kernel: &Kernel, usual: &'static str) -> &'static str {
+    match kernel.dialect {
+        Dialect::GccOpenMp => {
+            "GCC uses a wave's lanes only in loops that it vectorises: add `simd`, and build with -O3."
+        }
+        _ => usual,
+    }
 }
