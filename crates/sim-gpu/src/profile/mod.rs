@@ -18,10 +18,10 @@ use crate::{Agent, FrontEnd, lock, report};
 use kernel::KernelProfile;
 use places::Places;
 
-/// A kernel is interpreted for about as long as the first step anyway, before it is compiled. The
+/// A kernel is interpreted for about as long as the first two steps anyway, before it is compiled. The
 /// longest period is well above the ratio of the compiled code's speed to the interpreter's.
 const SAMPLING: Sampling = Sampling {
-    step: 1 << 15,
+    step: 25_000,
     longest_period: 512,
 };
 

@@ -25,7 +25,8 @@ use crate::lock::lock;
 /// How much of a kernel is observed.
 #[derive(Clone, Copy, Debug)]
 pub struct Sampling {
-    /// After n times this many instructions, one in n squared is observed.
+    /// After n times this many instructions, one in n is observed. So no stretch ever stands for
+    /// more than a small, fixed share of the run so far.
     pub step: u64,
     /// At least one in this many is.
     pub longest_period: u64,
@@ -38,8 +39,7 @@ impl Sampling {
     };
 
     fn period_after(self, instructions: u64) -> u64 {
-        let steps = instructions as f64 / self.step as f64;
-        ((steps * steps) as u64).clamp(1, self.longest_period)
+        (instructions / self.step).clamp(1, self.longest_period)
     }
 }
 
