@@ -210,6 +210,44 @@ static void pointers_attached_by_a_kernel(void) {
   }
 }
 
+static int cells[N];
+static __attribute__((noinline)) int sum_own(const int *is_own) {
+  int total = 0;
+  for (int i = 0; i < N; i++)
+    if (is_own[i]) total += cells[i];
+  return total;
+}
+
+// The compiler loads every cell, and only then looks at the condition.
+static void loads_ahead_of_a_condition(void) {
+  static int is_own[N];
+  for (int i = 0; i < N / 2; i++) is_own[i] = cells[i] = 1;
+  use_as_scratch(cells + N / 2, N / 2);
+  CHECK(sum_own(is_own) == N / 2);
+}
+
+static void output_overlaps_the_next_step(void) {
+  static int field[N];
+#pragma omp target data map(to : field)
+  for (int step = 0; step < 3; step++) {
+#pragma omp target update from(field)
+#pragma omp target teams distribute parallel for nowait
+    for (int i = 0; i < N; i++) field[i]++;
+    // This is the latest that the host could read its snapshot.
+#pragma omp taskwait
+    CHECK(sum(field, N) == step * N);
+  }
+}
+
+// As when a vector grows.
+static void scratch_is_moved(void) {
+  int *scratch = calloc(N, sizeof(int)), *larger = malloc(2 * N * sizeof(int));
+  void *(*volatile copy)(void *, const void *, size_t) = memcpy;
+#pragma omp target data map(alloc : scratch[0 : N])
+  use_as_scratch(scratch, N);
+  copy(larger, scratch, N * sizeof(int));
+}
+
 int main(int argc, char **argv) {
 #define RUN(scenario) \
   if (strcmp(argv[1], #scenario) == 0) return scenario(), 0
@@ -221,6 +259,9 @@ int main(int argc, char **argv) {
   RUN(memory_is_reused);
   RUN(parts);
   RUN(unwritten_parts_are_only_copied);
+  RUN(loads_ahead_of_a_condition);
+  RUN(output_overlaps_the_next_step);
+  RUN(scratch_is_moved);
   RUN(attached_pointers);
   RUN(pointers_attached_by_a_kernel);
   return 2;

@@ -66,7 +66,12 @@ impl CallStack {
                 })
                 .unwrap_or_default()
             });
-            calls.extend(lines_at(file, (address - object.bias) as u64).unwrap_or_default());
+            let lines = lines_at(file, (address - object.bias) as u64).unwrap_or_default();
+            // A header of the system is not the user's to change.
+            let is_users = |(line, _): &Call| {
+                !(line.file.starts_with("/usr/") && line.file.contains("/include/"))
+            };
+            calls.extend(lines.into_iter().filter(is_users));
         }
         calls.dedup_by(|a, b| a.0 == b.0);
         calls.truncate(MOST_LINES);

@@ -151,7 +151,14 @@ impl Mapping {
                 )
             }
         };
-        self.with_lifetime(report).row("remedy", remedy)
+        let report = self.with_lifetime(report).row("remedy", remedy);
+        match (cause, &self.unmapped) {
+            (Cause::NotSentBack, Some(_)) => report.row(
+                "",
+                "if the host means to read its own original, set OMPRTL_CHECK_STALE=0",
+            ),
+            _ => report,
+        }
     }
 
     pub fn early_read(&self, address: usize, stack: &CallStack, region: &Site) -> Report {

@@ -278,10 +278,12 @@ impl History {
 
     /// Marks the host bytes that kernels have changed since the last call. Without a `kernel`, the
     /// changes are of unknown age, and the host may have overwritten its copy since: none is marked.
+    /// With `is_overlapped`, the host runs beside the kernel, and may go on using what it has just fetched.
     pub fn find_device_changes(
         &mut self,
         view: &View,
         kernel: Option<&Site>,
+        is_overlapped: bool,
         reader: &mut HostReader,
     ) {
         let reader = reader.restart();
@@ -292,6 +294,10 @@ impl History {
                 continue;
             }
             view.set_shadow(block, written, COPIED);
+            let is_snapshot = is_overlapped
+                && self.sites(block).was_downloaded_last
+                && self.agreed[index] & written != 0;
+            let kernel = kernel.filter(|_| !is_snapshot);
             self.agreed[index] &= !written;
             let Some((kernel, host)) =
                 kernel.and_then(|kernel| Some((kernel, reader.block(block, self.host.end)?)))

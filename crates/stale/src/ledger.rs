@@ -54,7 +54,7 @@ impl Live {
     /// `skips` is the ledger's `kernels_skipped`.
     fn find_device_changes(
         &mut self,
-        kernel: &Site,
+        kernel: &Kernel,
         skips: u64,
         is_idle: bool,
         reader: &mut HostReader,
@@ -65,7 +65,8 @@ impl Live {
         if uses != self.uses_seen && is_shared {
             (self.mapping.history).find_device_changes(
                 &self.view,
-                is_recent.then_some(kernel),
+                is_recent.then_some(&kernel.site),
+                kernel.is_overlapped,
                 reader,
             );
         }
@@ -75,6 +76,13 @@ impl Live {
             self.uses_seen = uses;
         }
     }
+}
+
+#[derive(Default)]
+struct Kernel {
+    site: Site,
+    /// Whether its construct was `nowait`.
+    is_overlapped: bool,
 }
 
 /// A construct, or a routine that copies, that has begun.
@@ -96,7 +104,7 @@ pub struct Ledger {
     ended: VecDeque<Mapping>,
     constructs: BTreeMap<usize, Construct>,
     running_kernels: u32,
-    last_kernel: Site,
+    last_kernel: Kernel,
     /// The kernels after which there was no time to look for changes.
     kernels_skipped: u64,
     any_stale_on_device: bool,
@@ -120,7 +128,7 @@ impl Ledger {
             ended: VecDeque::new(),
             constructs: BTreeMap::new(),
             running_kernels: 0,
-            last_kernel: Site::default(),
+            last_kernel: Kernel::default(),
             kernels_skipped: 0,
             any_stale_on_device: false,
             allowance: Allowance::default(),
@@ -181,7 +189,10 @@ impl Ledger {
     fn kernel_ended(&mut self, id: usize) {
         self.running_kernels -= 1;
         let construct = self.constructs.entry(id).or_default();
-        self.last_kernel = construct.site.clone();
+        self.last_kernel = Kernel {
+            site: construct.site.clone(),
+            is_overlapped: construct.nowait,
+        };
         for device in &construct.created {
             if let Some(live) = self.live.get_mut(device).filter(|live| live.is_pending) {
                 watch::clear(live.mapping.history.host.clone());
@@ -223,7 +234,7 @@ impl Ledger {
         let (start, is_idle) = (Instant::now(), self.running_kernels == 0);
         for live in self.live.values_mut().filter(|live| !live.is_pending) {
             live.find_device_changes(
-                &construct.site,
+                &self.last_kernel,
                 self.kernels_skipped,
                 is_idle,
                 &mut self.reader,
@@ -427,7 +438,9 @@ impl Ledger {
             return Verdict::Done;
         };
         // Structures are copied whole, with their unused parts.
-        if cause == Cause::NeverWritten && read.is_copy {
+        // So are vectors that only served as the device's scratch memory, when they grow.
+        let was_scratch = mapping.unmapped.is_some() && !history.was_copied;
+        if read.is_copy && (cause == Cause::NeverWritten || was_scratch) {
             return Verdict::Harmless;
         }
         // The memory may hold another variable by now.

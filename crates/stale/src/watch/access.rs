@@ -121,7 +121,11 @@ fn look(frame: &Frame<'_>, address: usize, page: &Page) -> Verdict {
     let is_start_known = !address.is_multiple_of(PAGE)
         || bytes.len() <= size_of::<usize>()
         || pages::is_stale(address - bytes.len() + 1..bytes.end);
-    let is_read = !is_write || access.is_update;
+    let is_read = if is_write {
+        access.is_update
+    } else {
+        !access.is_speculative
+    };
     if is_read && is_start_known && pages::is_stale(bytes.clone()) {
         let read = Read {
             bytes: bytes.clone(),

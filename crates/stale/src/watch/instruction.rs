@@ -15,6 +15,9 @@ pub struct Access {
     pub is_update: bool,
     /// Whether, being a read, its value is only stored somewhere else.
     pub is_copy: bool,
+    /// Whether, being a read, its value goes into a selection. Compilers load such values ahead of
+    /// the condition that the source puts first.
+    pub is_speculative: bool,
     /// Whether it is `rep movsb`, which `memcpy` uses for a few kilobytes and more.
     pub is_block_move: bool,
 }
@@ -25,13 +28,26 @@ pub fn access_at(pc: usize) -> Access {
     access_of(&code[..length])
 }
 
-fn access_of(mut code: &[u8]) -> Access {
-    let is_block_move = code.starts_with(&[0xf3, 0xa4]);
-    let mut instructions = std::iter::from_fn(|| {
-        let instruction = InstDecoder::default().decode_slice(code).ok()?;
+/// The instructions up to the first call, return or jump.
+fn decode(mut code: &[u8]) -> impl Iterator<Item = Instruction> {
+    let mut is_over = false;
+    std::iter::from_fn(move || {
+        let instruction = InstDecoder::default()
+            .decode_slice(code)
+            .ok()
+            .filter(|_| !is_over)?;
         code = &code[instruction.len().to_const() as usize..];
+        is_over = matches!(
+            instruction.opcode(),
+            Opcode::CALL | Opcode::JMP | Opcode::RETURN
+        );
         Some(instruction)
-    });
+    })
+}
+
+fn access_of(code: &[u8]) -> Access {
+    let is_block_move = code.starts_with(&[0xf3, 0xa4]);
+    let mut instructions = decode(code);
     let first = instructions.next();
     let size = (first.filter(|first| !has_several_addresses(first)))
         .and_then(|first| Some(usize::from(first.mem_size()?.bytes_size()?)));
@@ -39,6 +55,7 @@ fn access_of(mut code: &[u8]) -> Access {
     Access {
         size,
         is_block_move,
+        is_speculative: is_speculative(decode(code)),
         is_update: matches!(
             opcode,
             Some(Opcode::ADD | Opcode::SUB | Opcode::INC | Opcode::DEC)
@@ -114,23 +131,60 @@ fn is_move(instruction: &Instruction) -> bool {
     )
 }
 
-fn is_copy(load: &Instruction, size: usize, following: impl Iterator<Item = Instruction>) -> bool {
+fn is_copy(
+    load: &Instruction,
+    size: usize,
+    mut following: impl Iterator<Item = Instruction>,
+) -> bool {
     if load.opcode() == Opcode::PUSH {
         return true;
     }
     let Some(loaded) = register_of(load.operand(0)).filter(|_| is_move(load)) else {
         return false;
     };
-    let leaves =
-        |next: &Instruction| matches!(next.opcode(), Opcode::CALL | Opcode::JMP | Opcode::RETURN);
     let is_user = |next: &Instruction| operands(next).any(|one| register_of(one) == Some(loaded));
-    match following.take_while(|next| !leaves(next)).find(is_user) {
+    match following.find(is_user) {
         Some(user) => {
             user.opcode() == Opcode::PUSH || is_move(&user) && user.operand(0).is_memory()
         }
         // A scalar is then an argument, a result or an index.
         None => size > 8,
     }
+}
+
+/// Follows the first instruction's value through registers, until it is selected or compared.
+fn is_speculative(instructions: impl Iterator<Item = Instruction>) -> bool {
+    use Opcode::*;
+    let bit = |operand| {
+        register_of(operand).map_or(0u64, |(is_vector, number)| {
+            1 << (32 * u8::from(is_vector) + number % 32)
+        })
+    };
+    let mut holders = 0;
+    for (position, instruction) in instructions.enumerate() {
+        let result = operands(&instruction).next().map_or(0, bit);
+        let mut inputs = operands(&instruction).skip(is_move(&instruction).into());
+        if position != 0 && !inputs.any(|input| bit(input) & holders != 0) {
+            holders &= !result;
+            continue;
+        }
+        match instruction.opcode() {
+            PAND | PANDN | VPAND | VPANDN | ANDNPS | ANDNPD | VANDNPS | VANDNPD | BLENDVPS
+            | BLENDVPD | VBLENDVPS | VBLENDVPD | PBLENDVB | VPBLENDVB | VMASKMOVPS | VMASKMOVPD
+            | VPMASKMOVD | VPMASKMOVQ | CMOVZ | CMOVNZ | CMOVA | CMOVNA | CMOVB | CMOVNB
+            | CMOVG | CMOVGE | CMOVL | CMOVLE | CMOVS | CMOVNS => return true,
+            CMP | TEST | UCOMISS | UCOMISD | VUCOMISS | VUCOMISD | CMPSS | CMPSD | CMPPS
+            | CMPPD | VCMPSS | VCMPSD | VCMPPS | VCMPPD | PCMPEQB | PCMPEQW | PCMPEQD | PCMPEQQ
+            | PCMPGTD | PCMPGTQ | VPCMPEQD | VPCMPEQQ | VPCMPGTD | VPCMPGTQ => return false,
+            _ if operands(&instruction)
+                .any(|one| matches!(one, Operand::RegisterMaskMerge { .. })) =>
+            {
+                return true;
+            }
+            _ => holders |= result,
+        }
+    }
+    false
 }
 
 #[cfg(test)]

@@ -165,6 +165,15 @@ fn before(
         libc::SYS_write | libc::SYS_pwrite64 | libc::SYS_sendto if frame.is_denied() => {
             access::copied(frame, span(second, third));
         }
+        libc::SYS_writev | libc::SYS_pwritev if frame.is_denied() => {
+            for index in 0..third.min(libc::UIO_MAXIOV as usize) {
+                // The call has yet to check the vectors.
+                let mut vector = [0; 16];
+                raw::read_memory(second.wrapping_add(16 * index), &mut vector);
+                let vector = u128::from_le_bytes(vector);
+                access::copied(frame, span(vector as usize, (vector >> 64) as usize));
+            }
+        }
         libc::SYS_munmap | libc::SYS_mprotect | libc::SYS_pkey_mprotect | libc::SYS_madvise => {
             pages::forget(span(first, second));
         }
