@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use amdgcn::{Checks, Fault, FaultKind, Race, RaceTracker, Racer, Reviewer, Rival, Verdict};
+use amdgcn::{
+    AccessKind, Checks, Fault, FaultKind, Race, RaceTracker, Racer, Reviewer, Rival, Verdict,
+};
 
 use super::diagnosis::Diagnosis;
 use super::memory::KernelMemory;
@@ -129,7 +131,15 @@ impl<F: FrontEnd> Review<F> {
             .iter()
             .any(|side| side.1 == Statement::Plain && !is_atomic(side))
             && !sides.iter().any(is_the_runtimes);
+        // An atomic operation on a byte or a half starts with a load of the whole word.
+        let is_widened = |(load, statement): &(Racer, Statement),
+                          (other, _): &(Racer, Statement)| {
+            let is_word_read = load.access.kind == AccessKind::Read && load.access.size == 4;
+            is_word_read && other.access.size < 4 && *statement != Statement::Plain
+        };
         sides.iter().all(is_atomic)
+            || is_widened(&sides[0], &sides[1])
+            || is_widened(&sides[1], &sides[0])
             || race.is_doubtful && !is_beyond_doubt
             || race.is_in_lds && sides.iter().all(is_the_runtimes)
     }

@@ -155,6 +155,15 @@ impl Image {
             column,
             ..
         } = &lines[own];
+        // The lines of a file that was edited after the build may have moved.
+        let changed = |path: &str| {
+            std::fs::metadata(path)
+                .and_then(|file| file.modified())
+                .ok()
+        };
+        if changed(file) > changed("/proc/self/exe") {
+            return Statement::Unknown;
+        }
         std::fs::read(file).map_or(Statement::Unknown, |text| {
             Statement::at(
                 &String::from_utf8_lossy(&text),

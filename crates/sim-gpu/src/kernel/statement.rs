@@ -1,7 +1,7 @@
 //! Tells from the source what machine code cannot: an atomic load or store may look just like a plain
 //! one, and the device runtime's code bears the line into which it was inlined.
 
-/// A directive, a comment, and a statement that spans some lines.
+/// A directive and a statement that spans some lines. Comments do not count.
 const LINES_BACK: usize = 4;
 /// How the constructs and calls begin that the device runtime serves.
 const SERVED: [&str; 9] = [
@@ -25,23 +25,40 @@ fn is_directive(line: &str) -> bool {
         .any(|start| line.starts_with(start))
 }
 
-fn without_comment(line: &str) -> &str {
-    let starts = ["//", "/*", "! "]
-        .into_iter()
-        .filter_map(|start| line.find(start));
-    line[..starts.min().unwrap_or(line.len())].trim()
+/// Blanks out comments, so that lines and columns keep their numbers.
+fn without_comments(text: &str) -> String {
+    let (mut code, mut rest) = (String::new(), text);
+    while let Some(first) = rest.chars().next() {
+        let comment = match () {
+            () if rest.starts_with("/*") => rest.find("*/").map(|end| end + 2),
+            () if rest.starts_with("//") || rest.starts_with("! ") => rest.find('\n'),
+            () => Some(0),
+        };
+        let length = comment.unwrap_or(rest.len());
+        if length == 0 {
+            code.push(first);
+        }
+        code.extend(
+            rest[..length]
+                .bytes()
+                .map(|byte| if byte == b'\n' { '\n' } else { ' ' }),
+        );
+        rest = &rest[length.max(first.len_utf8())..];
+    }
+    code
 }
 
 fn mentions_atomic(text: &str) -> bool {
     text.to_lowercase().contains("atomic")
 }
 
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+}
+
 /// A macro may hide anything, directives included. By custom, its name is in capitals.
 fn starts_with_macro(text: &str) -> bool {
-    let name = text
-        .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .next()
-        .unwrap_or_default();
+    let name = words(text).next().unwrap_or_default();
     name.len() > 2 && name.starts_with(char::is_uppercase) && !name.contains(char::is_lowercase)
 }
 
@@ -53,22 +70,23 @@ impl Statement {
         column: usize,
         mut functions: impl Iterator<Item = &'a String>,
     ) -> Self {
+        let text = without_comments(text);
         let lines: Vec<_> = text.lines().take(line).collect();
         let Some((own, before)) = lines.split_last().filter(|_| lines.len() == line) else {
             return Self::Unknown;
         };
         // The directive that governs a statement comes after the end of the one before.
-        let before = before
-            .iter()
-            .rev()
-            .take(LINES_BACK)
-            .map(|line| without_comment(line));
+        let before = before.iter().rev().map(|line| line.trim());
         let mut governing = before
-            .take_while(|line| !line.ends_with([';', '}']))
-            .filter(|line| is_directive(line));
+            .filter(|line| !line.is_empty())
+            .take(LINES_BACK)
+            .take_while(|line| !line.ends_with([';', '}']));
         let from_column = own.get(column.saturating_sub(1)..).unwrap_or_default();
-        if mentions_atomic(without_comment(own))
-            || governing.any(mentions_atomic)
+        if mentions_atomic(own)
+            || governing
+                .clone()
+                .flat_map(words)
+                .any(|word| word.eq_ignore_ascii_case("atomic"))
             || functions.any(|name| mentions_atomic(name))
         {
             Self::Atomic
@@ -76,7 +94,8 @@ impl Statement {
             || SERVED.iter().any(|start| from_column.starts_with(start))
         {
             Self::Runtime
-        } else if starts_with_macro(from_column) {
+        } else if starts_with_macro(from_column) || governing.next().is_some_and(starts_with_macro)
+        {
             Self::Unknown
         } else {
             Self::Plain
@@ -87,6 +106,18 @@ impl Statement {
 #[cfg(test)]
 mod tests {
     use super::Statement::{self, *};
+
+    #[test]
+    fn directives_are_seen_past_comments_and_in_macros() {
+        let last = |text: &str| Statement::at(text, text.lines().count(), 1, [].iter());
+        let texts = [
+            "#pragma omp atomic write\n/* a;\nb\nc\nd\n*/\nx = 1;",
+            "omp(atomic write)\nx = 1;",
+            "SAFELY\nx = 1;",
+            "/* atomic */\nx = 1;",
+        ];
+        assert_eq!(texts.map(last), [Atomic, Atomic, Unknown, Plain]);
+    }
 
     #[test]
     fn statements_are_told_apart() {

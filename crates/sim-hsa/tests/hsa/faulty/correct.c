@@ -36,6 +36,16 @@ static void atomic_stores_and_flags(void) {
   }
 }
 
+static void atomic_beside_a_plain_half(void) {
+  _Alignas(4) short halves[2] = {0};
+#pragma omp target teams distribute parallel for map(halves)
+  for (int i = 0; i < N; i++) {
+    if (i == 300) halves[1] = 7;
+#pragma omp atomic
+    halves[0] += 1;
+  }
+}
+
 #pragma omp declare target
 int position, misses, first[N], second[N], third[N];
 #pragma omp end declare target
@@ -87,6 +97,7 @@ static void hand_over_in_lds(void) {
 
 int main(int argc, char **argv) {
   unused_values();
+  atomic_beside_a_plain_half();
   serial_loop_with_a_global_index();
   atomic_stores_and_flags();
   one_thread_updates(N * argc);

@@ -15,7 +15,7 @@ static void missing_reduction(void) {
 static void missing_atomic(void) {
 #pragma omp target parallel for num_threads(256) map(a)
   for (int i = 0; i < 256; i++) {
-    IF_FIXED(_Pragma("omp atomic"))
+    GUARDED_IF_FIXED
     a[i % 64]++;
   }
 }

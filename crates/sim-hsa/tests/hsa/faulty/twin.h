@@ -4,3 +4,5 @@
 #else
 #define IF_FIXED(...)
 #endif
+/* The checks read the source, and would take the word "atomic" at its face. */
+#define GUARDED_IF_FIXED IF_FIXED(_Pragma("omp atomic"))
