@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 /// Enough for a small run to be checked in full.
 const RESERVE: Duration = Duration::from_millis(500);
 /// Past the reserve, comparing gets this fraction of the run's time.
-const SHARE: u32 = 4;
+const SHARE: u32 = 8;
 
 pub struct Allowance {
     start: Instant,
