@@ -142,7 +142,7 @@ impl AccessEvent {
         })
     }
 
-    /// Whether two lanes of a store that is not [dense](Shape::Dense) have the same data.
+    /// Whether two lanes of a store have the same data. It must not be both [dense](Shape::Dense) and computed.
     #[inline(always)]
     pub fn stores_alike(&self, wave: &Wave, a: usize, b: usize) -> bool {
         let bits = u32::MAX >> (32 - 8 * self.size.min(4));

@@ -104,6 +104,12 @@ impl Translator {
     }
 
     fn push(&mut self, step: Step) {
+        if let Step::VectorAccess(access) = &step
+            && let Some(first) = access.direction.result()
+        {
+            let is_loaded = |reg: &Reg| first.run(access.dwords()).any(|loaded| loaded == *reg);
+            self.computed.retain(|reg| !is_loaded(reg));
+        }
         self.steps.push(step);
     }
 

@@ -78,7 +78,9 @@ impl Recorder<'_> {
             Addresses::InRegisters(Pointer::flat(row, 0))
         };
         let is_dense = matches!(event.addresses, Addresses::Strided { stride, .. } if stride == event.size.into());
-        if let (Direction::Store { data, .. }, false) = (&mut event.direction, is_dense) {
+        if let Direction::Store { data, is_computed } = &mut event.direction
+            && !(is_dense && *is_computed)
+        {
             let from = std::mem::replace(data, row.plus(2));
             for (from, to) in from
                 .run(event.size.div_ceil(4) as usize)

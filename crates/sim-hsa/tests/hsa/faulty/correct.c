@@ -46,6 +46,13 @@ static void atomic_beside_a_plain_half(void) {
   }
 }
 
+/* Each cell sets both its corners, as CloverLeaf does. */
+static void neighbours_store_one_value(double value) {
+#pragma omp target teams distribute parallel for map(out)
+  for (int i = 0; i < N - 1; i++)
+    for (volatile int corner = 0; corner < 2; corner++) out[i + corner] = value;
+}
+
 #pragma omp declare target
 int position, misses, first[N], second[N], third[N];
 #pragma omp end declare target
@@ -97,6 +104,7 @@ static void hand_over_in_lds(void) {
 
 int main(int argc, char **argv) {
   unused_values();
+  neighbours_store_one_value(out[0]);
   atomic_beside_a_plain_half();
   serial_loop_with_a_global_index();
   atomic_stores_and_flags();

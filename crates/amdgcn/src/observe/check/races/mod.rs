@@ -222,7 +222,6 @@ impl Races {
                 Kind::UniformRead
             }
             (Direction::Load { .. }, _) => Kind::Read,
-            (Direction::Store { .. }, Shape::Dense) => Kind::DenseStore,
             (Direction::Store { is_computed, .. }, Shape::Uniform)
                 if reads.contains(&address) && (is_computed || event.lanes.is_power_of_two()) =>
             {
@@ -236,6 +235,7 @@ impl Races {
             ) if Bits(event.lanes).all(|lane| event.stores_alike(wave, first, lane)) => {
                 Kind::FlagStore
             }
+            (Direction::Store { .. }, Shape::Dense) => Kind::DenseStore,
             (Direction::Store { .. }, _) => Kind::OtherStore,
             (direction, _) if direction.result().is_none() => Kind::Accumulate,
             _ => Kind::Atomic,

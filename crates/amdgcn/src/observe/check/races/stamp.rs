@@ -9,7 +9,7 @@ pub enum Kind {
     Read,
     /// By all of a wave's active lanes from one address. A compiler may have moved it out of a condition.
     UniformRead,
-    /// By several lanes, to consecutive addresses.
+    /// By several lanes, of values of their own, to consecutive addresses.
     DenseStore,
     /// Of one value that is not the result of arithmetic.
     FlagStore,
