@@ -2,7 +2,8 @@
 #include "../rows.h"
 
 static void kernel(void) {
-  int m = rows, n = columns;
+  // LLVM 19 takes heap for each such loop and never returns it, so all rows would exhaust it.
+  int m = rows / 16, n = columns;
   double *a = matrix, *out = results;
 #pragma omp target teams distribute
   for (int row = 0; row < m; row++) {
