@@ -26,7 +26,8 @@ INLINE static int32_t start_kernel(context_t context, bool needs_worker_loop) {
 
 #if __clang_major__ < 18
 INLINE int32_t __kmpc_target_init(location_t *, int8_t kernel_mode, bool needs_worker_loop) {
-  return start_kernel(kernel_mode & MODE_BITS, needs_worker_loop);
+  // These releases pass SPMD for a kernel that the optimiser has made so, too.
+  return start_kernel(kernel_mode & SPMD ? GENERIC_SPMD : GENERIC, needs_worker_loop);
 }
 
 INLINE void __kmpc_target_deinit(location_t *, int8_t) {}

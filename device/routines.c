@@ -21,7 +21,8 @@ INLINE int omp_get_num_teams(void) { return team_count(); }
 INLINE int omp_get_thread_limit(void) { return opaque(thread_limit(current_context())); }
 INLINE int omp_get_max_threads(void) { return opaque(region_size(current_context(), 0)); }
 INLINE int omp_get_num_procs(void) { return opaque(hardware_threads()); }
-int omp_get_max_teams(void) { return team_count(); }
+// The host chooses the number of teams, and 0 says that no limit is set here.
+int omp_get_max_teams(void) { return 0; }
 int omp_get_teams_thread_limit(void) { return omp_get_thread_limit(); }
 
 INLINE int omp_get_level(void) { return current_context() & IN_PARALLEL ? 1 + nested_level() : 0; }

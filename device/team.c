@@ -57,7 +57,9 @@ INLINE static bool whole_team_is_here(context_t context) {
 
 TEAM_VARIABLE __typeof__(void *) team_allocation;
 
-void *__kmpc_alloc_shared(size_t size) {
+// Inlined along with the regions. If the optimiser saw this call beside an inlined region, it would
+// take the variable for a private one and put it on the stack.
+INLINE void *__kmpc_alloc_shared(size_t size) {
   context_t context = current_context();
   bool is_for_team = whole_team_is_here(context);
   void *pointer = !is_for_team || hardware_thread() == 0 ? allocate_shared(context, size) : NULL;
@@ -74,7 +76,7 @@ void *__kmpc_alloc_shared(size_t size) {
   return pointer;
 }
 
-void __kmpc_free_shared(void *pointer, size_t) {
+INLINE void __kmpc_free_shared(void *pointer, size_t) {
   if (whole_team_is_here(current_context())) {
     hardware_barrier();
     if (hardware_thread() != 0)

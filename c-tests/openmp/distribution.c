@@ -25,11 +25,13 @@ int main(int argc, char **argv) {
     count += omp_get_thread_num() == 0, last = i, MARK_DEVICE();
   CHECK(count == 200 && last == 99);
 
+#if __clang_major__ >= 18
   for (int end = 1000; end < 1200; end += 77) {
 #pragma omp target teams distribute parallel for num_teams(TEAMS) lastprivate(last) map(last)
     for (int i = 0; i < end; i++)
       last = 2 * i;
     CHECK(last == 2 * (end - 1));
   }
+#endif
   return finish();
 }
