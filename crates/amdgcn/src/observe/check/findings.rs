@@ -58,10 +58,6 @@ impl Findings {
         self.verdicts.get(&key).copied()
     }
 
-    pub fn dismiss(&mut self, key: Key) -> Verdict {
-        *self.verdicts.entry(key).or_insert(Verdict::Dismiss)
-    }
-
     /// Gives the fault back if the dispatch must stop.
     pub fn submit(&mut self, key: Key, fault: Box<LaneFault>, wave: &Wave) -> Fallible<Verdict> {
         let review = || {

@@ -72,7 +72,8 @@ impl Races {
         scene: &Scene,
         findings: &mut Findings,
     ) -> Fallible {
-        if own.kind().conflict(earlier.kind(), is_lds(cell)) == Conflict::None {
+        let conflict = own.kind().conflict(earlier.kind(), is_lds(cell));
+        if conflict == Conflict::None {
             return Ok(());
         }
         let Some(maker) = self.unordered_maker(touch, lane, (own, earlier), scene.wave) else {
@@ -83,14 +84,16 @@ impl Races {
             _ => self.task.pc(earlier),
         };
         let key = (touch.event.pc, earlier_pc);
-        let spins = |kind: Kind, pc| kind.is_read() && is_spin_load(scene.code, pc);
+        let mut spins = |kind: Kind, pc| {
+            let find = || is_spin_load(scene.code, pc);
+            kind.is_read() && *self.spin_loads.entry(pc).or_insert_with(find)
+        };
+        let is_polled = matches!(maker, Maker::OtherWave(_))
+            && (spins(own.kind(), key.0) || spins(earlier.kind(), key.1));
         let verdict = match (findings.verdict_on(key), &maker) {
+            _ if is_polled => Verdict::Dismiss,
+            _ if conflict == Conflict::Excused => return Ok(()),
             (Some(verdict), _) => verdict,
-            (_, Maker::OtherWave(_))
-                if spins(own.kind(), key.0) || spins(earlier.kind(), key.1) =>
-            {
-                findings.dismiss(key)
-            }
             (_, Maker::OtherGroup | Maker::OtherKernel(_))
                 if self.is_ordered_on_reflection(earlier, scene.wave)? =>
             {

@@ -19,6 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use clock::Clock;
 use history::{CHUNK_BYTES, Chunk};
 use order::{ALL_CHANNELS, channel_of};
+use rustc_hash::FxHashMap;
 use stamp::{END_OF_TIME, Horizon, Kind, SERIAL_SHIFT, SERIALS, Stamp};
 pub use tracker::{RaceTracker, Task};
 
@@ -79,6 +80,8 @@ pub struct Races {
     lds_serial: u32,
     /// The addresses that each wave has read last as a whole.
     uniform_reads: [[u64; 16]; MAX_WAVES],
+    /// For the loads that have been looked at, whether each is a spin loop's.
+    spin_loads: FxHashMap<u64, bool>,
     /// The global addresses that have been read atomically since the last acquire, and before it.
     polled: Vec<u64>,
     acquired: Vec<u64>,
@@ -115,6 +118,7 @@ impl Races {
             lds,
             lds_serial,
             uniform_reads: Default::default(),
+            spin_loads: FxHashMap::default(),
             polled: Vec::new(),
             acquired: Vec::new(),
         }

@@ -57,6 +57,10 @@ impl Races {
                     && (0..cells).all(|cell| {
                         record(chunk.cell(offset + (cell << shift), shift), own, &horizon)
                     });
+                // Later lanes must not replace the stamps that this one will be judged by.
+                if !is_done && touch.kind != Kind::Accumulate {
+                    return Ok(lanes);
+                }
                 others |= u64::from(!is_done) << lane;
                 lanes &= lanes - 1;
             }

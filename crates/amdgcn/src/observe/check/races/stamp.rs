@@ -28,6 +28,8 @@ pub enum Conflict {
     Race,
     /// A race, unless the source says that both are atomic.
     Doubtful,
+    /// No race, and a hand-over if the read is a spin loop's.
+    Excused,
     None,
 }
 
@@ -72,7 +74,7 @@ impl Kind {
             (FlagStore, FlagStore) => Conflict::None,
             // Serial code beside a parallel region, and `if (thread == 0) sum += x` in a loop, become a load
             // by every thread and a store by one.
-            (UniformRead, Update) => Conflict::None,
+            (UniformRead, Update) => Conflict::Excused,
             (UniformRead, FlagStore | OtherStore | Accumulate) if is_in_lds => Conflict::Doubtful,
             (FlagStore | OtherStore, OtherStore | Accumulate) => Conflict::Doubtful,
             _ => Conflict::Race,
