@@ -30,7 +30,7 @@ pub const HEADINGS: [&str; 8] = [
     "Bytes/op",
 ];
 
-pub const LEGEND: &str = "Segments and LDS passes are multiples of the fewest possible.";
+pub const LEGEND: &str = "Kernels are in order of their work and waste. Segments and LDS passes are multiples of the fewest.";
 
 impl Report {
     pub fn new(command: Vec<String>, records: Vec<Record>) -> Self {

@@ -2,6 +2,7 @@
 
 use super::{Finding, remedy, remedy_for_lanes};
 use crate::output::counted;
+use crate::profile::counts::Counts;
 use crate::profile::kernel::{Dialect, Kernel};
 use crate::profile::numbers::{count, percent};
 use crate::profile::record::{Launches, Shape};
@@ -25,7 +26,13 @@ pub fn findings(kernel: &Kernel) -> Vec<Finding> {
 /// A divergent kernel may have one active lane too, but not when it loads and stores.
 pub fn is_serial(kernel: &Kernel) -> bool {
     const WIDEST_ACCESS: u64 = 16;
-    let counts = &kernel.counts;
+    // All the lanes may take part in starting the kernel.
+    let own = kernel
+        .record
+        .lines
+        .iter()
+        .filter(|line| !kernel.is_runtimes(line));
+    let counts: Counts = own.map(|line| &line.counts).sum();
     counts.mean_active_lanes().is_some_and(|lanes| lanes < 2.0)
         && counts.global_bytes <= WIDEST_ACCESS * counts.global_instructions
 }
