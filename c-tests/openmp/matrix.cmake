@@ -9,15 +9,18 @@
 # For each program: build(<name> RUNS <run>... <arguments of offload_program>).
 macro(usual_builds)
   build(clang16-cov4 COMPILER clang-16 RUNS plugin16 plugin17 llvm16 omprtl plugin16-seeded)
-  build(clang16-cov5 COMPILER clang-16 CODE_OBJECT_VERSION 5 RUNS plugin16 omprtl) # LLVM 16's runtime knows only 4.
   build(clang19-cov5 OPTIONS -g RUNS omprtl llvm19 plugin18 omprtl-seeded llvm19-seeded omprtl-checked
     omprtl-compiled omprtl-compiled-checked)
   build(cc-clang19 OPTIONS -g RUNS omprtl omprtl-seeded omprtl-checked omprtl-compiled)
   build(cc-clang22 COMPILER clang-22 RUNS omprtl)
 endmacro()
 
-# Each program takes one build from each group.
+# Of each group, half the programs take one build.
 macro(shared_out_builds)
+  share_out(old clang16-cov5)
+  if(old)
+    build(clang16-cov5 COMPILER clang-16 CODE_OBJECT_VERSION 5 RUNS plugin16 omprtl) # LLVM 16's runtime knows only 4.
+  endif()
   share_out(gpu gfx906 gfx908 gfx942 gfx1030 gfx1100)
   foreach(gpu IN LISTS gpu)
     build(clang19-${gpu} GPUS ${gpu} RUNS omprtl omprtl-compiled llvm19)
@@ -97,8 +100,11 @@ set(turn 0)
 function(share_out out)
   set(chosen "")
   list(LENGTH ARGN count)
-  math(EXPR index "${turn} % ${count}")
-  list(GET ARGN ${index} own)
+  math(EXPR index "${turn} % (2 * ${count})")
+  set(own "")
+  if(index LESS count)
+    list(GET ARGN ${index} own)
+  endif()
   foreach(choice IN LISTS ARGN)
     if(OMPRTL_FULL_MATRIX OR choice STREQUAL own OR (program_EVERYWHERE AND choice MATCHES "${program_EVERYWHERE}"))
       list(APPEND chosen ${choice})

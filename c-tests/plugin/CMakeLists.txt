@@ -60,7 +60,7 @@ programs(faults faults.c)
 on_each_host(faults.null_pointer faults ARGUMENTS null_pointer
   WITH FAILS EXPECTS "^omprtl error: .*kernel null_pointer:.*memory fault")
 on_each_host(faults.trap_among_waiters faults ARGUMENTS trap_among_waiters
-  WITH FAILS EXPECTS "^omprtl error: .*kernel .*_trap_among_waiters_l.*trapped")
+  WITH FAILS EXPECTS "^omprtl error: .*kernel trap_among_waiters:.*trapped")
 
 offload_program(libplugin_linked.so SOURCES "${shared_sources}/library.c" COMPILER clang-16
   OPTIONS -shared -fPIC -DENTRY=linked_count -DINCREMENT=linked_increment)
