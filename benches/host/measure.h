@@ -20,8 +20,10 @@ static inline double now(void) {
   return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
-// The simulated driver is preloaded, so its function is global.
-static inline bool is_on_rocr(void) { return dlsym(dlopen(NULL, RTLD_LAZY), "omprtl_sim_counter") != NULL; }
+static inline bool is_on_rocr(void) {
+  const char *preloaded = getenv("LD_PRELOAD");
+  return preloaded && strstr(preloaded, "libomprtl_kfd");
+}
 
 // Negative on a real GPU, which keeps no counts.
 static inline double counter(const char *name) {
