@@ -34,8 +34,12 @@ matrix(target_memory_async.c EXCEPT clang16)
 # What LLVM's device runtime lacks or gets wrong.
 foreach(source
     classes.cpp new_and_delete.cpp printf.c streams.c heap_reuse.c device_allocators.c
-    critical_regions.c locks.c nested_regions.c partial_teams.c ordered.c distribution.c
-    reduction_shapes.c task_constructs.c controls.c)
+    critical_regions.c locks.c)
+  matrix(${source} OURS_ONLY)
+endforeach()
+# Clang 16's device link fails on it; see docs/troubleshooting.md.
+matrix(nested_regions.c OURS_ONLY EXCEPT clang16)
+foreach(source partial_teams.c ordered.c distribution.c reduction_shapes.c task_constructs.c controls.c)
   matrix(${source} OURS_ONLY)
 endforeach()
 matrix(shared_variables.c OURS_ONLY EVERYWHERE O0)
