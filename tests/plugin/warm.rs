@@ -137,8 +137,7 @@ fn a_warm_region_allocates_nothing() {
         ];
         let allocations = ALLOCATIONS.get();
         (0..1000).for_each(|_| region(kernel));
-        // The backlog gets its memory when a copy first finds its kernel still running.
-        assert!(ALLOCATIONS.get() - allocations <= 2);
+        assert_eq!(ALLOCATIONS.get(), allocations);
         assert_eq!(
             [other_calls(), counter("copies"), counter("dispatches")],
             before

@@ -4,6 +4,8 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
+use smallvec::SmallVec;
+
 use crate::gpu::hsa::{Fault, Signal, Waiting};
 use crate::sync::lock;
 
@@ -13,7 +15,7 @@ pub(crate) struct Health {
     pub broken: AtomicBool,
     fault: OnceLock<Fault>,
     /// The signals on which threads sleep.
-    slept_on: Mutex<Vec<&'static Signal>>,
+    slept_on: Mutex<SmallVec<[&'static Signal; 8]>>,
 }
 
 impl Health {
