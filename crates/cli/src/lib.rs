@@ -1,6 +1,7 @@
 //! The commands of `omprtl`, and the readers that find GPU images inside host files.
 
 pub mod bundle;
+mod card;
 pub mod cc;
 pub mod devices;
 pub mod doctor;

@@ -14,6 +14,7 @@ use omprtl_amdgpu::gpu::machine::Machine;
 use omprtl_amdgpu::image::TargetId;
 use omprtl_amdgpu::{Runtime, log};
 
+use crate::card::Card;
 use crate::environment::{self, LIBRARY_PATH, PRELOAD, prepend};
 use crate::install;
 use crate::output::joined;
@@ -24,26 +25,12 @@ const HSA_LIBRARY: &str = "OMPRTL_HSA_LIBRARY";
 #[derive(Args)]
 pub struct SimOption {
     /// Simulate one GPU for each target ID in LIST, such as gfx90a or gfx90a:xnack+,gfx1100
-    #[arg(long, value_name = "LIST", value_parser = parse_devices)]
+    #[arg(long, value_name = "LIST", value_parser = Card::parse_list)]
     sim: Vec<Devices>,
 }
 
 /// An alias, so that clap reads a whole list from one value.
-type Devices = Vec<TargetId>;
-
-/// Target IDs between commas. A stray comma, as a script leaves it, does not matter.
-pub fn parse_devices(list: &str) -> Result<Devices> {
-    let mut devices = Vec::new();
-    for id in list.split(',').filter(|id| !id.trim().is_empty()) {
-        ensure!(
-            id.matches("gfx").count() < 2,
-            "separate the target IDs in '{id}' with commas"
-        );
-        devices.push(id.parse()?);
-    }
-    ensure!(!devices.is_empty(), "name a GPU, such as gfx90a");
-    Ok(devices)
-}
+type Devices = Vec<Card>;
 
 impl SimOption {
     /// The GPUs that the option names, if it is given.
@@ -85,7 +72,7 @@ pub struct Simulator {
     path: PathBuf,
     library: Library,
     /// What it can simulate, its default first.
-    pub processors: Vec<TargetId>,
+    pub cards: Vec<Card>,
 }
 
 const ROCR_PACKAGES: &str = "libhsa-runtime64-1 from Debian or Ubuntu, hsa-rocr from ROCm, or rocr-runtime from conda-forge";
@@ -128,12 +115,12 @@ impl Simulator {
         };
         // SAFETY: this is our own simulator, which runs nothing when it is opened.
         let library = unsafe { Library::new(&path) }.context("cannot open the simulator")?;
-        let processors = parse_devices(&ask(&library, "omprtl_sim_targets")?.unwrap_or_default())?;
+        let cards = Card::parse_list(&ask(&library, "omprtl_sim_targets")?.unwrap_or_default())?;
         Ok(Self {
             front_end,
             path,
             library,
-            processors,
+            cards,
         })
     }
 
@@ -165,9 +152,9 @@ impl Simulator {
 
     /// Fails if ROCr is older than one of the cards, which it would leave out with hardly a word.
     /// Call it after [`Simulator::put_in_programs`].
-    pub fn check_rocr_knows(&self, devices: &[TargetId]) -> Result<()> {
+    pub fn check_rocr_knows(&self, devices: &[Card]) -> Result<()> {
         const KNOWN_TO_ROCM_5_2: [&str; 4] = ["gfx906", "gfx908", "gfx90a", "gfx1030"];
-        let processors: BTreeSet<_> = devices.iter().map(TargetId::processor).collect();
+        let processors: BTreeSet<_> = devices.iter().map(|card| card.target.processor()).collect();
         for processor in processors
             .into_iter()
             .filter(|name| !KNOWN_TO_ROCM_5_2.contains(name))
@@ -191,9 +178,11 @@ impl Simulator {
     }
 
     /// What the environment asks for, or else what the program was built for.
-    pub fn devices_for(&self, line: Option<&CommandLine>) -> Result<Option<Vec<TargetId>>> {
+    pub fn devices_for(&self, line: Option<&CommandLine>) -> Result<Option<Vec<Card>>> {
         if let Some(list) = omprtl_amdgpu::settings::text("OMPRTL_SIM_DEVICES") {
-            return parse_devices(&list).map(Some).context("OMPRTL_SIM_DEVICES");
+            return Card::parse_list(&list)
+                .map(Some)
+                .context("OMPRTL_SIM_DEVICES");
         }
         let Some(targets) = line.and_then(CommandLine::targets) else {
             return Ok(None);
@@ -204,41 +193,39 @@ impl Simulator {
                 why_no_gpu(&Machine::this()),
                 joined(&targets, ", "),
                 ForeignRuntime::target_option(line.and_then(CommandLine::foreign_runtime)),
-                joined(&self.processors, ", ")
+                joined(self.cards.iter().filter(|card| card.name() == card.target.processor()), ", ")
             )
         })?;
         Ok(Some(vec![device]))
     }
 
     /// A simulated device that runs an image for `target`.
-    fn device_for(&self, target: &TargetId) -> Option<TargetId> {
+    fn device_for(&self, target: &TargetId) -> Option<Card> {
         let family = match target.processor() {
             "gfx9-generic" => "gfx90".to_owned(),
             processor => processor.trim_end_matches("generic").replace('-', ""),
         };
         let mut device = self
-            .processors
+            .cards
             .iter()
-            .find(|device| match device.processor() {
+            .find(|device| match device.name() {
                 // These two are not in the gfx9-generic family.
                 "gfx908" | "gfx90a" if target.is_generic() => false,
                 processor => processor.starts_with(&family),
             })?
             .clone();
-        (device.sramecc, device.xnack) = (target.sramecc, target.xnack);
+        (device.target.sramecc, device.target.xnack) = (target.sramecc, target.xnack);
         Some(device)
     }
 
     /// Makes this process, and what it starts, see `devices`. Call it before HSA starts threads.
-    pub fn switch_on(&self, devices: &[TargetId]) -> Result<()> {
+    pub fn switch_on(&self, devices: &[Card]) -> Result<()> {
         for device in devices {
             ensure!(
-                self.processors
-                    .iter()
-                    .any(|known| known.processor() == device.processor()),
+                self.cards.iter().any(|known| known.name() == device.name()),
                 "the simulator has no {}; choose from {}",
-                device.processor(),
-                joined(&self.processors, ", ")
+                device.name(),
+                joined(&self.cards, ", ")
             );
         }
         environment::set("OMPRTL_SIM_DEVICES", joined(devices, ","));

@@ -23,6 +23,8 @@ pub struct Agent {
 pub struct Gpu {
     pub model: &'static Model,
     pub target: TargetId,
+    /// Whether the CPU can reach all of its memory, as on any APU.
+    pub large_bar: bool,
     /// The position in `OMPRTL_SIM_DEVICES`, which `ROCR_VISIBLE_DEVICES` does not change.
     pub position: usize,
 }
@@ -43,6 +45,7 @@ impl Gpu {
                 Ok(Self {
                     model,
                     target,
+                    large_bar: config.large_bar || model.is_apu,
                     position,
                 })
             })
@@ -92,6 +95,11 @@ impl Agent {
         self.gpu
             .as_ref()
             .is_none_or(|gpu| gpu.target.xnack == Some(true))
+    }
+
+    /// Whether the CPU can reach all of this agent's memory.
+    pub fn is_visible_to_cpu(&self) -> bool {
+        self.gpu.as_ref().is_none_or(|gpu| gpu.large_bar)
     }
 
     /// Takes whole pages for `size` bytes from the agent's memory, if it has as many left.

@@ -15,6 +15,8 @@ pub struct Config {
     pub devices: Vec<String>,
     /// `HSA_XNACK`.
     pub xnack: bool,
+    /// Whether the CPU can reach all of each GPU's memory.
+    pub large_bar: bool,
     /// Kernels are not executed.
     pub instant: bool,
     pub check: bool,
@@ -37,10 +39,12 @@ pub struct Config {
 impl Config {
     pub fn from_environment() -> Result<Self, String> {
         let list = |text: &str| Some(text.split(',').map(|id| id.replace(' ', "")).collect());
+        let bar = |text: &str| ["small", "large"].contains(&text).then(|| text == "large");
         let config = Self {
             devices: setting("OMPRTL_SIM_DEVICES", "a list of target IDs", list)?
                 .unwrap_or_else(|| vec![DEFAULT_PROCESSOR.to_owned()]),
             xnack: rocr_switch("HSA_XNACK")?.unwrap_or(false),
+            large_bar: setting("OMPRTL_SIM_BAR", "small or large", bar)?.unwrap_or(false),
             instant: setting("OMPRTL_SIM_MODE", "execute or instant", |text| {
                 ["execute", "instant"]
                     .contains(&text)

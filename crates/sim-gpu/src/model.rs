@@ -10,6 +10,8 @@ pub const REAL_TIME_CLOCK_HZ: u64 = 100_000_000;
 
 /// A card. Only the gfx906 was read from a real one, and that without its memory clock and IDs.
 pub struct Model {
+    /// What users call a card that is not the first with its processor.
+    pub alias: Option<&'static str>,
     pub processor: &'static str,
     /// The processor's number in an ELF header.
     pub machine: u8,
@@ -17,6 +19,8 @@ pub struct Model {
     pub generic: Option<(&'static str, u8)>,
     pub product: &'static str,
     pub chip_id: u32,
+    /// Whether it shares its memory with the CPU.
+    pub is_apu: bool,
     /// Whether xnack and sramecc exist.
     pub has_features: bool,
     pub wave_size: u32,
@@ -39,12 +43,26 @@ pub struct Model {
     pub cacheline_bytes: u32,
 }
 
+impl Model {
+    /// Its name in `OMPRTL_SIM_DEVICES`.
+    pub fn name(&self) -> &'static str {
+        self.alias.unwrap_or(self.processor)
+    }
+
+    /// Whether xGMI joins it to the CPU, and not PCIe. Of the APUs, those for servers are so joined.
+    pub fn has_xgmi_to_cpu(&self) -> bool {
+        self.is_apu && self.has_features
+    }
+}
+
 const MI60: Model = Model {
+    alias: None,
     processor: "gfx906",
     machine: 0x2f,
     generic: Some(("gfx9-generic", 0x51)),
     product: "AMD Instinct MI50/MI60",
     chip_id: 0x66a1,
+    is_apu: false,
     has_features: true,
     wave_size: 64,
     compute_units: 60,
@@ -63,12 +81,36 @@ const MI60: Model = Model {
     cacheline_bytes: 64,
 };
 
+const MI300X: Model = Model {
+    processor: "gfx942",
+    machine: 0x4c,
+    generic: Some(("gfx9-4-generic", 0x5f)),
+    product: "AMD Instinct MI300X",
+    chip_id: 0x74a1,
+    compute_units: 304,
+    waves_per_unit: 32,
+    shader_engines: 32,
+    chiplets: 8,
+    clock_mhz: 2100,
+    f32_operations_per_clock: 256,
+    f64_operations_per_clock: 128,
+    memory_clock_mhz: 1300,
+    transfers_per_clock: 4,
+    memory_width: 8192,
+    memory_bytes: 206_141_652_992,
+    cache_bytes: [32 << 10, 4 << 20, 256 << 20, 0],
+    cacheline_bytes: 128,
+    ..MI60
+};
+
 const RX6800XT: Model = Model {
+    alias: None,
     processor: "gfx1030",
     machine: 0x36,
     generic: Some(("gfx10-3-generic", 0x53)),
     product: "AMD Radeon RX 6800 XT",
     chip_id: 0x73bf,
+    is_apu: false,
     has_features: false,
     wave_size: 32,
     compute_units: 72,
@@ -87,7 +129,7 @@ const RX6800XT: Model = Model {
     cacheline_bytes: 128,
 };
 
-pub static MODELS: [Model; 6] = [
+pub static MODELS: [Model; 7] = [
     MI60,
     Model {
         processor: "gfx908",
@@ -117,26 +159,17 @@ pub static MODELS: [Model; 6] = [
         memory_bytes: 68_702_699_520,
         ..MI60
     },
+    MI300X,
     Model {
-        processor: "gfx942",
-        machine: 0x4c,
-        generic: Some(("gfx9-4-generic", 0x5f)),
-        product: "AMD Instinct MI300X",
-        chip_id: 0x74a1,
-        compute_units: 304,
-        waves_per_unit: 32,
-        shader_engines: 32,
-        chiplets: 8,
-        clock_mhz: 2100,
-        f32_operations_per_clock: 256,
-        f64_operations_per_clock: 128,
-        memory_clock_mhz: 1300,
-        transfers_per_clock: 4,
-        memory_width: 8192,
-        memory_bytes: 206_141_652_992,
-        cache_bytes: [32 << 10, 4 << 20, 256 << 20, 0],
-        cacheline_bytes: 128,
-        ..MI60
+        alias: Some("mi300a"),
+        product: "AMD Instinct MI300A",
+        chip_id: 0x74a0,
+        is_apu: true,
+        compute_units: 228,
+        shader_engines: 24,
+        chiplets: 6,
+        memory_bytes: 128 << 30,
+        ..MI300X
     },
     RX6800XT,
     Model {
@@ -157,9 +190,9 @@ pub static MODELS: [Model; 6] = [
     },
 ];
 
-/// The processors that can be simulated, separated by commas, with the default first.
-pub fn processor_list() -> CString {
-    let mut names = MODELS.each_ref().map(|model| model.processor);
+/// The cards' names, separated by commas, with the default first.
+pub fn card_list() -> CString {
+    let mut names = MODELS.each_ref().map(Model::name);
     names.sort_by_key(|&name| name != DEFAULT_PROCESSOR);
     CString::new(names.join(",")).unwrap_or_default()
 }
@@ -177,8 +210,8 @@ impl TargetId {
     pub fn parse(text: &str, xnack: bool) -> Result<(&'static Model, Self), String> {
         let mut parts = text.split(':');
         let name = parts.next().unwrap_or_default();
-        let Some(model) = MODELS.iter().find(|model| model.processor == name) else {
-            let known = MODELS.each_ref().map(|model| model.processor).join(", ");
+        let Some(model) = MODELS.iter().find(|model| model.name() == name) else {
+            let known = MODELS.each_ref().map(Model::name).join(", ");
             return Err(format!("{name:?} is not simulated; choose from {known}"));
         };
         let mut id = Self {

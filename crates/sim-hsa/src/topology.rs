@@ -38,6 +38,7 @@ pub struct Pool {
     /// An agent's index.
     pub owner: usize,
     pub kind: PoolKind,
+    is_device_only: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +66,12 @@ impl Topology {
         });
         let pools = kinds
             .enumerate()
-            .map(|(index, (owner, kind))| Pool { index, owner, kind })
+            .map(|(index, (owner, kind))| Pool {
+                index,
+                owner,
+                kind,
+                is_device_only: kind == PoolKind::Coarse && !agents[owner].is_visible_to_cpu(),
+            })
             .collect();
         Ok(Self { agents, pools })
     }
@@ -132,9 +138,9 @@ impl Pool {
         self.owner == 0
     }
 
-    /// Coarse-grained device memory, which the CPU cannot touch.
+    /// Coarse-grained device memory behind a small BAR, which the CPU cannot touch.
     pub fn is_device_only(&self) -> bool {
-        !self.is_on_host() && self.kind == PoolKind::Coarse
+        self.is_device_only
     }
 
     /// `hsa_amd_memory_pool_global_flag_t`.

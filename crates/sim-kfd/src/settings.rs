@@ -8,8 +8,6 @@ use crate::memory::DeviceFile;
 const MAX_NUMA_NODES: usize = 8;
 
 pub struct Settings {
-    /// Whether the CPU can reach all of each GPU's memory.
-    pub large_bar: bool,
     /// Whether the driver offers shared virtual memory.
     pub svm: bool,
     pub numa_nodes: usize,
@@ -19,10 +17,8 @@ pub struct Settings {
 pub fn from_environment() -> Result<(Config, Settings, Vec<Agent>), String> {
     DeviceFile::check_size_limit()?;
     let config = Config::from_environment()?;
-    let bar = |text: &str| ["small", "large"].contains(&text).then(|| text == "large");
     let nodes = |text: &str| number(text).filter(|count| (1..=MAX_NUMA_NODES).contains(count));
     let settings = Settings {
-        large_bar: setting("OMPRTL_SIM_BAR", "small or large", bar)?.unwrap_or(false),
         svm: setting("OMPRTL_SIM_SVM", "0 or 1", switch)?.unwrap_or(true),
         numa_nodes: setting("OMPRTL_SIM_NUMA_NODES", "a number from 1 to 8", nodes)?.unwrap_or(1),
     };

@@ -97,6 +97,15 @@ fn node(driver: &Driver, number: usize) -> Option<Node> {
 /// `HSA_IOLINKTYPE`, and the weight that Linux gives such a link.
 const PCIE: (u64, u64) = (2, 20);
 const BETWEEN_SOCKETS: (u64, u64) = (5, 32);
+const XGMI_IN_A_SOCKET: (u64, u64) = (11, 13);
+
+fn link_to_cpu(gpu: &Gpu) -> (u64, u64) {
+    if gpu.model.has_xgmi_to_cpu() {
+        XGMI_IN_A_SOCKET
+    } else {
+        PCIE
+    }
+}
 
 fn link((kind, weight): (u64, u64), from: usize, to: usize) -> Properties {
     /// The other flags would deny atomics or peer access.
@@ -117,9 +126,8 @@ fn cpu_node(driver: &Driver, number: usize) -> Node {
     let cores = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize;
     let sockets = (0..nodes).filter(|&other| other != number);
     // Linux lists a link to a GPU only if its memory can be reached that way.
-    let gpus = (number..driver.gpus().len())
-        .step_by(nodes)
-        .filter(|_| driver.settings.large_bar);
+    let gpus = (driver.gpus().iter().filter_map(|agent| agent.gpu.as_ref()))
+        .filter(|gpu| gpu.position % nodes == number && gpu.large_bar);
     Node {
         gpu_id: 0,
         properties: vec![
@@ -137,7 +145,7 @@ fn cpu_node(driver: &Driver, number: usize) -> Node {
         caches: Vec::new(),
         links: sockets
             .map(|other| link(BETWEEN_SOCKETS, number, other))
-            .chain(gpus.map(|position| link(PCIE, number, nodes + position)))
+            .chain(gpus.map(|gpu| link(link_to_cpu(gpu), number, nodes + gpu.position)))
             .collect(),
     }
 }
@@ -184,7 +192,7 @@ fn gpu_node(driver: &Driver, agent: &Agent, gpu: &Gpu) -> Node {
         ("sdma_fw_version", 8),
         ("capability", capability(driver, gpu)),
     ];
-    let heap = if driver.settings.large_bar {
+    let heap = if gpu.large_bar {
         VISIBLE_VRAM
     } else {
         PRIVATE_VRAM
@@ -204,7 +212,11 @@ fn gpu_node(driver: &Driver, agent: &Agent, gpu: &Gpu) -> Node {
         caches: caches
             .map(|(level, bytes)| cache(model, level, bytes))
             .collect(),
-        links: vec![link(PCIE, nodes + gpu.position, gpu.position % nodes)],
+        links: vec![link(
+            link_to_cpu(gpu),
+            nodes + gpu.position,
+            gpu.position % nodes,
+        )],
     }
 }
 

@@ -39,9 +39,10 @@ pub fn native() -> Result<Vec<TargetId>> {
     if targets.is_empty() {
         targets.extend(
             Simulator::find(FrontEnd::Hsa)?
-                .processors
+                .cards
                 .into_iter()
-                .next(),
+                .next()
+                .map(|card| card.target),
         );
     }
     Ok(targets)

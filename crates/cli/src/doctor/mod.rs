@@ -171,7 +171,7 @@ fn simulate_as_run_would(
         findings.add(Level::Problem, format_args!("{reason:#}"));
         None
     });
-    simulator.switch_on(devices.as_deref().unwrap_or(&simulator.processors[..1]))
+    simulator.switch_on(devices.as_deref().unwrap_or(&simulator.cards[..1]))
 }
 
 fn check_settings(devices: &[Device], findings: &mut Findings) {

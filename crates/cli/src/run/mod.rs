@@ -210,7 +210,7 @@ impl Options {
         } else {
             (
                 no_gpu(),
-                simulator.processors[..1].to_vec(),
+                simulator.cards[..1].to_vec(),
                 " (the default; --sim chooses another)",
             )
         };
@@ -218,7 +218,9 @@ impl Options {
         simulator.put_in_programs()?;
         if simulator.front_end == FrontEnd::Driver {
             simulator.check_rocr_knows(&devices)?;
-            let has_xnack = devices.iter().any(|device| device.xnack == Feature::On)
+            let has_xnack = devices
+                .iter()
+                .any(|device| device.target.xnack == Feature::On)
                 || environment::get("HSA_XNACK").is_some();
             // Memory that was locked through SVM stays accessible, which would hide a missing map.
             if self.check && !has_xnack && environment::get("OMPRTL_SIM_SVM").is_none() {
@@ -232,7 +234,7 @@ impl Options {
             let is_simulated = |target: &TargetId| {
                 devices
                     .iter()
-                    .any(|device| device.processor() == target.processor())
+                    .any(|device| device.target.processor() == target.processor())
             };
             ensure!(
                 targets.iter().any(is_simulated),
@@ -240,7 +242,7 @@ impl Options {
                 joined(&targets, ", "),
                 joined(&devices, ", "),
                 ForeignRuntime::target_option(foreign),
-                devices[0].processor()
+                devices[0].target.processor()
             );
         }
         let under = match (simulator.front_end, foreign) {

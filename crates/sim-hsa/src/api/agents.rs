@@ -64,6 +64,8 @@ mod info {
 
 const NAME_SIZE: usize = 64;
 const ROUND_TO_NEAREST: u32 = 2;
+/// `HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU` is 1, which ROCr takes for the number of a bit.
+const IS_APU: [u8; 8] = [1 << 1, 0, 0, 0, 0, 0, 0, 0];
 
 fn agent_info(runtime: &Runtime, agent: &Agent, attribute: u32, value: Answer) -> Result {
     let gpu = agent.gpu.as_ref();
@@ -121,7 +123,11 @@ fn agent_info(runtime: &Runtime, agent: &Agent, attribute: u32, value: Answer) -
         info::MEMORY_AVAIL => value.set(agent.available_memory()),
         info::TIMESTAMP_FREQUENCY => value.set(gpu.map_or(1_000_000_000, |_| REAL_TIME_CLOCK_HZ)),
         info::NEAREST_CPU => value.set(gpu.map_or(0, |_| agent_handle(runtime.topology.cpu()))),
-        info::MEMORY_PROPERTIES => value.set([0u8; 8]),
+        info::MEMORY_PROPERTIES => value.set(if gpu.is_some_and(|gpu| gpu.model.is_apu) {
+            IS_APU
+        } else {
+            [0; 8]
+        }),
         _ => Err(Status::INVALID_ARGUMENT),
     }
 }

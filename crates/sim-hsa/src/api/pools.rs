@@ -136,12 +136,19 @@ fallible!(
         const LINK_INFO: u32 = 2;
         // No latencies or bandwidths; 32-bit and 64-bit atomics; PCIe; a NUMA distance.
         const PCIE_LINK: [u32; 7] = [0, 0, 0, 0, 0x0101, 2, 20];
-        let access = Access::of(runtime.topology.agent(agent)?, runtime.topology.pool(pool)?);
+        // Within an APU the link is xGMI, and coherent.
+        const XGMI_LINK: [u32; 7] = [0, 0, 0, 0, 0x01_0101, 4, 13];
+        let (agent, pool) = (runtime.topology.agent(agent)?, runtime.topology.pool(pool)?);
+        let link = match (&agent.gpu, &runtime.topology.agents[pool.owner].gpu) {
+            (Some(gpu), None) | (None, Some(gpu)) if gpu.model.has_xgmi_to_cpu() => XGMI_LINK,
+            _ => PCIE_LINK,
+        };
+        let access = Access::of(agent, pool);
         let linked = access == Access::OnRequest;
         match attribute {
             ACCESS => value.set(access),
             LINK_HOPS => value.set(u32::from(linked)),
-            LINK_INFO => value.set(if linked { PCIE_LINK } else { [0; 7] }),
+            LINK_INFO => value.set(if linked { link } else { [0; 7] }),
             _ => Err(Status::INVALID_ARGUMENT),
         }
     }

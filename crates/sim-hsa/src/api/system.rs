@@ -100,7 +100,7 @@ unsafe extern "C" fn omprtl_sim_counter(name: Text) -> u64 {
 /// The processors that can be simulated, separated by commas, with the default first.
 #[unsafe(no_mangle)]
 extern "C" fn omprtl_sim_targets() -> *const c_char {
-    static LIST: LazyLock<CString> = LazyLock::new(model::processor_list);
+    static LIST: LazyLock<CString> = LazyLock::new(model::card_list);
     LIST.as_ptr()
 }
 

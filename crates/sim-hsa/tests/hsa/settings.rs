@@ -15,6 +15,13 @@ fn the_six_cards() {
 }
 
 #[test]
+fn an_apu_says_so_and_shares_its_memory() {
+    passes(
+        probe("an_apu_says_so_and_shares_its_memory").env("OMPRTL_SIM_DEVICES", "mi300a,gfx942"),
+    );
+}
+
+#[test]
 fn case_and_spaces_do_not_matter() {
     let typed = list_gpus(&[
         ("OMPRTL_SIM_DEVICES", " GFX90A : XNACK+ , gfx906,"),

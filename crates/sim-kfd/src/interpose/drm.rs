@@ -35,10 +35,14 @@ struct GpuInfo {
     chip_id: u32,
     _revisions: [u32; 2],
     family: u32,
-    _engines: [u32; 14],
+    flags: u64,
+    _engines: [u32; 12],
     counter_khz: u32,
     _rest: [u32; 85],
 }
+
+/// `AMDGPU_IDS_FLAGS_FUSION`, which marks an APU.
+const FUSION: u64 = 1;
 
 /// `AMDGPU_FAMILY_AI`, `_NV` and `_GC_11_0_0`.
 fn family(gpu: &Gpu) -> u32 {
@@ -85,6 +89,7 @@ replace! {
                 chip_id: gpu.model.chip_id,
                 _revisions: [0; _],
                 family: family(gpu),
+                flags: if gpu.model.is_apu { FUSION } else { 0 },
                 _engines: [0; _],
                 counter_khz: (REAL_TIME_CLOCK_HZ / 1000) as u32,
                 _rest: [0; _],

@@ -64,7 +64,7 @@ pub fn map(driver: &Driver, call: &mut Map) -> Result {
     let gpus = call.gpus(driver)?;
     // One GPU reaches another's memory through the same window as the CPU does.
     let is_reachable =
-        buffer.is_on_host() || driver.settings.large_bar || gpus & !(1 << buffer.owner()) == 0;
+        driver.agents[buffer.owner()].is_visible_to_cpu() || gpus & !(1 << buffer.owner()) == 0;
     require(is_reachable, INVALID)?;
     buffer.access.fetch_or(gpus, Relaxed);
     driver.buffers.keep_from_children(call.handle);

@@ -224,7 +224,7 @@ fn back(driver: &Driver, gpu: &Agent, request: &Request, size: u64) -> Result<(B
     let is_public = request.flags & flag::PUBLIC != 0;
     match request.flags & flag::KINDS {
         flag::VRAM if size > gpu.memory_bytes => Err(NO_MEMORY),
-        flag::VRAM if is_public && !driver.settings.large_bar => Err(INVALID),
+        flag::VRAM if is_public && !gpu.is_visible_to_cpu() => Err(INVALID),
         flag::VRAM if !is_public => {
             CPU_GUARD.install(on_cpu_fault);
             // ROCr's blocks of one huge page may stay mostly unused.

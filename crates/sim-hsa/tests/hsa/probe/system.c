@@ -31,6 +31,31 @@ CASE(list_gpus) {
   }
 }
 
+/* With an MI300A and then an MI300X. */
+CASE(an_apu_says_so_and_shares_its_memory) {
+  enum { MEMORY_PROPERTIES = 0xA114, IS_APU_BIT = 1, XGMI = 4 };
+  for (int i = 0; i < 2; i++) {
+    bool is_apu = i == 0;
+    uint8_t properties[8];
+    uint32_t chip;
+    hsa_amd_memory_pool_access_t access;
+    hsa_amd_memory_pool_link_info_t link;
+    OK(hsa_agent_get_info(gpus[i], (int)MEMORY_PROPERTIES, properties));
+    OK(hsa_agent_get_info(gpus[i], (int)HSA_AMD_AGENT_INFO_CHIP_ID, &chip));
+    OK(hsa_amd_agent_memory_pool_get_info(cpu, pool_of(gpus[i], 4), HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS, &access));
+    OK(hsa_amd_agent_memory_pool_get_info(gpus[i], pool_of(cpu, 2), HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO, &link));
+    CHECK(properties[0] == is_apu << IS_APU_BIT);
+    CHECK((chip % 2 == 0) == is_apu);
+    CHECK((access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED) == is_apu);
+    CHECK(((int)link.link_type == XGMI) == is_apu);
+  }
+  int *device = device_memory(gpus[0], 8), *host = host_memory(8);
+  OK(hsa_amd_agents_allow_access(1, &cpu, NULL, device));
+  *device = 42;
+  copy(host, device, sizeof *host);
+  CHECK(*host == 42);
+}
+
 CASE(attributes_have_the_headers_sizes) {
   const struct { int attribute; size_t size; } sizes[] = {
       {HSA_AGENT_INFO_NAME, 64},
