@@ -31,8 +31,11 @@ TEAM_VARIABLE uint16_t wave_contexts[MAX_WAVES];
 TEAM_VARIABLE uint8_t nested_levels[MAX_THREADS];
 static uint32_t nested_regions;
 
+// Without a branch. Clang 16 and 17 move some queries ahead of a function's local variables, and
+// cannot compile those if an inlined branch then comes first.
 INLINE static uint32_t nested_level(void) {
-  return PROGRAM_USES(nested_regions) ? nested_levels[hardware_thread()] : 0;
+  uint32_t level = nested_levels[hardware_thread()];
+  return PROGRAM_USES(nested_regions) ? level : 0;
 }
 
 INLINE static context_t current_context(void) {

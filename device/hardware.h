@@ -129,7 +129,8 @@ INLINE static void hardware_barrier(void) {
 // A lock among all teams, for one lane of a wave at a time. `volatile` and the empty statements
 // keep the optimiser, which may believe that one thread runs alone, from removing it.
 INLINE static void acquire_spin_lock(volatile uint32_t *lock) {
-  for (uint32_t unlocked = 0; !COMPARE_EXCHANGE(lock, &unlocked, 1); unlocked = 0)
+  // Waiters only read, which leaves the cache line to the owner.
+  for (uint32_t unlocked = 0; LOAD(lock, DEVICE_SCOPE) || !COMPARE_EXCHANGE(lock, &unlocked, 1); unlocked = 0)
     __builtin_amdgcn_s_sleep(4);
   FENCE(ACQUIRE, "agent");
   __asm__ volatile("" ::: "memory");

@@ -8,6 +8,7 @@ INLINE static int32_t start_kernel(context_t context, bool needs_worker_loop) {
   set_controls(INITIAL_CONTROLS);
   start_tasks();
   start_loops();
+  start_lastprivate(context);
   if (is_initial_thread(context)) {
     start_shared_stack();
     start_allocators();
@@ -37,12 +38,25 @@ struct kernel_environment {
   int32_t min_threads, max_threads, min_teams, max_teams, reduction_bytes;
 };
 
-INLINE int32_t __kmpc_target_init(const struct kernel_environment *kernel, struct launch_environment *launch) {
-  context_t context = (kernel->mode & MODE_BITS) | (kernel->reduction_bytes ? REDUCES_OVER_TEAMS : 0);
+INLINE static int32_t start_in_mode(context_t context, const struct kernel_environment *kernel,
+                                    struct launch_environment *launch) {
+  context |= kernel->reduction_bytes ? REDUCES_OVER_TEAMS : 0;
   if (context & REDUCES_OVER_TEAMS && is_initial_thread(context))
     launch_environment = launch;
   return start_kernel(context, kernel->needs_worker_loop);
 }
+
+INLINE int32_t __kmpc_target_init(const struct kernel_environment *kernel, struct launch_environment *launch) {
+  return start_in_mode(kernel->mode & MODE_BITS, kernel, launch);
+}
+
+#ifdef OMPRTL_FORTRAN
+// `omprtl cc` calls this instead where flang would run a region's serial statements on every thread.
+INLINE int32_t __omprtl_start_one_thread(const struct kernel_environment *kernel, struct launch_environment *launch) {
+  start_in_mode(GENERIC_SPMD | 1 << SIZE_SHIFT, kernel, launch);
+  return hardware_thread() == 0 ? -1 : hardware_thread();
+}
+#endif
 
 INLINE void __kmpc_target_deinit(void) {}
 #endif

@@ -4,6 +4,7 @@ typedef volatile uint64_t lock_t;
 enum { OWNER_SHIFT = 16, COUNT_BITS = 0xffff };
 // On a GPU, some tens of seconds.
 enum { PATIENCE = 1 << 24 };
+enum { MOST_TESTS_IN_VAIN = 1 << 16 };
 
 INLINE static uint64_t owner_of(uint64_t word) { return word >> OWNER_SHIFT; }
 
@@ -18,7 +19,11 @@ INLINE static uint64_t try_lock(lock_t *lock) {
   return seen;
 }
 
+// How often a wave has tested a lock that it holds itself, since it last took one.
+TEAM_VARIABLE uint32_t tests_in_vain[MAX_WAVES];
+
 INLINE static void after_locking(void) {
+  tests_in_vain[wave_id()] = 0;
   FENCE(ACQUIRE, "agent");
   __asm__ volatile("" ::: "memory");
 }
@@ -55,20 +60,19 @@ void omp_init_lock_with_hint(lock_t *lock, uintptr_t) { omp_init_lock(lock); }
 void omp_destroy_lock(lock_t *) {}
 void omp_set_lock(lock_t *lock) { wait_for_lock(lock); }
 
-// A loop around this call never ends if the owner is a lane of the same wave, which cannot run
-// meanwhile. A simple lock has no use for its count, so that counts such attempts.
-int omp_test_lock(lock_t *lock) {
+// A loop around a test never ends if the owner is a lane of the same wave, which cannot run meanwhile.
+static bool test_lock(lock_t *lock) {
   uint64_t seen = try_lock(lock);
   if (!seen)
-    return after_locking(), true;
-  if (is_held_in_this_wave(seen) && is_first_active_lane()) {
-    if ((seen & COUNT_BITS) == COUNT_BITS)
-      STOP("omp_test_lock: a thread keeps trying a lock that a thread of its own wave holds. They run in lockstep, "
-           "so it is never released; use `critical` or `atomic`");
-    STORE(lock, seen + 1, DEVICE_SCOPE);
-  }
-  return false;
+    after_locking();
+  __builtin_amdgcn_wave_barrier();
+  if (is_held_in_this_wave(seen) && is_first_active_lane() && ++tests_in_vain[wave_id()] == MOST_TESTS_IN_VAIN)
+    STOP("omp_test_lock or omp_test_nest_lock: a thread keeps trying a lock that a thread of its own wave holds. "
+         "They run in lockstep, so it is never released; use `critical` or `atomic`");
+  return !seen;
 }
+
+int omp_test_lock(lock_t *lock) { return test_lock(lock); }
 
 void omp_unset_lock(lock_t *lock) {
   __asm__ volatile("" ::: "memory");
@@ -98,7 +102,7 @@ void omp_set_nest_lock(lock_t *lock) {
 
 int omp_test_nest_lock(lock_t *lock) {
   int count = set_again(lock);
-  return count ? count : try_lock(lock) ? 0 : (after_locking(), 1);
+  return count ? count : test_lock(lock);
 }
 
 void omp_unset_nest_lock(lock_t *lock) {

@@ -54,69 +54,65 @@ INLINE static bool is_default_chunk(uint64_t chunk) {
 // The host launches few enough teams that a stride of this many iterations each cannot overflow.
 enum { SMALL_CHUNK = 256 };
 
-#define STATIC_SCHEDULES(suffix, T, Signed, Unsigned)                                                              \
-  /* One block for each worker, as equal as they can be. */                                                        \
-  INLINE static void share_blocks##suffix(int32_t *is_last, T *lower, T *upper, Signed *stride, uint32_t worker,   \
-                                          uint32_t workers) {                                                      \
-    Unsigned count = (Unsigned)*upper - *lower + 1, each = count / workers, extra = count % workers;               \
-    Unsigned offset = worker * each + MIN(worker, extra), length = each + (worker < extra);                        \
-    *is_last = length && offset + length == count;                                                                 \
-    *lower += offset, *upper = *lower + length - 1, *stride = count - offset;                                      \
-  }                                                                                                                \
-                                                                                                                   \
-  /* Chunks dealt out in turn. The compiler's loop cuts the last one short. */                                     \
-  INLINE static void share_chunks##suffix(int32_t *is_last, T *lower, T *upper, Signed *stride, uint32_t worker,   \
-                                          uint32_t workers, Unsigned chunk, bool is_small) {                       \
-    Unsigned span = (Unsigned)*upper - *lower, last_chunk = span / chunk, offset = worker * chunk;                 \
-    *is_last = last_chunk % workers == worker;                                                                     \
-    *stride = workers * chunk;                                                                                     \
-    if (!is_small && last_chunk < workers) {                                                                       \
-      /* At most one chunk each. Its successor starts just past the end, which cannot overflow. */                 \
-      offset = worker <= last_chunk ? offset : span + 1;                                                           \
-      *stride = span + 1 - offset;                                                                                 \
-      chunk = MIN(chunk, span + 1 - offset);                                                                       \
-    }                                                                                                              \
-    *lower += offset, *upper = *lower + chunk - 1;                                                                 \
-  }                                                                                                                \
-                                                                                                                   \
-  INLINE void __kmpc_for_static_init##suffix(location_t *, int32_t thread, int32_t schedule, int32_t *is_last,     \
-                                             T *lower, T *upper, Signed *stride, Signed, Signed chunk) {           \
-    context_t context = context_of(thread);                                                                        \
-    uint32_t worker = thread_number(context), workers = thread_count(context);                                     \
-    if ((schedule & SCHEDULE_BITS) == OVER_ALL_TEAMS)                                                              \
-      worker += team_id() * workers, workers *= team_count();                                                      \
-    if (in_doacross(context)) {                                                                                    \
-      if (worker != 0)                                                                                             \
-        return (void)(*lower = *upper + 1, *is_last = false);                                                      \
-      workers = 1;                                                                                                 \
-    }                                                                                                              \
-    if ((schedule & SCHEDULE_BITS) == STATIC)                                                                      \
-      share_blocks##suffix(is_last, lower, upper, stride, worker, workers);                                        \
-    else                                                                                                           \
-      share_chunks##suffix(is_last, lower, upper, stride, worker, workers, MAX(chunk, 1), chunk <= SMALL_CHUNK);   \
-  }                                                                                                                \
-                                                                                                                   \
-  INLINE void __kmpc_distribute_static_init##suffix(location_t *, int32_t thread, int32_t schedule,                \
-                                                    int32_t *is_last, T *lower, T *upper, Signed *stride, Signed,  \
-                                                    Signed chunk) {                                                \
-    context_t context = context_of(thread);                                                                        \
-    Unsigned span = (Unsigned)*upper - *lower, last_in_chunk;                                                      \
-    if ((schedule & SCHEDULE_BITS) == DISTRIBUTE_CHUNKED) {                                                        \
-      bool is_default = is_default_chunk(chunk), is_small = is_default || chunk <= SMALL_CHUNK;                    \
-      Unsigned size = is_default ? (Unsigned)chunk : (Unsigned)MAX(chunk, 1);                                      \
-      /* A team reduces after each chunk, so where it has the choice it takes its share as one. */                 \
-      if (is_default && context & REDUCES_OVER_TEAMS)                                                              \
-        size *= span / (size * team_count()) + 1, is_small = false;                                                \
-      share_chunks##suffix(is_last, lower, upper, stride, team_id(), team_count(), size, is_small);                \
-      last_in_chunk = span % size;                                                                                 \
-    } else {                                                                                                       \
-      share_blocks##suffix(is_last, lower, upper, stride, team_id(), team_count());                                \
-      last_in_chunk = *upper - *lower;                                                                             \
-    }                                                                                                              \
-    /* Clang gives each thread its own copy of a team's `lastprivate` variable. Only one has the */                \
-    /* value: under the default schedule of the inner loop, this one. */                                           \
-    if (mode(context) == SPMD)                                                                                     \
-      *is_last &= hardware_thread() == last_in_chunk % hardware_threads();                                         \
+#define STATIC_SCHEDULES(suffix, T, Signed, Unsigned)                                                             \
+  /* One block for each worker, as equal as they can be. */                                                       \
+  INLINE static void share_blocks##suffix(int32_t *is_last, T *lower, T *upper, Signed *stride, uint32_t worker,  \
+                                          uint32_t workers) {                                                     \
+    Unsigned count = (Unsigned)*upper - *lower + 1, each = count / workers, extra = count % workers;              \
+    Unsigned offset = worker * each + MIN(worker, extra), length = each + (worker < extra);                       \
+    *is_last = length && offset + length == count;                                                                \
+    *lower += offset, *upper = *lower + length - 1, *stride = count - offset;                                     \
+  }                                                                                                               \
+                                                                                                                  \
+  /* Chunks dealt out in turn. The compiler's loop cuts the last one short. */                                    \
+  INLINE static void share_chunks##suffix(int32_t *is_last, T *lower, T *upper, Signed *stride, uint32_t worker,  \
+                                          uint32_t workers, Unsigned chunk, bool is_small) {                      \
+    Unsigned span = (Unsigned)*upper - *lower, last_chunk = span / chunk, offset = worker * chunk;                \
+    *is_last = last_chunk % workers == worker;                                                                    \
+    *stride = workers * chunk;                                                                                    \
+    if (!is_small && last_chunk < workers) {                                                                      \
+      /* At most one chunk each. Its successor starts just past the end, which cannot overflow. */                \
+      offset = worker <= last_chunk ? offset : span + 1;                                                          \
+      *stride = span + 1 - offset;                                                                                \
+      chunk = MIN(chunk, span + 1 - offset);                                                                      \
+    }                                                                                                             \
+    *lower += offset, *upper = *lower + chunk - 1;                                                                \
+  }                                                                                                               \
+                                                                                                                  \
+  INLINE void __kmpc_for_static_init##suffix(location_t *, int32_t thread, int32_t schedule, int32_t *is_last,    \
+                                             T *lower, T *upper, Signed *stride, Signed, Signed chunk) {          \
+    context_t context = context_of(thread);                                                                       \
+    uint32_t worker = thread_number(context), workers = thread_count(context);                                    \
+    if ((schedule & SCHEDULE_BITS) == OVER_ALL_TEAMS)                                                             \
+      worker += team_id() * workers, workers *= team_count();                                                     \
+    if (in_doacross(context)) {                                                                                   \
+      if (worker != 0)                                                                                            \
+        return (void)(*lower = *upper + 1, *is_last = false);                                                     \
+      workers = 1;                                                                                                \
+    }                                                                                                             \
+    if ((schedule & SCHEDULE_BITS) == STATIC)                                                                     \
+      share_blocks##suffix(is_last, lower, upper, stride, worker, workers);                                       \
+    else                                                                                                          \
+      share_chunks##suffix(is_last, lower, upper, stride, worker, workers, MAX(chunk, 1), chunk <= SMALL_CHUNK);  \
+    note_inner_loop(context, *is_last);                                                                           \
+  }                                                                                                               \
+                                                                                                                  \
+  INLINE void __kmpc_distribute_static_init##suffix(location_t *, int32_t thread, int32_t schedule,               \
+                                                    int32_t *is_last, T *lower, T *upper, Signed *stride, Signed, \
+                                                    Signed chunk) {                                               \
+    context_t context = context_of(thread);                                                                       \
+    Unsigned span = (Unsigned)*upper - *lower;                                                                    \
+    if ((schedule & SCHEDULE_BITS) == DISTRIBUTE_CHUNKED) {                                                       \
+      bool is_default = is_default_chunk(chunk), is_small = is_default || chunk <= SMALL_CHUNK;                   \
+      Unsigned size = is_default ? (Unsigned)chunk : (Unsigned)MAX(chunk, 1);                                     \
+      /* A team reduces after each chunk, so where it has the choice it takes its share as one. */                \
+      if (is_default && context & REDUCES_OVER_TEAMS)                                                             \
+        size *= span / (size * team_count()) + 1, is_small = false;                                               \
+      share_chunks##suffix(is_last, lower, upper, stride, team_id(), team_count(), size, is_small);               \
+    } else {                                                                                                      \
+      share_blocks##suffix(is_last, lower, upper, stride, team_id(), team_count());                               \
+    }                                                                                                             \
+    start_outer_loop(context, is_last);                                                                           \
   }
 
 INLINE void __kmpc_for_static_fini(location_t *, int32_t) {}
@@ -180,34 +176,35 @@ INLINE static uint64_t next_chunk_in_turn(context_t context, uint64_t *progress)
 
 // Clang starts `is_last` at 0, `stride` at 1 and the bounds at the whole loop's, and does not read
 // `stride` again. They serve as the thread's own state, for which the runtime has no place.
-#define DISPATCHED_SCHEDULES(suffix, T, Signed, Unsigned)                                                           \
-  INLINE void __kmpc_dispatch_init##suffix(location_t *, int32_t thread, int32_t schedule, T lower, T upper,        \
-                                           Signed, Signed chunk) {                                                  \
-    start_dispatch(context_of(thread), schedule, lower, (Unsigned)upper - lower, chunk);                            \
-  }                                                                                                                 \
-                                                                                                                    \
-  INLINE int32_t __kmpc_dispatch_next##suffix(location_t *, int32_t thread, int32_t *is_last, T *lower, T *upper,   \
-                                              Signed *stride) {                                                     \
-    context_t context = context_of(thread);                                                                         \
-    if (thread_count(context) == 1)                                                                                 \
-      return *is_last ? false : (*is_last = true);                                                                  \
-    uint64_t offset, progress = (Unsigned)*stride, chunk = dispatched.chunk;                                        \
-    if (dispatched.order == TO_ANY_THREAD) {                                                                        \
-      offset = FETCH_ADD(&dispatched.next, chunk, TEAM_SCOPE);                                                      \
-    } else {                                                                                                        \
-      offset = next_chunk_in_turn(context, &progress);                                                              \
-      *stride = progress;                                                                                           \
-      /* Waiting here would stop the lane whose turn it is. An empty chunk brings this one back. */                 \
-      if (offset == NOT_YET)                                                                                        \
-        return *lower = opaque(1), *upper = 0, true;                                                                \
-    }                                                                                                               \
-    if (offset > dispatched.span)                                                                                   \
-      return false;                                                                                                 \
-    Unsigned rest = dispatched.span - offset, after_first = MIN((Unsigned)(chunk - 1), rest);                       \
-    *lower = dispatched.first + offset, *upper = *lower + after_first, *is_last = after_first == rest;              \
-    return true;                                                                                                    \
-  }                                                                                                                 \
-                                                                                                                    \
+#define DISPATCHED_SCHEDULES(suffix, T, Signed, Unsigned)                                                         \
+  INLINE void __kmpc_dispatch_init##suffix(location_t *, int32_t thread, int32_t schedule, T lower, T upper,      \
+                                           Signed, Signed chunk) {                                                \
+    start_dispatch(context_of(thread), schedule, lower, (Unsigned)upper - lower, chunk);                          \
+  }                                                                                                               \
+                                                                                                                  \
+  INLINE int32_t __kmpc_dispatch_next##suffix(location_t *, int32_t thread, int32_t *is_last, T *lower, T *upper, \
+                                              Signed *stride) {                                                   \
+    context_t context = context_of(thread);                                                                       \
+    if (thread_count(context) == 1)                                                                               \
+      return *is_last ? false : (*is_last = true);                                                                \
+    uint64_t offset, progress = (Unsigned)*stride, chunk = dispatched.chunk;                                      \
+    if (dispatched.order == TO_ANY_THREAD) {                                                                      \
+      offset = FETCH_ADD(&dispatched.next, chunk, TEAM_SCOPE);                                                    \
+    } else {                                                                                                      \
+      offset = next_chunk_in_turn(context, &progress);                                                            \
+      *stride = progress;                                                                                         \
+      /* Waiting here would stop the lane whose turn it is. An empty chunk brings this one back. */               \
+      if (offset == NOT_YET)                                                                                      \
+        return *lower = opaque(1), *upper = 0, true;                                                              \
+    }                                                                                                             \
+    note_inner_loop(context, *is_last);                                                                           \
+    if (offset > dispatched.span)                                                                                 \
+      return false;                                                                                               \
+    Unsigned rest = dispatched.span - offset, after_first = MIN((Unsigned)(chunk - 1), rest);                     \
+    *lower = dispatched.first + offset, *upper = *lower + after_first, *is_last = after_first == rest;            \
+    return true;                                                                                                  \
+  }                                                                                                               \
+                                                                                                                  \
   INLINE void __kmpc_dispatch_fini##suffix(location_t *, int32_t) {}
 
 INLINE void __kmpc_dispatch_deinit(location_t *, int32_t) {}
@@ -224,38 +221,38 @@ INLINE static bool distribute_on_one_thread(void) {
   return hardware_thread() == 0;
 }
 
-#define BODY_LOOPS(suffix, T, Signed, Unsigned)                                                                     \
-  INLINE static void run_chunks##suffix(void (*body)(T, void *), void *argument, Unsigned first, Unsigned end,      \
-                                        Unsigned chunk, uint32_t worker, uint32_t workers) {                        \
-    if (chunk <= 1)                                                                                                 \
-      for (Unsigned i = first + worker; i < end; i += workers)                                                      \
-        body(i, argument);                                                                                          \
-    else                                                                                                            \
-      for (uint64_t start = first + (uint64_t)worker * chunk; start < end; start += (uint64_t)workers * chunk)      \
-        for (Unsigned i = start; i < MIN(start + chunk, end); i++)                                                  \
-          body(i, argument);                                                                                        \
-  }                                                                                                                 \
-                                                                                                                    \
-  INLINE void __kmpc_for_static_loop##suffix(location_t *, void (*body)(T, void *), void *argument, T count,        \
-                                             T threads, T chunk, int8_t) {                                          \
-    run_chunks##suffix(body, argument, 0, count, chunk, thread_number(current_context()), threads);                 \
-  }                                                                                                                 \
-                                                                                                                    \
-  INLINE void __kmpc_distribute_static_loop##suffix(location_t *, void (*body)(T, void *), void *argument,          \
-                                                    T count, T chunk, int8_t) {                                     \
-    if (distribute_on_one_thread())                                                                                 \
-      run_chunks##suffix(body, argument, 0, count, chunk, team_id(), team_count());                                 \
-  }                                                                                                                 \
-                                                                                                                    \
-  INLINE void __kmpc_distribute_for_static_loop##suffix(location_t *, void (*body)(T, void *), void *argument,      \
-                                                        T count, T threads, T team_chunk, T chunk, int8_t) {        \
-    uint32_t thread = thread_number(current_context());                                                             \
-    if (!team_chunk)                                                                                                \
-      return run_chunks##suffix(body, argument, 0, count, chunk, team_id() * threads + thread,                      \
-                                team_count() * threads);                                                            \
-    for (uint64_t start = (uint64_t)team_id() * team_chunk; start < (Unsigned)count;                                \
-         start += (uint64_t)team_count() * team_chunk)                                                              \
-      run_chunks##suffix(body, argument, start, MIN(start + team_chunk, (Unsigned)count), chunk, thread, threads);  \
+#define BODY_LOOPS(suffix, T, Signed, Unsigned)                                                                    \
+  INLINE static void run_chunks##suffix(void (*body)(T, void *), void *argument, Unsigned first, Unsigned end,     \
+                                        Unsigned chunk, uint32_t worker, uint32_t workers) {                       \
+    if (chunk <= 1)                                                                                                \
+      for (Unsigned i = first + worker; i < end; i += workers)                                                     \
+        body(i, argument);                                                                                         \
+    else                                                                                                           \
+      for (uint64_t start = first + (uint64_t)worker * chunk; start < end; start += (uint64_t)workers * chunk)     \
+        for (Unsigned i = start; i < MIN(start + chunk, end); i++)                                                 \
+          body(i, argument);                                                                                       \
+  }                                                                                                                \
+                                                                                                                   \
+  INLINE void __kmpc_for_static_loop##suffix(location_t *, void (*body)(T, void *), void *argument, T count,       \
+                                             T threads, T chunk, int8_t) {                                         \
+    run_chunks##suffix(body, argument, 0, count, chunk, thread_number(current_context()), threads);                \
+  }                                                                                                                \
+                                                                                                                   \
+  INLINE void __kmpc_distribute_static_loop##suffix(location_t *, void (*body)(T, void *), void *argument,         \
+                                                    T count, T chunk, int8_t) {                                    \
+    if (distribute_on_one_thread())                                                                                \
+      run_chunks##suffix(body, argument, 0, count, chunk, team_id(), team_count());                                \
+  }                                                                                                                \
+                                                                                                                   \
+  INLINE void __kmpc_distribute_for_static_loop##suffix(location_t *, void (*body)(T, void *), void *argument,     \
+                                                        T count, T threads, T team_chunk, T chunk, int8_t) {       \
+    uint32_t thread = thread_number(current_context());                                                            \
+    if (!team_chunk)                                                                                               \
+      return run_chunks##suffix(body, argument, 0, count, chunk, team_id() * threads + thread,                     \
+                                team_count() * threads);                                                           \
+    for (uint64_t start = (uint64_t)team_id() * team_chunk; start < (Unsigned)count;                               \
+         start += (uint64_t)team_count() * team_chunk)                                                             \
+      run_chunks##suffix(body, argument, start, MIN(start + team_chunk, (Unsigned)count), chunk, thread, threads); \
   }
 #else
 #define BODY_LOOPS(...)

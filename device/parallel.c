@@ -100,12 +100,20 @@ INLINE static void serve_main_thread(void) {
   }
 }
 
+// Clang leaves a variable with an `allocate` directive on the main thread's stack even if it is shared.
+INLINE static bool workers_can_reach(void **arguments, size_t count) {
+  bool is_reachable = count <= MAX_ARGUMENTS;
+  for (size_t i = 0; i < count; i++)
+    is_reachable &= !is_on_stack(arguments[i]);
+  return is_reachable;
+}
+
 INLINE static void parallel(context_t outer, bool is_enabled, int32_t requested, region_t region, wrapper_t wrapper,
                             void **arguments, size_t count) {
   bool is_nested = outer & IN_PARALLEL, has_whole_team = !is_nested && mode(outer) != GENERIC;
   uint32_t size = is_enabled && !is_nested ? region_size(outer, requested) : 1;
   // Flang gives no wrapper, as its arguments point into the main thread's stack.
-  if (!has_whole_team && size > 1 && wrapper && count <= MAX_ARGUMENTS)
+  if (!has_whole_team && size > 1 && wrapper && workers_can_reach(arguments, count))
     return run_on_workers(wrapper, size, arguments, count);
   size = has_whole_team ? size : 1;
 

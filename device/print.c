@@ -73,9 +73,9 @@ static int encode(struct print_record *print, const char *format, struct argumen
       inside = false;
       if (c == 's')
         put_string(print, (const char *)next_argument(&arguments, 8), precision);
-      else if (is_one_of(c, "aAeEfFgGpn") || (is_wide && is_one_of(c, "diouxX")))
+      else if (is_one_of(c, "aAeEfFgGpn") || (is_wide && is_one_of(c, "bBdiouxX")))
         put_word(&print->record, next_argument(&arguments, 8));
-      else if (is_one_of(c, "cdiouxX"))
+      else if (is_one_of(c, "cbBdiouxX"))
         put_word(&print->record, next_argument(&arguments, 4));
       else
         continue;

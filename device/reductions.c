@@ -36,11 +36,30 @@ INLINE static uint32_t from_lane_above(uint32_t value, int16_t distance) {
   return __builtin_amdgcn_ds_bpermute(4 * (hardware_thread() % WAVE_SIZE + distance), value);
 }
 
+// From release 19 on, clang stores the last bytes of a value whose size is no multiple of 4 with a
+// store that is too wide, and the optimiser may then drop it. To find out, one shuffle writes a mark
+// into the list and a second reads it back. In code without the fault, both fold away.
+enum { WRITE_MARK = INT16_MAX, READ_MARK = INT16_MAX - 1, MARK = 0x5b5b5b5b };
+
+INLINE static void check_shuffle(void *dead_list, shuffle_t shuffle) {
+  if (__clang_major__ >= 19 && team_id() == 0) {
+    shuffle(dead_list, -1, WRITE_MARK, COPY_ABOVE);
+    shuffle(dead_list, -1, READ_MARK, COPY_ABOVE);
+  }
+}
+
 INLINE int32_t __kmpc_shuffle_int32(int32_t value, int16_t distance, int16_t) {
+  if (distance == READ_MARK && (uint8_t)value != (uint8_t)MARK)
+    STOP("this compiler loses the last bytes of a reduction's array or struct whose size is no multiple of 4. "
+         "Pad it, or use a wider type");
+  if (distance >= READ_MARK)
+    return MARK;
   return distance < 0 ? (uint32_t)gather_waves((uint32_t)value, distance) : from_lane_above(value, distance);
 }
 
 INLINE int64_t __kmpc_shuffle_int64(int64_t value, int16_t distance, int16_t) {
+  if (distance >= READ_MARK)
+    return value;
   if (distance < 0)
     return gather_waves(value, distance);
   return from_lane_above(value, distance) | (uint64_t)from_lane_above(value >> 32, distance) << 32;
@@ -80,9 +99,37 @@ INLINE static int32_t reduce_threads(context_t context, void *list, shuffle_t sh
     if (from_this_wave_on == threads)
       reduce_lanes(list, shuffle, waves, MAX_WAVES);
   }
-  return hardware_thread() == 0;
+  if (hardware_thread() == 0)
+    return true;
+  check_shuffle(list, shuffle);
+  return false;
 }
 
+#define SLOT_FUNCTIONS slot_function_t copy_to, slot_function_t combine_into, slot_function_t copy_from, slot_function_t combine_from
+
+#if __clang_major__ < 18
+INLINE int32_t __kmpc_nvptx_parallel_reduce_nowait_v2(location_t *, int32_t thread, int32_t, size_t, void *list,
+                                                      shuffle_t shuffle, void *) {
+  return reduce_threads(context_of(thread), list, shuffle);
+}
+
+// These releases have one buffer for all kernels of a file, and give a launch no memory of its own.
+// Kernels may overlap, so their teams leave it alone, and take turns at the original variables.
+static uint32_t team_reduction_lock;
+
+INLINE int32_t __kmpc_nvptx_teams_reduce_nowait_v2(location_t *, int32_t thread, void *, int32_t, void *, shuffle_t,
+                                                   void *, SLOT_FUNCTIONS) {
+  if (!is_initial_thread(context_of(thread)))
+    return false;
+  acquire_spin_lock(&team_reduction_lock);
+  return true;
+}
+
+INLINE void __kmpc_nvptx_end_reduce_nowait(int32_t thread) {
+  if (!(context_of(thread) & IN_PARALLEL))
+    release_spin_lock(&team_reduction_lock);
+}
+#else
 struct team_reduction {
   void *buffer;
   uint32_t slots;
@@ -130,27 +177,6 @@ INLINE static int32_t reduce_teams(context_t context, struct team_reduction redu
 
 INLINE static bool is_in_initial_wave(context_t context) { return mode(context) == GENERIC || wave_id() == 0; }
 
-#define SLOT_FUNCTIONS slot_function_t copy_to, slot_function_t combine_into, slot_function_t copy_from, slot_function_t combine_from
-
-#if __clang_major__ < 18
-INLINE int32_t __kmpc_nvptx_parallel_reduce_nowait_v2(location_t *, int32_t thread, int32_t, size_t, void *list,
-                                                      shuffle_t shuffle, void *) {
-  return reduce_threads(context_of(thread), list, shuffle);
-}
-
-// These releases have one buffer for all kernels of a file, and give a launch no memory of its own.
-INLINE int32_t __kmpc_nvptx_teams_reduce_nowait_v2(location_t *, int32_t thread, void *buffer, int32_t slots, void *list,
-                                                   shuffle_t shuffle, void *, SLOT_FUNCTIONS) {
-  static uint32_t finished_teams;
-  context_t context = context_of(thread);
-  if (team_count() == 1 || !is_in_initial_wave(context))
-    return is_initial_thread(context);
-  struct team_reduction reduction = {buffer, slots, &finished_teams, copy_to, combine_into, copy_from, combine_from};
-  return reduce_teams(context, reduction, list, shuffle);
-}
-
-INLINE void __kmpc_nvptx_end_reduce_nowait(int32_t) {}
-#else
 // The host gives one to each launch of a kernel that reduces over teams.
 struct launch_environment {
 #if __clang_major__ < 23

@@ -30,13 +30,20 @@ INLINE int omp_get_active_level(void) { return outermost_size(current_context())
 INLINE int omp_in_parallel(void) { return omp_get_active_level(); }
 INLINE uint16_t __kmpc_parallel_level(location_t *, int32_t) { return omp_get_level(); }
 
-int omp_get_ancestor_thread_num(int level) {
+// These two need branches; see nested_level.
+#if __clang_major__ < 18
+#define BRANCHING_QUERY __attribute__((noinline))
+#else
+#define BRANCHING_QUERY
+#endif
+
+BRANCHING_QUERY int omp_get_ancestor_thread_num(int level) {
   if (level < 0 || level > omp_get_level())
     return -1;
   return level == 1 ? outermost_thread_number(current_context()) : 0;
 }
 
-int omp_get_team_size(int level) {
+BRANCHING_QUERY int omp_get_team_size(int level) {
   if (level < 0 || level > omp_get_level())
     return -1;
   return level == 1 ? outermost_size(current_context()) : 1;

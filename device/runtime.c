@@ -13,6 +13,7 @@
 #include "libc.c"
 #include "allocators.c"
 #include "controls.c"
+#include "lastprivate.c"
 #include "team.c"
 #include "parallel.c"
 #include "loops.c"

@@ -30,7 +30,12 @@ INLINE static void start_tasks(void) {
     task_flags[hardware_thread()] = 0;
 }
 
-INLINE static uint8_t current_task_flags(void) { return PROGRAM_USES(explicit_tasks) ? task_flags[hardware_thread()] : 0; }
+// Without a branch, as nested_level is.
+INLINE static uint8_t current_task_flags(void) {
+  uint8_t flags = task_flags[hardware_thread()];
+  return PROGRAM_USES(explicit_tasks) ? flags : 0;
+}
+
 int omp_in_final(void) { return (current_task_flags() & FINAL) != 0; }
 int omp_in_explicit_task(void) { return (current_task_flags() & EXPLICIT) != 0; }
 int omp_get_max_task_priority(void) { return 0; }

@@ -61,6 +61,7 @@ TEAM_VARIABLE __typeof__(void *) team_allocation;
 // take the variable for a private one and put it on the stack.
 INLINE void *__kmpc_alloc_shared(size_t size) {
   context_t context = current_context();
+  note_team_variable(context);
   bool is_for_team = whole_team_is_here(context);
   void *pointer = !is_for_team || hardware_thread() == 0 ? allocate_shared(context, size) : NULL;
   if (is_for_team) {

@@ -21,6 +21,11 @@ int main(void) {
     }
 #pragma omp task
     omp_set_num_threads(3);
+#pragma omp task if (0)
+    omp_set_num_threads(4);
+#pragma omp taskloop num_tasks(2)
+    for (int i = 0; i < 2; i++)
+      omp_set_num_threads(6 + i);
 #pragma omp taskwait
     threads = omp_get_max_threads();
     omp_set_max_active_levels(0);

@@ -27,5 +27,21 @@ int main(void) {
       MARK_DEVICE();
   }
   CHECK(wrong == 0);
+
+  // The pointer itself stays on the main thread's stack, which no other thread can read.
+  int squares[100];
+#pragma omp target map(from : squares) uses_allocators(omp_default_mem_alloc)
+  {
+    int *shared;
+#pragma omp allocate(shared) allocator(omp_default_mem_alloc)
+    shared = omp_alloc(sizeof squares, omp_default_mem_alloc);
+#pragma omp parallel for
+    for (int i = 0; i < 100; i++)
+      shared[i] = i * i;
+    for (int i = 0; i < 100; i++)
+      squares[i] = shared[i];
+    omp_free(shared, omp_default_mem_alloc);
+  }
+  CHECK(squares[1] == 1 && squares[99] == 99 * 99);
   return finish();
 }

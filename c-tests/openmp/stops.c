@@ -21,6 +21,23 @@ int main(int argc, char **argv) {
         ;
 #pragma omp barrier
     }
+  } else if (!strcmp(name, "test_nest_lock_in_one_wave")) {
+    omp_nest_lock_t nestable;
+#pragma omp target map(alloc : nestable)
+    {
+      omp_init_nest_lock(&nestable);
+#pragma omp parallel num_threads(2)
+      {
+        while (!omp_test_nest_lock(&nestable))
+          ;
+#pragma omp barrier
+      }
+    }
+  } else if (!strcmp(name, "reduction_of_odd_size")) {
+    short counts[5] = {0};
+#pragma omp target parallel for reduction(+ : counts)
+    for (int i = 0; i < 100; i++)
+      counts[i % 5]++;
   } else if (!strcmp(name, "lock_twice")) {
 #pragma omp target
     omp_set_lock(&lock), omp_set_lock(&lock);

@@ -1,10 +1,8 @@
 //! The flags that each compiler release needs.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Permissions};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 
 use anyhow::Result;
 use omprtl_amdgpu::image::TargetId;
@@ -12,6 +10,7 @@ use omprtl_amdgpu::image::TargetId;
 use super::arguments::Arguments;
 use super::compiler::Compiler;
 use super::device_runtime::{self, Sources, Variant};
+use super::flang::{self, NO_LOOP_VECTORS};
 use super::{cache, device_libraries, targets};
 use crate::install;
 
@@ -27,10 +26,6 @@ const OPTIMISER_OPTIONS: [&str; 2] = [
 /// The device link simplifies twice before its usual passes. The first round inlines the device
 /// runtime and removes its state from kernels that never read it; the second folds what that frees.
 const LINK_PASSES: &str = "openmp-opt-postlink,globaldce,function(sroa),always-inline,thinlto-pre-link<O2>,thinlto-pre-link<O2>,lto<O2>";
-
-/// Flang marks the sum of a `simd` reduction as independent from one iteration to the next, so a
-/// vectorised loop loses part of it.
-const NO_LOOP_VECTORS: &str = "-opt-disable=loop-vectorize,transform-warning";
 
 /// What is added to the user's arguments.
 #[derive(Default)]
@@ -112,7 +107,7 @@ fn add_device_libraries(
 fn add_for_compiling(flags: &mut Flags, compiler: &Compiler, arguments: &Arguments) -> Result<()> {
     compiler.packager()?;
     if compiler.is_flang {
-        flags.add_joined("-B", &flang_front_end(compiler)?);
+        flags.add_joined("-B", &flang::front_end_directory(compiler)?);
         return Ok(());
     }
     if arguments.only_preprocesses {
@@ -144,23 +139,6 @@ fn add_for_compiling(flags: &mut Flags, compiler: &Compiler, arguments: &Argumen
         );
     }
     Ok(())
-}
-
-/// Flang has no flag that applies to device code alone. But it starts its front end through `-B`,
-/// so a script in this directory can add one.
-fn flang_front_end(compiler: &Compiler) -> Result<PathBuf> {
-    let flang = compiler.tool("flang", "flang")?;
-    let mut script = format!(
-        "#!/bin/sh\ncase \"$3\" in amdgcn*) set -- \"$@\" -mllvm {NO_LOOP_VECTORS};; esac\nexec "
-    )
-    .into_bytes();
-    script.extend(&*shlex::bytes::try_quote(flang.as_os_str().as_bytes())?);
-    script.extend(b" \"$@\"\n");
-    cache::entry("flang", &script, |directory| {
-        let path = directory.join("flang");
-        fs::write(&path, &script)?;
-        Ok(fs::set_permissions(path, Permissions::from_mode(0o755))?)
-    })
 }
 
 fn add_host_libraries(flags: &mut Flags, compiler: &Compiler, arguments: &Arguments) -> Result<()> {

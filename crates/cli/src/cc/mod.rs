@@ -6,6 +6,8 @@ mod compiler;
 mod device_libraries;
 mod device_runtime;
 mod flags;
+mod flang;
+mod serial_statements;
 mod targets;
 
 use std::ffi::OsString;
@@ -38,6 +40,10 @@ pub struct Options {
     #[arg(long)]
     print_flags: bool,
 
+    /// Run flang's front end for the GPU. Flang itself calls this, through a script
+    #[arg(long, hide = true)]
+    flang_front_end: bool,
+
     /// Clang 16 to 22 or flang 22, and its arguments
     #[arg(
         value_name = "COMPILER ARGUMENTS",
@@ -51,6 +57,9 @@ impl Options {
     pub fn execute(self) -> Result<ExitCode> {
         let (name, given) = self.command.split_first().context("name a compiler")?;
         let program = compiler::locate(name)?;
+        if self.flang_front_end {
+            return flang::run_front_end(&program, given);
+        }
         let arguments = Arguments::read(given)?;
         let flags = if self.print_flags || arguments.needs_flags() {
             flags::for_command(&program, &arguments)?
