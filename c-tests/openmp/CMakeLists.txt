@@ -37,8 +37,9 @@ foreach(source
     critical_regions.c locks.c)
   matrix(${source} OURS_ONLY)
 endforeach()
-# Clang 16's device link fails on it; see docs/troubleshooting.md.
-matrix(nested_regions.c OURS_ONLY EXCEPT clang16)
+matrix(nested_regions.c OURS_ONLY EVERYWHERE "^16$")
+matrix(lastprivate.c OURS_ONLY EVERYWHERE "^16$")
+matrix(overlapping_reductions.c OURS_ONLY EVERYWHERE "^16$")
 foreach(source partial_teams.c ordered.c distribution.c reduction_shapes.c task_constructs.c controls.c)
   matrix(${source} OURS_ONLY)
 endforeach()
@@ -64,11 +65,32 @@ macro(expect_stop case message)
 endmacro()
 expect_stop(lock_in_one_wave "omp_set_lock.*lockstep")
 expect_stop(test_lock_in_one_wave "omp_test_lock.*lockstep")
+expect_stop(test_nest_lock_in_one_wave "omp_test_nest_lock.*lockstep")
+expect_stop(reduction_of_odd_size "size is no multiple of 4")
 expect_stop(lock_twice "already holds the lock")
 expect_stop(free_twice "freed memory twice")
 expect_stop(heap_full "LIBOMPTARGET_HEAP_SIZE" ENV LIBOMPTARGET_HEAP_SIZE=4096)
 expect_stop(other_stream "only to stdout and stderr")
 expect_stop(abort "called abort")
+
+# LLVM's RPC. The wave size, and with it the layout of the ports, is the image's.
+set(rpc_client DEPENDS check.h rpc_client.h)
+offload_program(rpc SOURCES rpc.c ${rpc_client})
+offload_program(rpc.wave32 SOURCES rpc.c COMPILER clang-22 GPUS gfx1030 ${rpc_client})
+offload_program(rpc.doorbell SOURCES rpc_doorbell.c ${rpc_client})
+offload_test(openmp/rpc/omprtl COMMAND rpc EXPECTS "^PASS$")
+offload_test(openmp/rpc/plugin18 COMMAND rpc RUNTIME plugin-18 EXPECTS "^PASS$")
+offload_test(openmp/rpc/clang22-wave32 COMMAND rpc.wave32 RUNTIME omprtl-22 DEVICES gfx1030 EXPECTS "^PASS$")
+offload_test(openmp/rpc/exit COMMAND /bin/sh -c "${CMAKE_CURRENT_BINARY_DIR}/rpc exit || echo status $?" NO_KERNELS
+  EXPECTS "^last words: status 42$")
+offload_test(openmp/rpc/abort COMMAND rpc abort FAILS EXPECTS "^last words: .*device code called abort")
+offload_test(openmp/rpc/free COMMAND rpc free FAILS EXPECTS "freed 0x2a twice")
+offload_test(openmp/rpc/unknown_opcode COMMAND rpc unknown FAILS EXPECTS "opcode 0x7a000007 of LLVM's RPC")
+offload_test(openmp/rpc/unknown_layout COMMAND rpc.doorbell FAILS ENV OMP_TARGET_OFFLOAD=default
+  EXPECTS "error: .*__llvm_rpc_client of 560 bytes")
+
+offload_program(fortran_serial SOURCES fortran_serial.f90 COMPILER flang-22)
+offload_test(openmp/fortran_serial COMMAND fortran_serial RUNTIME omprtl-22 EXPECTS "^PASS$")
 
 offload_program(fortran_output SOURCES fortran_output.f90 COMPILER flang-22)
 offload_test(openmp/fortran_output COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check-fortran-output"

@@ -120,7 +120,8 @@ falls_back(xnack_refused where_xnack "with xnack off; rebuild" DEVICES gfx90a:xn
 falls_back(unified_xnack_off where_unified "unified shared memory.*xnack is off" DEVICES gfx90a:xnack-)
 falls_back(unified_no_xnack where_unified "unified shared memory.*has no xnack" DEVICES gfx1030)
 falls_back(hostexec where_hostexec "hostexec, which only the runtime of AMD's own compilers")
-falls_back(rpc where_rpc "RPC server")
+offload_test(runtime.unfit.rpc COMMAND where_rpc FAILS ENV ${optional}
+  EXPECTS "^omptarget error: .*__llvm_libc_rpc_client of 8 bytes")
 falls_back(resized_variable where_resized "resized has 8 bytes on the host and 4 on the device")
 falls_back(jit where_jit "bitcode.*-fopenmp-target-jit")
 add_library(old_hsa MODULE old_hsa.c)

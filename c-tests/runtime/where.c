@@ -15,7 +15,7 @@ double resized;
 #endif
 
 #ifdef RPC
-// What LLVM's GPU libc defines.
+// What the GPU libc of LLVM 17 to 19 defines.
 void *__llvm_libc_rpc_client;
 #pragma omp declare target(__llvm_libc_rpc_client)
 #endif

@@ -240,6 +240,8 @@ pub struct GpuLaunch {
     pub trip_count: u64,
     pub dynamic_lds_bytes: u32,
     pub resources: Resources,
+    /// The image has a client of LLVM's RPC.
+    pub has_rpc: bool,
 }
 
 /// What a kernel takes of a compute unit.

@@ -247,11 +247,10 @@ fn launch_details(launch: &Launch<'_>, gpu: &GpuLaunch) -> String {
         Some(r) => [r.sgprs, r.vgprs, r.sgpr_spills, r.vgpr_spills].map(|count| count.to_string()),
         None => ["unknown"; 4].map(str::to_owned),
     };
-    // No launch uses RPC: an image that needs it is refused when it is loaded.
     format!(
         "SGN:{} ConstWGSize:{} args:{} teamsXthrds:({:4}X{:4}) reqd:({:4}X{:4}) lds_usage:{}B \
          sgpr_count:{sgprs} vgpr_count:{vgprs} sgpr_spill_count:{sgpr_spills} \
-         vgpr_spill_count:{vgpr_spills} tripcount:{} rpc:0 n:{}",
+         vgpr_spill_count:{vgpr_spills} tripcount:{} rpc:{} n:{}",
         launch.mode,
         gpu.max_threads,
         gpu.argument_count,
@@ -261,6 +260,7 @@ fn launch_details(launch: &Launch<'_>, gpu: &GpuLaunch) -> String {
         gpu.threads_asked,
         u64::from(gpu.resources.lds_bytes) + u64::from(gpu.dynamic_lds_bytes),
         gpu.trip_count,
+        u8::from(gpu.has_rpc),
         launch.symbol,
     )
 }

@@ -183,6 +183,7 @@ impl TargetKernel {
                 trip_count: clauses.trip_count,
                 dynamic_lds_bytes: grid.dynamic_lds_bytes,
                 resources: self.info().resources(self.module().device().target_id()),
+                has_rpc: self.channel.as_deref().is_some_and(Channel::has_rpc),
             }),
         }));
     }

@@ -62,12 +62,29 @@ pub fn check_host_services<B: AsRef<[u8]>>(image: &CodeObject<B>) -> Result {
              serves. Run the program on that runtime, or build it with upstream clang or flang"
         ));
     }
-    if defines(&["__llvm_libc_rpc_client", "__llvm_rpc_client"]) {
-        return Err(error!(
-            Incompatible,
-            "the image uses LLVM's GPU libc, whose calls to the host need LLVM's RPC server. \
-             Link without that libc, or run the program on LLVM's own runtime"
-        ));
+    Ok(())
+}
+
+/// The variable through which an image of LLVM 20 or later calls the host.
+pub const RPC_CLIENT: &str = "__llvm_rpc_client";
+/// With that of the GPU libc of LLVM 17 to 19, whose protocol differs.
+pub const RPC_CLIENTS: [&str; 2] = [RPC_CLIENT, "__llvm_libc_rpc_client"];
+/// In LLVM 20 to 22: the number of ports, four addresses, and a lock bit for each of 4096 ports.
+const RPC_CLIENT_BYTES: u64 = 5 * 8 + 4096 / 8;
+
+/// Refuses a client of LLVM's RPC whose layout we do not know.
+pub fn check_rpc_client<B: AsRef<[u8]>>(image: &CodeObject<B>) -> Result {
+    for name in RPC_CLIENTS {
+        if let Some(client) = image.symbol(name)
+            && (name, client.size) != (RPC_CLIENT, RPC_CLIENT_BYTES)
+        {
+            return Err(error!(
+                Incompatible,
+                "the image calls the host through {name} of {} bytes, a layout of LLVM's RPC that omprtl does not \
+                 know. It serves LLVM 20 to 22; build with one of those or with omprtl cc",
+                client.size
+            ));
+        }
     }
     Ok(())
 }

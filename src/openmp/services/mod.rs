@@ -1,5 +1,6 @@
 //! Host services: what a running kernel asks of the host, such as printing.
 //!
+//! omprtl's device runtime appends its requests to a ring, and LLVM's makes calls through RPC.
 //! An image that makes requests gets a [`Channel`]. One thread serves all channels, so a kernel
 //! makes progress whatever the thread that launched it is doing. A GPU cannot wake that thread
 //! through documented HSA calls, so it polls, and sleeps while no such image's device has work.
@@ -7,6 +8,7 @@
 mod printf;
 mod requests;
 mod ring;
+mod rpc;
 
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Arc, Condvar, Mutex, Weak};
@@ -19,10 +21,13 @@ use ring::Ring;
 
 use crate::gpu::runtime::check_not_forked;
 use crate::sync::lock;
-use crate::{Module, Result, Stream, gpu};
+use crate::{Device, Module, Result, Stream, gpu};
 
 /// The longest that a request waits, and what a long silent kernel costs: a wake-up this often.
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+/// After a request the thread polls this long without sleeping, as a wave that it has answered
+/// sends the next part of its call within microseconds.
+const ALERT: Duration = Duration::from_micros(50);
 /// The thread stays awake this long, so that a program which launches often seldom has to wake it.
 const LINGER: Duration = Duration::from_millis(100);
 
@@ -34,7 +39,9 @@ static WOKEN: Condvar = Condvar::new();
 
 /// How one loaded image's requests reach the host.
 pub(super) struct Channel {
-    ring: Ring,
+    ring: Option<Ring>,
+    rpc: Option<rpc::Server>,
+    device: &'static Device,
     /// Held while reading the ring, so that requests are handled in their order.
     handler: Mutex<Handler>,
 }
@@ -42,11 +49,14 @@ pub(super) struct Channel {
 impl Channel {
     /// `None` if the module makes no requests.
     pub fn open(module: &Module) -> Result<Option<Arc<Self>>> {
-        let Some(ring) = Ring::for_module(module)? else {
+        let (ring, rpc) = (Ring::for_module(module)?, rpc::Server::for_module(module)?);
+        if ring.is_none() && rpc.is_none() {
             return Ok(None);
-        };
+        }
         let channel = Arc::new(Self {
             ring,
+            rpc,
+            device: module.device(),
             handler: Mutex::default(),
         });
         let mut channels = lock(&CHANNELS);
@@ -67,7 +77,15 @@ impl Channel {
         fortran: Option<FortranStatement>,
     ) -> Result {
         lock(&self.handler).fortran = fortran;
-        self.ring.connect(module, stream)
+        if let Some(rpc) = &self.rpc {
+            rpc.connect(module, stream)?;
+        }
+        let ring = self.ring.as_ref();
+        ring.map_or(Ok(()), |ring| ring.connect(module, stream))
+    }
+
+    pub fn has_rpc(&self) -> bool {
+        self.rpc.is_some()
     }
 
     /// Call it after launching a kernel that may make requests.
@@ -83,32 +101,43 @@ impl Channel {
 
     /// Handles the requests that are complete, and says whether there were any.
     fn serve(&self) -> bool {
-        if !self.ring.has_unhandled() {
+        let had_calls = self.rpc.as_ref().is_some_and(rpc::Server::serve);
+        had_calls | self.ring.as_ref().is_some_and(|ring| self.read(ring))
+    }
+
+    fn read(&self, ring: &Ring) -> bool {
+        if !ring.has_unhandled() {
             return false;
         }
         // First, so that a thread of the program which holds this lock can still flush.
         let _stdout = requests::StdoutLock::take();
         let mut handler = lock(&self.handler);
-        self.ring.read_batch(|records| handler.handle(records))
+        ring.read_batch(|records| handler.handle(records))
     }
 
-    /// Returns once all requests made so far have been handled.
+    /// Returns once all requests of the kernels that have ended have been handled.
     #[inline]
     pub fn flush(&self) {
-        if check_not_forked().is_ok() && self.ring.has_unhandled() {
-            self.serve_all();
+        if check_not_forked().is_err() {
+            return;
+        }
+        if let Some(ring) = self.ring.as_ref().filter(|ring| ring.has_unhandled()) {
+            self.read_all(ring);
+        }
+        if let Some(rpc) = &self.rpc {
+            rpc.flush();
         }
     }
 
     #[cold]
-    fn serve_all(&self) {
-        let (end, start) = (self.ring.reserved(), Instant::now());
-        while self.ring.consumed() < end {
-            if self.serve() {
+    fn read_all(&self, ring: &Ring) {
+        let (end, start) = (ring.reserved(), Instant::now());
+        while ring.consumed() < end {
+            if self.read(ring) {
                 continue;
             }
             // Another kernel is still writing the next record, or never will.
-            if self.ring.device().has_failed() {
+            if self.device.has_failed() {
                 return;
             }
             thread::sleep(pause_after(start));
@@ -153,12 +182,15 @@ fn serve_for_ever() {
             if woken.elapsed() > LINGER {
                 IS_AWAKE.store(false, Ordering::Relaxed);
                 fence(Ordering::SeqCst);
-                if !any_channel(|channel| channel.ring.device().is_busy()) {
+                if !any_channel(|channel| channel.device.is_busy()) {
                     break;
                 }
                 IS_AWAKE.store(true, Ordering::Relaxed);
             }
-            thread::sleep(last_request.map_or(LONGEST_PAUSE, pause_after));
+            match last_request {
+                Some(time) if time.elapsed() < ALERT => thread::yield_now(),
+                _ => thread::sleep(last_request.map_or(LONGEST_PAUSE, pause_after)),
+            }
         }
     }
 }

@@ -26,25 +26,84 @@ impl<'a> Unread<'a> {
     }
 }
 
-/// Appends what `printf` would print. A conversion that is unknown or has no argument stays as text.
-pub(super) fn format(words: &[u64], text: &mut Vec<u8>) {
-    let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-    let record = &mut Unread(&bytes);
-    let mut rest = record.string().unwrap_or_default();
-    while let Some(percent) = rest.iter().position(|&byte| byte == b'%') {
-        text.extend(&rest[..percent]);
-        let modifiers = rest[percent + 1..]
-            .iter()
-            .take_while(|byte| b"-+ #'0123456789.*hlLjzt".contains(byte))
-            .count();
-        let (specification, after) =
-            rest[percent..].split_at((modifiers + 2).min(rest.len() - percent));
-        if convert(specification, record, text).is_none() {
-            text.extend(specification);
-        }
-        rest = after;
+/// A record that the host puts together.
+pub(super) struct Record(Vec<u8>);
+
+impl Record {
+    pub fn new(format: &[u8]) -> Self {
+        let mut record = Self(Vec::new());
+        record.push_string(Some(format));
+        record
     }
-    text.extend(rest);
+
+    pub fn push_word(&mut self, word: u64) {
+        self.0.extend(word.to_le_bytes());
+    }
+
+    pub fn push_string(&mut self, string: Option<&[u8]>) {
+        self.push_word(string.map_or(u64::MAX, |bytes| bytes.len() as u64));
+        self.0.extend(string.unwrap_or_default());
+        self.0.resize(self.0.len().next_multiple_of(8), 0);
+    }
+
+    /// Appends what `printf` would print. A conversion that is unknown or has no argument stays as text.
+    pub fn format(&self, text: &mut Vec<u8>) {
+        let record = &mut Unread(&self.0);
+        let mut rest = record.string().unwrap_or_default();
+        while let Some((plain, specification)) = next_conversion(&mut rest) {
+            text.extend(plain);
+            if convert(specification, record, text).is_none() {
+                text.extend(specification);
+            }
+        }
+        text.extend(rest);
+    }
+}
+
+/// As [`Record::format`], for a record that the device wrote.
+pub(super) fn format(words: &[u64], text: &mut Vec<u8>) {
+    Record(words.iter().flat_map(|word| word.to_le_bytes()).collect()).format(text);
+}
+
+/// Takes from a format the plain text before its next conversion, and that conversion.
+fn next_conversion<'a>(format: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let (plain, rest) = format.split_at(format.iter().position(|&byte| byte == b'%')?);
+    let is_modifier = |byte: &&u8| b"-+ #'0123456789.*hlLjzt".contains(byte);
+    let length = rest[1..].iter().take_while(is_modifier).count() + 2;
+    let (specification, after) = rest.split_at(length.min(rest.len()));
+    *format = after;
+    Some((plain, specification))
+}
+
+const INTEGER_CONVERSIONS: &[u8] = b"bBdiouxX";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Argument {
+    Int,
+    /// Anything else of 8 bytes, which on a GPU includes `long double`.
+    Word,
+    String,
+}
+
+/// What a format consumes.
+pub(super) fn arguments(mut format: &[u8]) -> Vec<Argument> {
+    let mut arguments = Vec::new();
+    while let Some((_, specification)) = next_conversion(&mut format) {
+        let Some((conversion, modifiers)) = specification[1..].split_last() else {
+            break;
+        };
+        let stars = modifiers.iter().filter(|&&byte| byte == b'*');
+        arguments.extend(stars.map(|_| Argument::Int));
+        let is_long = modifiers.iter().any(|byte| b"lLjzt".contains(byte));
+        let is_integer = INTEGER_CONVERSIONS.contains(conversion);
+        arguments.extend(match conversion {
+            b's' => Some(Argument::String),
+            _ if *conversion == b'c' || (is_integer && !is_long) => Some(Argument::Int),
+            _ if is_integer || b"aAeEfFgGpn".contains(conversion) => Some(Argument::Word),
+            _ => None,
+        });
+    }
+    arguments
 }
 
 /// Formats one conversion with the C library. Its lengths are rewritten to suit the word passed.
@@ -63,7 +122,8 @@ fn convert(specification: &[u8], record: &mut Unread<'_>, text: &mut Vec<u8>) ->
             _ => rewritten.push(modifier),
         }
     }
-    if b"diouxX".contains(&conversion) {
+    let is_integer = INTEGER_CONVERSIONS.contains(&conversion);
+    if is_integer {
         rewritten.extend(if is_long {
             &b"ll"[..]
         } else {
@@ -79,7 +139,7 @@ fn convert(specification: &[u8], record: &mut Unread<'_>, text: &mut Vec<u8>) ->
         match conversion {
             b'%' => text.push(b'%'),
             b'n' => drop(record.word()?),
-            b'd' | b'i' | b'o' | b'u' | b'x' | b'X' | b'c' | b'p' => {
+            _ if is_integer || b"cp".contains(&conversion) => {
                 let value = record.word()?;
                 append(text, |buffer, size| {
                     libc::snprintf(buffer, size, pattern, value)
@@ -176,6 +236,15 @@ mod tests {
             "   ab|ab|(null)"
         );
         assert_eq!(printed("%100d", &[word(7)]).len(), 100);
+    }
+
+    #[test]
+    fn lists_the_arguments_of_a_format() {
+        use Argument::{Int, String, Word};
+        assert_eq!(
+            arguments(b"%hhd %zu 100%% %*.*s %q %lc %Lf %"),
+            [Int, Word, Int, Int, String, Int, Word]
+        );
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What each kind of request does.
 
 use std::ffi::{CStr, CString, c_void};
+use std::fmt::Display;
 use std::sync::Once;
 
 use super::printf;
@@ -110,7 +111,10 @@ impl Handler {
                     unsafe { self.write_to(stderr) };
                 }
                 FORTRAN_STATEMENT => self.run_fortran(words),
-                unknown => stop_for(unknown),
+                unknown => stop(format_args!(
+                    "a kernel asks the host for service {unknown}, which this release does not know. \
+                     Run the program on the omprtl that built it"
+                )),
             }
         }
         self.write_to_stdout();
@@ -145,13 +149,13 @@ impl Handler {
     }
 }
 
-/// The kernel may depend on what it asked for, so going on could give a wrong result.
+/// Ends the program over a request that cannot be met. The kernel may depend on it, so going on
+/// could hang or give a wrong result.
 #[cold]
-fn stop_for(kind: u32) -> ! {
-    log::print_line(format_args!(
-        "omprtl error: a kernel asks the host for service {kind}, which this release does not know. \
-         Run the program on the omprtl that built it"
-    ));
+pub(super) fn stop(reason: impl Display) -> ! {
+    // SAFETY: C's `stdout` is always a stream. What the kernel has printed comes first.
+    unsafe { libc::fflush(stdout) };
+    log::print_line(format_args!("omprtl error: {reason}"));
     events::finish();
     std::process::abort()
 }

@@ -64,10 +64,6 @@ impl Ring {
         write_words(module, stream, SYMBOL, &[self.address])
     }
 
-    pub fn device(&self) -> &'static Device {
-        self.device
-    }
-
     fn words(&self) -> &[AtomicU64] {
         // SAFETY: the ring owns these words, which the device also accesses only atomically.
         unsafe {

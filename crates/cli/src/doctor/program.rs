@@ -137,7 +137,8 @@ impl Check<'_> {
             if can_load {
                 let image = image::choose(images.iter().map(Vec::as_slice), device.isas())?;
                 // That is the only sure test of what this ROCm accepts. It runs none of the code.
-                Program::load(device, 0, image.to_vec())?;
+                let program = Program::load(device, 0, image.to_vec())?;
+                image::abi::check_rpc_client(program.module().code_object())?;
             } else {
                 let best = image::best_target(&targets, device.isas()).unwrap_or(0);
                 targets[best].fits(device.isas())?;
