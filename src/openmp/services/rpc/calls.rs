@@ -91,24 +91,24 @@ pub(super) async fn answer(mut opened: Port, allocations: Arc<Allocations>) {
         }
         REMOVE => {
             let paths = receive_texts(port).await;
-            // SAFETY: the path is a C string.
             reply(port, paths, |path| {
+                // SAFETY: the path is a C string.
                 unsafe { libc::remove(path.as_ptr()) }.into()
             })
             .await;
         }
         RENAME => {
             let lanes = iter::zip(receive_texts(port).await, receive_texts(port).await);
-            // SAFETY: both are C strings.
             let rename = |(old, new): (CString, CString)| {
+                // SAFETY: both are C strings.
                 unsafe { libc::rename(old.as_ptr(), new.as_ptr()) }.into()
             };
             reply(port, lanes, rename).await;
         }
         SYSTEM => {
             let commands = receive_texts(port).await;
-            // SAFETY: the command is a C string.
             reply(port, commands, |command| {
+                // SAFETY: the command is a C string.
                 unsafe { libc::system(command.as_ptr()) }.into()
             })
             .await;
