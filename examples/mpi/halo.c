@@ -1,5 +1,5 @@
 // Diffusion on a ring that is split among the ranks. Each rank's part stays on its GPU, and only
-// the cells at its edges are exchanged.
+// the cells at its edges are exchanged. With -DGPU_AWARE_MPI, MPI is given the GPU's own addresses.
 #include <mpi.h>
 #include <omp.h>
 #include <stdio.h>
@@ -11,16 +11,25 @@ static double initial(int cell) { return cell * 37 % 101; }
 static double relax(double left, double centre, double right) { return (left + 2 * centre + right) / 4; }
 
 // Cells 0 and CELLS + 1 are the halo: copies of the neighbours' edges.
-static void exchange_halo(double *cells, int rank, int ranks) {
+static void send_edges(double *cells, int rank, int ranks) {
   int left = (rank + ranks - 1) % ranks, right = (rank + 1) % ranks;
-#pragma omp target update from(cells[1])
-#pragma omp target update from(cells[CELLS])
   MPI_Sendrecv(&cells[1], 1, MPI_DOUBLE, left, 0, &cells[CELLS + 1], 1, MPI_DOUBLE, right, 0, MPI_COMM_WORLD,
                MPI_STATUS_IGNORE);
   MPI_Sendrecv(&cells[CELLS], 1, MPI_DOUBLE, right, 1, &cells[0], 1, MPI_DOUBLE, left, 1, MPI_COMM_WORLD,
                MPI_STATUS_IGNORE);
+}
+
+static void exchange_halo(double *cells, int rank, int ranks) {
+#ifdef GPU_AWARE_MPI
+#pragma omp target data use_device_ptr(cells)
+  send_edges(cells, rank, ranks);
+#else
+#pragma omp target update from(cells[1])
+#pragma omp target update from(cells[CELLS])
+  send_edges(cells, rank, ranks);
 #pragma omp target update to(cells[0])
 #pragma omp target update to(cells[CELLS + 1])
+#endif
 }
 
 // Repeats the whole ring on the host.

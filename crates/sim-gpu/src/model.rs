@@ -1,7 +1,8 @@
 //! The cards that are simulated, and target IDs.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fmt;
+use std::sync::LazyLock;
 
 pub const DEFAULT_PROCESSOR: &str = "gfx90a";
 
@@ -191,10 +192,13 @@ pub static MODELS: [Model; 7] = [
 ];
 
 /// The cards' names, separated by commas, with the default first.
-pub fn card_list() -> CString {
-    let mut names = MODELS.each_ref().map(Model::name);
-    names.sort_by_key(|&name| name != DEFAULT_PROCESSOR);
-    CString::new(names.join(",")).unwrap_or_default()
+pub fn card_list() -> &'static CStr {
+    static LIST: LazyLock<CString> = LazyLock::new(|| {
+        let mut names = MODELS.each_ref().map(Model::name);
+        names.sort_by_key(|&name| name != DEFAULT_PROCESSOR);
+        CString::new(names.join(",")).unwrap_or_default()
+    });
+    &LIST
 }
 
 /// A processor and its features. A feature that is `None` is absent, or in a code object either.

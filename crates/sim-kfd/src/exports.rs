@@ -1,8 +1,7 @@
 //! The functions through which programs and tools ask the simulator about itself.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
-use std::sync::LazyLock;
 
 use sim_gpu::config::Problem;
 use sim_gpu::memory::View;
@@ -21,11 +20,9 @@ unsafe extern "C" fn omprtl_sim_counter(name: *const c_char) -> u64 {
         .unwrap_or(u64::MAX)
 }
 
-/// The processors that can be simulated, separated by commas, with the default first.
 #[unsafe(no_mangle)]
 extern "C" fn omprtl_sim_targets() -> *const c_char {
-    static LIST: LazyLock<CString> = LazyLock::new(model::card_list);
-    LIST.as_ptr()
+    model::card_list().as_ptr()
 }
 
 /// Why opening `/dev/kfd` would fail with the settings as they are now, or null.

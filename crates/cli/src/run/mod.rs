@@ -33,6 +33,9 @@ pub struct Options {
     /// Simulate only the kernel driver, under AMD's own ROCr [default for HIP and GCC programs]
     #[arg(long)]
     rocm: bool,
+    /// Let the CPU reach the simulated GPUs' memory, as GPU-aware MPI needs
+    #[arg(long)]
+    large_bar: bool,
     /// Which offload runtime the program gets [default: omprtl]
     #[arg(long, value_enum, ignore_case = true)]
     runtime: Option<Runtime>,
@@ -166,6 +169,7 @@ impl Options {
 
     fn pass_options(&self, simulator: Option<&Simulator>) -> Result<()> {
         for (is_given, option) in [
+            (self.large_bar, "--large-bar"),
             (self.check, "--check"),
             (self.require_kernel, "--require-kernel"),
             (self.profile.is_wanted(), "--profile"),
@@ -186,6 +190,9 @@ impl Options {
         // A region that fell back to the host would pass with nothing checked.
         if (self.check || self.require_kernel) && environment::get("OMP_TARGET_OFFLOAD").is_none() {
             environment::set("OMP_TARGET_OFFLOAD", "mandatory");
+        }
+        if self.large_bar {
+            environment::set("OMPRTL_SIM_BAR", "large");
         }
         if self.summary {
             environment::set("OMPRTL_SUMMARY", "1");

@@ -17,7 +17,7 @@ fn options_become_variables() {
         "omprtl run --sim gfx906 --rocm --check --allow-no-kernel",
         "OMPRTL_HSA_LIBRARY=/usr/lib/x86_64-linux-gnu/libhsa-runtime64.so.1 omprtl run --sim gfx906 --rocm",
         "omprtl run --sim gfx90a omprtl run --sim gfx906 --rocm",
-        "omprtl run --sim gfx906 --summary",
+        "omprtl run --sim gfx906 --summary --large-bar",
         "LD_LIBRARY_PATH=/mine omprtl run --sim gfx906 --runtime plugin",
         "LD_LIBRARY_PATH= omprtl run --sim gfx906 --runtime llvm",
     ];

@@ -70,10 +70,14 @@ impl CpuGuard {
 fn explain(mapping: &Mapping, address: u64) {
     let (what, remedy) = match mapping.is_locked() {
         true => ("the GPU's view of locked memory", "use the host address"),
-        false => ("device memory", "copy the data to the host first"),
+        false => (
+            "device memory",
+            "copy the data to the host first. If the access is meant, as in GPU-aware MPI, use \
+             omprtl run --large-bar (OMPRTL_SIM_BAR=large)",
+        ),
     };
     let (offset, size) = (address.wrapping_sub(mapping.start()) as i64, mapping.size());
-    let mut text = std::io::Cursor::new([0; 256]);
+    let mut text = std::io::Cursor::new([0; 320]);
     // The longest message fits.
     let _ = writeln!(
         text,

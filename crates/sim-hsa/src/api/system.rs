@@ -1,8 +1,7 @@
 //! Start-up, shut-down, system queries and events.
 
-use std::ffi::{CString, c_char};
+use std::ffi::c_char;
 use std::mem::MaybeUninit;
-use std::sync::LazyLock;
 
 use sim_gpu::config::{Config, Problem};
 use sim_gpu::memory::View;
@@ -97,11 +96,9 @@ unsafe extern "C" fn omprtl_sim_counter(name: Text) -> u64 {
     name.and_then(stats::by_name).unwrap_or(u64::MAX)
 }
 
-/// The processors that can be simulated, separated by commas, with the default first.
 #[unsafe(no_mangle)]
 extern "C" fn omprtl_sim_targets() -> *const c_char {
-    static LIST: LazyLock<CString> = LazyLock::new(model::card_list);
-    LIST.as_ptr()
+    model::card_list().as_ptr()
 }
 
 /// Why `hsa_init` would refuse the settings as they are now, or null.
