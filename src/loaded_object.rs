@@ -11,6 +11,8 @@ pub struct LoadedObject {
     /// What the loader has added to the addresses in its file.
     pub bias: usize,
     segments: Vec<Range<usize>>,
+    /// Of each segment, the part that comes from the file, and its offset there.
+    file_parts: Vec<(Range<usize>, u64)>,
 }
 
 impl LoadedObject {
@@ -27,6 +29,12 @@ impl LoadedObject {
             .iter()
             .find(|segment| segment.contains(&address))
     }
+
+    /// Where the byte at an address lies in the object's file.
+    pub fn file_offset(&self, address: usize) -> Option<u64> {
+        let (part, offset) = (self.file_parts.iter()).find(|(part, _)| part.contains(&address))?;
+        Some(offset + (address - part.start) as u64)
+    }
 }
 
 type Search = (usize, Option<LoadedObject>);
@@ -36,13 +44,15 @@ unsafe extern "C" fn look(object: *mut libc::dl_phdr_info, _: usize, search: *mu
     let (object, (address, found)) = unsafe { (&*object, &mut *search.cast::<Search>()) };
     // SAFETY: the loader gives the headers with their count.
     let headers = unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
-    let segments = headers
+    let loaded = headers
         .iter()
-        .filter(|header| header.p_type == libc::PT_LOAD)
-        .map(|header| {
-            let start = object.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
-            start..start.saturating_add(header.p_memsz as usize)
-        });
+        .filter(|header| header.p_type == libc::PT_LOAD);
+    let range = |header: &libc::Elf64_Phdr, size: u64| {
+        let start = object.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+        start..start.saturating_add(size as usize)
+    };
+    let segments = loaded.clone().map(|header| range(header, header.p_memsz));
+    let file_parts = loaded.map(|header| (range(header, header.p_filesz), header.p_offset));
     let extent = segments
         .clone()
         .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
@@ -56,6 +66,7 @@ unsafe extern "C" fn look(object: *mut libc::dl_phdr_info, _: usize, search: *mu
                 extent,
                 bias: object.dlpi_addr as usize,
                 segments: segments.collect(),
+                file_parts: file_parts.collect(),
             }
         });
     found.is_some().into()

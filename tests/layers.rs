@@ -23,6 +23,7 @@ const CORE: &[&[&str]] = &[
 
 const LIBOMPTARGET: &[&[&str]] = &[
     &["exports"],
+    &["ompt", "interop"],
     &["construct"],
     &["registry"],
     &["device"],

@@ -11,6 +11,7 @@ work=${CARGO_TARGET_DIR:-$OMPRTL_ROOT/target}/bench/host-$gpu
 
 cases=(
     'Empty target|empty'
+    'Empty target, with an empty OMPT tool|with-tool empty'
     'Launch with 8 present pointers|pointers-8'
     'Launch with 32 present pointers|pointers-32'
     'Launch with a reduction|reduction'
@@ -60,6 +61,7 @@ build_programs() {
             build "many-kernels-$release" startup.c "${compile[@]}" -DMANY_KERNELS
         fi
     done
+    build empty-tool.so empty_tool.c cc -O2 -shared -fPIC -idirafter "$OMPRTL_TOOLCHAIN/llvm-19/include"
     build process process.c cc -O2
     build plugin-calls plugin_calls.c cc -O2
     build floor floor.c cc -O2 -Wl,--no-as-needed -lhsa-runtime64

@@ -25,7 +25,7 @@ set(rocr_machine_blit HSA_ENABLE_SDMA=0)
 
 # The tests of offload_test that are repeated on ROCr.
 set(rocr_repeats
-  "^runtime\\."
+  "^(runtime|ompt|interop)\\."
   "^openmp/[^/]+(/[^/]+)?$"
   "^openmp/.*/(cc-[^/]+|flang[^/]+|clang19-gfx[^/]+|clang23)/omprtl(-checked)?$"
   "^openmp/.*/clang16-cov4/plugin16$"
@@ -36,12 +36,15 @@ set(rocr_never_repeats
   "^runtime\\.(hsa|fail_each_call|host_device|sections|doubts_[a-z0-9]+|loading_host)\\."
   "^runtime\\.(mapping_sequences\\.host|unfit\\.old_rocm|lifetime\\.reopen$|limits\\.pinned_by_others)"
   "^runtime\\.economy\\.(warm_constructs_allocate_nothing|only_the_used_gpu_starts|large_maps_are_pinned_once)"
+  "^(ompt|interop)\\..*host_device"
   # The driver sees whole pages, and ROCr keeps freed ones mapped.
   "^runtime\\.faults\\.(past_the_end|after_unmapping)"
   # Neither ROCr lists a generic target among a card's instruction sets.
   "-generic/"
   # LLVM 19 copies between GPUs even if they cannot reach each other.
-  "two_devices/.*/llvm")
+  "two_devices/.*/llvm"
+  # These run LLVM 19's runtime as well, so they would test it more than ours.
+  "^ompt\\.as_llvm")
 # What ROCr 5.2.3 is too old for, in a test's name or command. LLVM 19 gets no stack size or clock rate from it.
 set(rocr_needs_6 "gfx942|gfx1100|cov6|clang2[0-9]|flang|llvm-2[0-9]|/llvm19 ")
 

@@ -19,6 +19,12 @@ impl Topics {
     /// When things ran. HSA then has to time each kernel and copy.
     pub const TIMES: Self = Self(0x80);
     pub const PROGRESS: Self = Self(0x100);
+    pub const DEVICES: Self = Self(0x200);
+    /// A `nowait` construct then stays on its thread until it has finished.
+    pub const OPERATIONS: Self = Self(0x400);
+    /// The host then waits for each large copy before it starts the next.
+    pub const TRANSFERS: Self = Self(0x800);
+    pub const MAP_LISTS: Self = Self(0x1000);
 
     #[inline]
     pub fn has(self, topic: Self) -> bool {
@@ -67,6 +73,23 @@ pub enum Event<'a> {
         mappings: &'a [MappingState],
         is_loaded: bool,
     },
+    Device {
+        device: u32,
+        change: DeviceChange,
+    },
+    Operation {
+        device: u32,
+        operation: &'a Operation,
+    },
+    /// The thread is about to make, or has made, those of its copies that lie within these device
+    /// addresses. A copy to the host is then in place.
+    Transfer {
+        direction: Direction,
+        addresses: Range<u64>,
+        is_done: bool,
+    },
+    /// The items that the thread's construct has entered, or is about to exit.
+    MapList(&'a [MappedItem]),
     Launch(&'a Launch<'a>),
     /// A kernel has been made ready for its first launch.
     KernelLoaded {
@@ -94,6 +117,10 @@ impl Event<'_> {
             Self::Progress { .. } | Self::Variables { .. } => Topics::PROGRESS,
             Self::Data { event, .. } => event.topic(),
             Self::Table { .. } => Topics::TABLES,
+            Self::Device { .. } => Topics::DEVICES,
+            Self::Operation { .. } => Topics::OPERATIONS,
+            Self::Transfer { .. } => Topics::TRANSFERS,
+            Self::MapList(_) => Topics::MAP_LISTS,
             Self::Launch(_) => Topics::LAUNCHES,
             Self::KernelLoaded { .. } | Self::HostWork { .. } | Self::GpuWork { .. } => {
                 Topics::TIMES
@@ -105,6 +132,9 @@ impl Event<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Begun {
+        device: u32,
+        /// `None` for a routine.
+        directive: Option<Directive>,
         nowait: bool,
     },
     /// Its uploads have been started, and its kernel is next.
@@ -148,7 +178,76 @@ pub struct ListItem {
     pub is_implicit: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MappedItem {
+    pub host: Range<usize>,
+    /// 0 if it is not mapped.
+    pub device: u64,
+    pub is_to: bool,
+    pub is_from: bool,
+    pub is_deleted: bool,
+    pub is_implicit: bool,
+}
+
+/// An image is given by its addresses in its library.
+pub enum DeviceChange {
+    /// The device is about to be used. It may be said more than once.
+    Started {
+        gpu: Option<usize>,
+    },
+    ImageLoaded(Range<usize>),
+    /// The image's library has unregistered, and its destructors have run.
+    ImageFinished(Range<usize>),
+    /// The last library has unregistered. Another may start the device again.
+    Finished,
+}
+
+/// What is done on a device apart from its mappings.
+pub enum Operation {
+    Allocated {
+        address: u64,
+        size: usize,
+    },
+    Freeing {
+        address: u64,
+    },
+    Associated {
+        host: Range<usize>,
+        address: u64,
+    },
+    Disassociated {
+        host: usize,
+    },
+    /// It lasts until the kernel has ended.
+    PrivateCopy {
+        host: Range<usize>,
+        address: u64,
+        is_initialized: bool,
+    },
+    PeerCopy {
+        from: u64,
+        to: u64,
+        to_device: u32,
+        size: usize,
+    },
+    /// A kernel is about to be sent. 0 teams leaves their number to the runtime.
+    Submitting {
+        teams: u32,
+    },
+    Submitted,
+}
+
+impl Operation {
+    /// Whether it is all that a routine does, and so comes without `Progress` events around it.
+    pub fn stands_alone(&self) -> bool {
+        use Operation::*;
+        matches!(
+            self,
+            Allocated { .. } | Freeing { .. } | Associated { .. } | Disassociated { .. }
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Direction {
     ToDevice,
     ToHost,
@@ -272,6 +371,8 @@ pub enum Work<'a> {
     Copy {
         direction: Direction,
         bytes: usize,
+        /// The first and the past-the-end address on the GPU; between GPUs, those of the source.
+        addresses: (u64, u64),
         variable: Option<&'a str>,
     },
 }

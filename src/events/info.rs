@@ -84,6 +84,10 @@ impl Observer for Lines {
             | Event::Variables { .. }
             | Event::KernelLoaded { .. }
             | Event::HostWork { .. }
+            | Event::Device { .. }
+            | Event::Operation { .. }
+            | Event::Transfer { .. }
+            | Event::MapList(_)
             | Event::GpuWork { .. } => {}
         }
     }

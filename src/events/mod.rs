@@ -1,4 +1,4 @@
-//! One stream of events, which `LIBOMPTARGET_INFO`, the summary and the timeline all observe.
+//! One stream of events, which `LIBOMPTARGET_INFO`, the summary, the timeline and OMPT all observe.
 //!
 //! A source first asks whether an event's topic is [`wanted`], which is one load, and builds the
 //! event only if it is. It holds no lock when it calls [`emit`], so an observer may block, or call
@@ -11,7 +11,7 @@ mod timeline;
 mod waste;
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{LazyLock, Once, OnceLock};
+use std::sync::{LazyLock, Mutex, Once, OnceLock};
 use std::time::Instant;
 
 pub use event::*;
@@ -19,6 +19,7 @@ pub use info::{info_bits, set_info_bits, table_text};
 pub use timeline::path_for_this_rank;
 
 use crate::settings;
+use crate::sync::lock;
 
 /// The name of copies that the program did not ask for.
 pub const SET_UP: &str = "(runtime set-up)";
@@ -27,6 +28,7 @@ pub const SET_UP: &str = "(runtime set-up)";
 const UNNAMED: &str = "(unnamed)";
 
 pub trait Observer: Sync {
+    /// After the answer has changed, call [`update_wanted`].
     fn topics(&self) -> Topics;
 
     /// Called on the thread that caused the event, or that saw the GPU's work end.
@@ -36,12 +38,18 @@ pub trait Observer: Sync {
     fn finish(&self) {}
 }
 
+/// An observer, and the topics that it last asked for.
+struct Subscription {
+    observer: &'static dyn Observer,
+    topics: AtomicU32,
+}
+
 /// Only ever added to, so that reading takes no lock.
-static OBSERVERS: [OnceLock<&'static dyn Observer>; 8] = [const { OnceLock::new() }; _];
+static SUBSCRIPTIONS: [OnceLock<Subscription>; 8] = [const { OnceLock::new() }; _];
 static WANTED: AtomicU32 = AtomicU32::new(0);
 
-fn observers() -> impl Iterator<Item = &'static dyn Observer> {
-    OBSERVERS.iter().map_while(OnceLock::get).copied()
+fn subscriptions() -> impl Iterator<Item = &'static Subscription> {
+    SUBSCRIPTIONS.iter().map_while(OnceLock::get)
 }
 
 /// Subscribes the observers that the environment asks for. Their output at exit comes after the
@@ -68,17 +76,32 @@ pub fn start() {
     });
 }
 
-/// Adds an observer for the rest of the process. One that wants [`Topics::TIMES`] must come
-/// before HSA starts.
+/// Adds an observer for the rest of the process.
 pub fn subscribe(observer: impl Observer + 'static) {
     let observer: &'static dyn Observer = Box::leak(Box::new(observer));
-    let has_place = OBSERVERS.iter().any(|place| place.set(observer).is_ok());
+    let topics = || AtomicU32::new(0);
+    let has_place = (SUBSCRIPTIONS.iter()).any(|place| {
+        place
+            .set(Subscription {
+                observer,
+                topics: topics(),
+            })
+            .is_ok()
+    });
     assert!(has_place, "too many observers");
     update_wanted();
 }
 
-fn update_wanted() {
-    let all = observers().fold(0, |all, observer| all | observer.topics().0);
+/// Asks each observer for its topics again.
+pub fn update_wanted() {
+    static UPDATING: Mutex<()> = Mutex::new(());
+    let _updating = lock(&UPDATING);
+    let mut all = 0;
+    for Subscription { observer, topics } in subscriptions() {
+        let Topics(bits) = observer.topics();
+        topics.store(bits, Ordering::Relaxed);
+        all |= bits;
+    }
     WANTED.store(all, Ordering::Relaxed);
 }
 
@@ -94,15 +117,31 @@ pub fn emit(event: &Event<'_>) {
     if topic == Topics::TIMES && !owns_timings() {
         return;
     }
-    observers()
-        .filter(|observer| observer.topics().has(topic))
-        .for_each(|observer| observer.observe(event));
+    subscriptions()
+        .filter(|one| Topics(one.topics.load(Ordering::Relaxed)).has(topic))
+        .for_each(|one| one.observer.observe(event));
+}
+
+/// Tells of an operation, which is built only if it is wanted.
+#[inline(always)]
+pub fn operation(device: u32, operation: impl FnOnce() -> Operation) {
+    if wanted().has(Topics::OPERATIONS) {
+        emit(&Event::Operation {
+            device,
+            operation: &operation(),
+        });
+    }
+}
+
+/// Tells of a change to a device.
+pub fn device_change(device: u32, change: DeviceChange) {
+    emit(&Event::Device { device, change });
 }
 
 /// Completes the observers' output. Call it before aborting; at a normal exit it is called for you.
 pub fn finish() {
     if owns_timings() {
-        observers().for_each(Observer::finish);
+        subscriptions().for_each(|one| one.observer.finish());
     }
 }
 
@@ -118,6 +157,18 @@ fn owns_timings() -> bool {
 pub fn now() -> f64 {
     static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
     ORIGIN.elapsed().as_nanos() as f64
+}
+
+/// A reading of another clock, and [`now`] at that moment. It is the best of a few, since the
+/// thread may lose its processor between the two.
+pub fn moment_of<T>(read: impl Fn() -> T) -> (T, f64) {
+    let attempt = || {
+        let (before, reading, after) = (now(), read(), now());
+        (after - before, reading, before.midpoint(after))
+    };
+    let better = |a: (f64, T, f64), b: (f64, T, f64)| if a.0 <= b.0 { a } else { b };
+    let (_, reading, moment) = better(better(attempt(), attempt()), attempt());
+    (reading, moment)
 }
 
 /// A stretch of the calling thread's time, which ends when this is dropped.

@@ -91,6 +91,7 @@ impl Tables {
                 direction,
                 bytes,
                 variable,
+                ..
             } => {
                 let name = variable.unwrap_or(super::UNNAMED).to_owned();
                 (

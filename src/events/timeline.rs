@@ -130,6 +130,7 @@ impl TimelineFile {
                 direction,
                 bytes,
                 variable,
+                ..
             } => {
                 let direction = match direction {
                     Direction::ToDevice => "to device",

@@ -21,5 +21,7 @@ pub use launch::Grid;
 pub use memory::MemoryKind;
 pub use module::{Global, Kernel, Module};
 pub use runtime::{Allocation, Runtime};
-pub use stream::{Event, KeptPins, PooledStream, STASH_LIMIT, Stream, Timestamp};
+pub use stream::{
+    Barrier, Event, ForeignQueue, KeptPins, PooledStream, STASH_LIMIT, Stream, Timestamp,
+};
 pub use thread::{Thread, spawn};

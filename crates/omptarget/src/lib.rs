@@ -5,6 +5,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `exports` | The C entry points |
+//! | `ompt`, `interop` | What tools see; the queues that foreign runtimes share with us |
 //! | `construct` | A `target` or data construct, from start to finish |
 //! | `registry` | The registered libraries, and the numbering of devices |
 //! | `device` | One OpenMP device, and the images that are loaded on it |
@@ -32,8 +33,10 @@ mod copy;
 mod device;
 mod diagnostics;
 mod exports;
+mod interop;
 mod libomp;
 mod library;
 mod loader;
 mod mapping;
+mod ompt;
 mod registry;

@@ -13,6 +13,14 @@ use omprtl_amdgpu::source::Ident;
 #[repr(C)]
 pub struct Dependence([usize; 3]);
 
+impl Dependence {
+    /// `depend(inout: ...)` on the byte at an address.
+    pub fn inout(address: usize) -> Self {
+        const IN_AND_OUT: usize = 3;
+        Self([address, 1, IN_AND_OUT])
+    }
+}
+
 #[repr(C)]
 struct Task {
     work: *mut Work,
@@ -27,6 +35,7 @@ type Dependences = *const Dependence;
 
 struct Functions {
     default_device: unsafe extern "C" fn() -> i32,
+    wall_time: unsafe extern "C" fn() -> f64,
     thread_number: unsafe extern "C" fn(Loc) -> i32,
     has_task_team: unsafe extern "C" fn(i32) -> bool,
     async_handle: unsafe extern "C" fn(i32) -> *mut *mut c_void,
@@ -40,7 +49,7 @@ static FUNCTIONS: OnceLock<Functions> = OnceLock::new();
 
 /// # Safety
 /// `F` is the function pointer type of `name`.
-unsafe fn find<F>(name: &CStr) -> Option<F> {
+pub unsafe fn find<F>(name: &CStr) -> Option<F> {
     // SAFETY: the name is a C string, and the caller gives the symbol's type.
     unsafe {
         let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
@@ -58,6 +67,7 @@ pub fn connect() {
     let functions = || unsafe {
         Some(Functions {
             default_device: find(c"omp_get_default_device")?,
+            wall_time: find(c"omp_get_wtime")?,
             thread_number: find(c"__kmpc_global_thread_num")?,
             has_task_team: find(c"__kmpc_omp_has_task_team")?,
             async_handle: find(c"__kmpc_omp_get_target_async_handle_ptr")?,
@@ -82,6 +92,14 @@ pub fn default_device() -> i32 {
         .map_or(0, |libomp| unsafe { (libomp.default_device)() })
 }
 
+/// `omp_get_wtime`.
+pub fn wall_time() -> f64 {
+    // SAFETY: it takes no arguments.
+    FUNCTIONS
+        .get()
+        .map_or(0.0, |libomp| unsafe { (libomp.wall_time)() })
+}
+
 /// The current task's slot for unfinished work, if libomp will come back to poll it.
 pub fn async_slot() -> Option<*mut *mut c_void> {
     let libomp = FUNCTIONS.get()?;
@@ -97,14 +115,21 @@ pub fn async_slot() -> Option<*mut *mut c_void> {
     }
 }
 
-/// Waits for the sibling tasks that a `depend` clause names.
-///
-/// # Safety
-/// `list` holds `count` dependences, and `thread` is the calling thread's number.
-pub unsafe fn wait_for(location: Loc, thread: i32, count: i32, list: Dependences) {
-    if let Some(libomp) = FUNCTIONS.get().filter(|_| count > 0) {
-        // SAFETY: the caller passes `count` dependences and its own thread's number.
-        unsafe { (libomp.wait_for)(location, thread, count, list, 0, null()) }
+/// Waits for the sibling tasks that these dependences name, and runs other tasks meanwhile.
+pub fn wait_for(mut dependences: Vec<Dependence>) {
+    if let Some(libomp) = FUNCTIONS.get().filter(|_| !dependences.is_empty()) {
+        let (count, list) = (dependences.len() as i32, dependences.as_mut_ptr());
+        // SAFETY: the list has `count` dependences, and the number is this thread's own.
+        unsafe {
+            (libomp.wait_for)(
+                null(),
+                (libomp.thread_number)(null()),
+                count,
+                list,
+                0,
+                null(),
+            )
+        }
     }
 }
 

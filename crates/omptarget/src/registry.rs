@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, Weak};
 
+use omprtl_amdgpu::events::DeviceChange;
 use omprtl_amdgpu::image::abi::{self, BinaryDescriptor, requires};
 use omprtl_amdgpu::image::container::FileKind;
 use omprtl_amdgpu::settings::{Policy, policy};
@@ -19,7 +20,7 @@ use crate::diagnostics::{fail, fatal, warn};
 use crate::library::Library;
 use crate::{libomp, loader};
 
-const MAX_DEVICES: usize = 256;
+pub const MAX_DEVICES: usize = 256;
 
 /// Grows whenever a library comes or goes, which makes every cached decision stale. Devices give
 /// 0 and 1 other meanings.
@@ -27,6 +28,8 @@ static EPOCH: AtomicU64 = AtomicU64::new(2);
 static EXAMINED_EPOCH: AtomicU64 = AtomicU64::new(0);
 static DEVICE_COUNT: AtomicUsize = AtomicUsize::new(0);
 static DEVICES: [OnceLock<&'static TargetDevice>; MAX_DEVICES] = [const { OnceLock::new() }; _];
+/// How many libraries have registered and not unregistered.
+static OPEN_LIBRARIES: AtomicUsize = AtomicUsize::new(0);
 static UNIFIED: AtomicBool = AtomicBool::new(false);
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     libraries: Vec::new(),
@@ -118,6 +121,7 @@ pub unsafe fn register(descriptor: *const BinaryDescriptor) {
     }
     registry.libraries.push(Arc::clone(&library));
     registry.unexamined.push(library);
+    OPEN_LIBRARIES.fetch_add(1, Ordering::Relaxed);
     EPOCH.fetch_add(1, Ordering::AcqRel);
 }
 
@@ -166,6 +170,11 @@ pub fn unregister(descriptor: *const BinaryDescriptor) {
         EPOCH.fetch_add(1, Ordering::AcqRel);
     }
     started_devices().for_each(|device| device.run_destructors(&library));
+    // At exit this comes before libomp ends its tool, as every library needs libomp.
+    if OPEN_LIBRARIES.fetch_sub(1, Ordering::Relaxed) == 1 {
+        started_devices()
+            .for_each(|device| events::device_change(device.number, DeviceChange::Finished));
+    }
 }
 
 /// Takes the `requires` clauses of one compilation unit.
@@ -353,6 +362,13 @@ fn prepare(number: i64) -> Result<Option<&'static TargetDevice>> {
             place.get_or_init(|| Box::leak(Box::new(TargetDevice::new(number as u32, backend))))
         }
     };
+    if OPEN_LIBRARIES.load(Ordering::Relaxed) != 0 {
+        let gpu = match device.backend {
+            Backend::Gpu(gpu) => Some(gpu.index()),
+            Backend::Host => None,
+        };
+        events::device_change(device.number, DeviceChange::Started { gpu });
+    }
     let registry = lock(&REGISTRY);
     let registered = Registered {
         epoch: epoch(),

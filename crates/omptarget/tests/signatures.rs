@@ -80,7 +80,12 @@ static EXPORTS: LazyLock<BTreeMap<String, Signature>> = LazyLock::new(|| {
         let parameters = parameters
             .split(", ")
             .filter(|parameter| *parameter != "void");
-        let name = head.rsplit([' ', '*']).next()?.to_owned();
+        // A stub in assembly has the name without the suffix.
+        let name = head
+            .rsplit([' ', '*'])
+            .next()?
+            .trim_end_matches("_body")
+            .to_owned();
         Some((
             name,
             [head].into_iter().chain(parameters).map(c_type).collect(),

@@ -141,7 +141,7 @@ impl Ledger {
 
     pub fn progress(&mut self, id: usize, location: Location, stage: Stage) {
         match stage {
-            Stage::Begun { nowait } => {
+            Stage::Begun { nowait, .. } => {
                 let site = Site::new(location);
                 self.constructs.insert(
                     id,

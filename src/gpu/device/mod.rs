@@ -166,6 +166,17 @@ impl Device {
         self.agent.id()
     }
 
+    /// Its PCI domain, bus and device, as `0000:c1:00`. The partitions of one card share them.
+    pub fn pci_slot(&self) -> Result<String> {
+        let attributes = self.agent.attributes();
+        let (domain, place) = (attributes.pci_domain()?, attributes.pci_place()?);
+        Ok(format!(
+            "{domain:04x}:{:02x}:{:02x}",
+            place >> 8 & 0xff,
+            place >> 3 & 0x1f
+        ))
+    }
+
     /// Succeeds if kernels can use any host address.
     pub fn check_unified_memory(&self) -> Result<()> {
         let gpu = self.target_id().processor();

@@ -41,6 +41,17 @@ struct RoundRobin {
     turns: usize,
 }
 
+impl Device {
+    pub(crate) fn new_queue(&'static self, timed: bool) -> Result<Queue> {
+        let attributes = self.agent.attributes();
+        let size = (self.platform.settings.queue_size)
+            .max(attributes.queue_min_size()?)
+            .min(attributes.queue_max_size()?)
+            .next_power_of_two();
+        Queue::new(self.agent, size, timed, self)
+    }
+}
+
 impl Queues {
     #[cold]
     pub fn assign(&self, device: &'static Device, kind: QueueKind) -> Result<&'static SharedQueue> {
@@ -49,13 +60,8 @@ impl Queues {
         let turn =
             of_kind.turns % settings.max_queues.min(attributes.max_queues()?).max(1) as usize;
         if turn == of_kind.queues.len() {
-            let size = settings
-                .queue_size
-                .max(attributes.queue_min_size()?)
-                .min(attributes.queue_max_size()?)
-                .next_power_of_two();
             let queue = SharedQueue {
-                hardware: Queue::new(device.agent, size, kind.timed, device)?,
+                hardware: device.new_queue(kind.timed)?,
                 largest_scratch: AtomicU64::new(0),
             };
             of_kind.queues.push(Box::leak(Box::new(queue)));

@@ -59,6 +59,8 @@ attributes! {
     compute_units: u32 = hsa_amd_agent_info_t::HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT;
     simds_per_cu: u32 = hsa_amd_agent_info_t::HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU;
     max_waves_per_cu: u32 = hsa_amd_agent_info_t::HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU;
+    pci_domain: u32 = hsa_amd_agent_info_t::HSA_AMD_AGENT_INFO_DOMAIN;
+    pci_place: u32 = hsa_amd_agent_info_t::HSA_AMD_AGENT_INFO_BDFID;
     clock_ticks_per_second: u64 = TIMESTAMP_FREQUENCY;
     available_bytes: u64 = MEMORY_AVAILABLE;
 }

@@ -97,6 +97,11 @@ impl Queue {
         Ok(queue)
     }
 
+    /// The address of its `hsa_queue_t`.
+    pub fn handle(&self) -> u64 {
+        self.raw as u64
+    }
+
     /// Gives up, having sent nothing, if the queue is full and `broken` is set.
     ///
     /// # Safety
@@ -148,13 +153,32 @@ impl Queue {
         completion: Option<&Signal>,
         broken: &AtomicBool,
     ) {
+        // SAFETY: this function asks the same of its caller.
+        unsafe { self.send_barrier(dependencies, false, completion, broken) }
+    }
+
+    /// As [`Queue::barrier`], but it may also wait for all earlier packets.
+    ///
+    /// # Safety
+    /// As there.
+    #[inline]
+    pub unsafe fn send_barrier(
+        &self,
+        dependencies: [Option<&Signal>; 2],
+        after_earlier_packets: bool,
+        completion: Option<&Signal>,
+        broken: &AtomicBool,
+    ) {
         let handle = |signal: Option<&Signal>| signal.map(Signal::handle).unwrap_or_default();
         let mut packet = hsa_barrier_and_packet_t {
             completion_signal: handle(completion),
             ..Default::default()
         };
         packet.dep_signal[..2].copy_from_slice(&dependencies.map(handle));
-        let header = header(hsa_packet_type_t::HSA_PACKET_TYPE_BARRIER_AND, false);
+        let header = header(
+            hsa_packet_type_t::HSA_PACKET_TYPE_BARRIER_AND,
+            after_earlier_packets,
+        );
         // SAFETY: the caller keeps the signals until the packet has run.
         unsafe { self.submit(header, &packet, broken) }
     }

@@ -212,7 +212,14 @@ impl Stream {
             Ok(()) => self.sent(
                 slot,
                 Latest::Copy,
-                Activity::Copy(Direction::ToDevice, rows.len()),
+                Activity::Copy(
+                    Direction::ToDevice,
+                    rows.len(),
+                    (
+                        destination,
+                        destination + ((rows.len() / width - 1) * pitch + width) as u64,
+                    ),
+                ),
             ),
             Err(_) => self.cancel(slot),
         }
@@ -285,6 +292,7 @@ impl Stream {
         }
         // Not peers, or memory that only its owner can reach, such as a module's variables.
         let (mut buffer, mut inbound) = (vec![0u8; size.min(STAGING_CHUNK)], to.stream()?);
+        inbound.time_if_wanted()?;
         for (offset, size) in chunks(size) {
             // SAFETY: the caller keeps the device ranges. A failed stream never touches the
             // buffer again, which is too small to be pinned unless the user lowered that limit.

@@ -95,7 +95,16 @@ impl Stream {
                 copy.start().inspect_err(|_| self.cancel(slot))?;
             }
         }
-        self.sent(slot, Latest::Copy, Activity::Copy(direction, size));
+        let (start, _) = if direction == Direction::ToDevice {
+            destination
+        } else {
+            source
+        };
+        self.sent(
+            slot,
+            Latest::Copy,
+            Activity::Copy(direction, size, (start, start + size as u64)),
+        );
         Ok(&slot.signal)
     }
 

@@ -9,6 +9,7 @@ mod buffer;
 mod copy;
 mod engine;
 mod event;
+mod foreign;
 mod launch;
 mod pool;
 mod progress;
@@ -22,6 +23,7 @@ use std::sync::atomic;
 
 pub use copy::KeptPins;
 pub use event::{Event, Timestamp};
+pub use foreign::{Barrier, ForeignQueue};
 pub use launch::STASH_LIMIT;
 pub use pool::PooledStream;
 pub(crate) use pool::StreamPool;
@@ -98,7 +100,7 @@ impl Stream {
             device,
             progress,
             queues: [None; _],
-            timed: timing::is_wanted(),
+            timed: timing::is_on(),
             in_flight: Vec::new(),
             latest: Latest::Copy,
             has_backlog: false,
@@ -111,7 +113,7 @@ impl Stream {
             kernel_arguments: PinnedBuffer::new(device.node.kernarg_pool, device.agent),
             has_stash: false,
             locals: Vec::new(),
-            trace: timing::is_wanted().then(Box::default),
+            trace: timing::is_on().then(Box::default),
         }
     }
 

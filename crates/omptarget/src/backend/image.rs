@@ -3,7 +3,9 @@
 
 use std::borrow::Cow;
 use std::ffi::CStr;
+use std::ops::Range;
 
+use omprtl_amdgpu::events::{self, DeviceChange};
 use omprtl_amdgpu::image::container::FileKind;
 use omprtl_amdgpu::openmp::Declared;
 use omprtl_amdgpu::source::Name;
@@ -33,6 +35,8 @@ pub fn choose_gpu_image<'a>(
 pub struct ChosenImage {
     backend: Backend,
     bytes: Cow<'static, [u8]>,
+    /// Where the library has it.
+    origin: Range<usize>,
     was_wrapped: bool,
     declarations: Declarations,
 }
@@ -64,6 +68,7 @@ impl ChosenImage {
             } else {
                 Cow::Owned(bytes.to_vec())
             },
+            origin: bytes.as_ptr().addr()..bytes.as_ptr_range().end.addr(),
             was_wrapped,
             declarations: contents.declarations(is_unified),
         }))
@@ -92,6 +97,8 @@ impl ChosenImage {
         };
         Ok(LoadedImage {
             backend: self.backend,
+            device_number,
+            origin: self.origin,
             variables: addresses(&all.variables)?,
             function_pointers: addresses(&all.indirect_functions)?,
             constructors: kernels(&all.constructors)?,
@@ -126,6 +133,8 @@ impl Code {
 /// The lists are in the order of their declarations.
 pub struct LoadedImage {
     backend: Backend,
+    device_number: u32,
+    origin: Range<usize>,
     declarations: Declarations,
     variables: Vec<u64>,
     function_pointers: Vec<u64>,
@@ -136,7 +145,7 @@ pub struct LoadedImage {
 
 /// Host memory that has a counterpart in the image for as long as that is loaded.
 pub struct Counterpart {
-    pub host: std::ops::Range<usize>,
+    pub host: Range<usize>,
     pub device: u64,
     /// In the library's memory.
     pub name_address: usize,
@@ -185,11 +194,24 @@ impl LoadedImage {
         let functions = (self.declarations.indirect_functions.iter().zip(addresses))
             .map(|(function, address)| counterpart(function, 1, address));
         let variables = variables().map(|(one, address)| counterpart(one, one.entry.size, address));
+        events::device_change(
+            self.device_number,
+            DeviceChange::ImageLoaded(self.origin.clone()),
+        );
         Ok(variables.chain(functions).collect())
     }
 
     /// Runs the destructors.
     pub fn finish(&self) -> Result {
+        let outcome = self.run_destructors();
+        events::device_change(
+            self.device_number,
+            DeviceChange::ImageFinished(self.origin.clone()),
+        );
+        outcome
+    }
+
+    fn run_destructors(&self) -> Result {
         self.destructors
             .iter()
             .rev()

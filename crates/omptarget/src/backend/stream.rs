@@ -60,7 +60,14 @@ impl Stream {
         if let Backend::Gpu(gpu) = self.backend {
             self.gpu = Some(gpu.stream()?);
         }
-        Ok(())
+        self.time_if_wanted()
+    }
+
+    /// A tool may start a trace at any time.
+    pub fn time_if_wanted(&mut self) -> Result {
+        self.gpu
+            .as_mut()
+            .map_or(Ok(()), |stream| stream.time_if_wanted())
     }
 
     #[inline(always)]

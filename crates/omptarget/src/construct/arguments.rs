@@ -132,6 +132,11 @@ impl Arguments {
         !self.privates.is_empty()
     }
 
+    /// The private items, each with its position in `words`, until their copies are made.
+    pub fn privates(&self) -> &[(usize, Item)] {
+        &self.privates
+    }
+
     /// Only a tiny grid gets its copies in host memory, which every wave would read over the bus.
     pub fn make_private_copies(&mut self, stream: &mut Stream, is_grid_tiny: bool) -> Result {
         let mut packed_name = Name::NONE;

@@ -52,7 +52,11 @@ pub fn start_entering_data(location: Location, device: i64, list: &MapList) -> *
     construct.announce(Directive::EnterData, list, false);
     let outcome = construct.enter_data(list, Scope::DataWithoutWaiting);
     construct.check(outcome);
-    construct.park()
+    if super::may_park() {
+        return construct.park();
+    }
+    construct.finish();
+    std::ptr::null_mut()
 }
 
 impl Construct {
@@ -64,11 +68,13 @@ impl Construct {
                 .data
                 .enter(&mut self.plan, list, scope, &mut self.arguments.words)?;
         self.entered = Some(entering.upload(&mut self.copier)?);
+        self.announce_map_list(list);
         Ok(())
     }
 
     #[inline(always)]
     pub(super) fn exit_data(&mut self, list: &MapList) -> Result {
+        self.announce_map_list(list);
         self.device
             .data
             .exit(&mut self.plan, list, &mut self.copier)

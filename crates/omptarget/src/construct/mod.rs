@@ -6,6 +6,7 @@ mod fault;
 #[cfg(test)]
 mod interleavings;
 mod kernel_cache;
+mod observed;
 mod target;
 
 use std::ffi::c_void;
@@ -125,8 +126,27 @@ impl Construct {
         }
     }
 
+    /// `directive` is `None` for a routine.
     #[inline(always)]
-    fn announce(&self, directive: Directive, list: &MapList, nowait: bool) {
+    fn begin(&mut self, directive: Option<Directive>, nowait: bool) {
+        #[cold]
+        fn emit(construct: &mut Construct, directive: Option<Directive>, nowait: bool) {
+            let device = construct.device.number;
+            construct.reach(Stage::Begun {
+                device,
+                directive,
+                nowait,
+            });
+            let outcome = construct.copier.stream.time_if_wanted();
+            construct.check(outcome);
+        }
+        if events::wanted().has(Topics::PROGRESS) {
+            emit(self, directive, nowait);
+        }
+    }
+
+    #[inline(always)]
+    fn announce(&mut self, directive: Directive, list: &MapList, nowait: bool) {
         #[cold]
         fn emit(construct: &Construct, directive: Directive, list: &MapList, nowait: bool) {
             events::emit(&Event::Construct {
@@ -137,7 +157,7 @@ impl Construct {
                 items: &list.items().map(Item::describe).collect::<Vec<_>>(),
             });
         }
-        self.reach(Stage::Begun { nowait });
+        self.begin(Some(directive), nowait);
         if events::wanted().has(Topics::CONSTRUCTS) {
             emit(self, directive, list, nowait);
         }
@@ -220,7 +240,10 @@ impl Construct {
 
     /// Leaves the construct with its task, which libomp keeps unfinished until [`poll`] ends it.
     fn finish_later(mut self: Box<Self>) {
-        match (!self.is_done()).then(libomp::async_slot).flatten() {
+        match (may_park() && !self.is_done())
+            .then(libomp::async_slot)
+            .flatten()
+        {
             // SAFETY: the slot is the current task's, which libomp keeps until it is cleared.
             Some(slot) => unsafe { *slot = self.park() },
             None => self.finish(),
@@ -234,6 +257,36 @@ impl Construct {
     }
 }
 
+/// Tools expect a construct to end on the thread that began it, with no other construct between.
+fn may_park() -> bool {
+    !events::wanted().has(Topics::OPERATIONS)
+}
+
+/// Copies from one device to another for a routine. The "host" side of the runs is the source.
+///
+/// # Safety
+/// Both sides of every run are valid.
+pub unsafe fn copy_between(
+    from: &'static TargetDevice,
+    to: &TargetDevice,
+    runs: &Strided,
+) -> Result {
+    let mut construct = Construct::new(from, Location::NONE);
+    construct.begin(None, false);
+    if events::wanted().has(Topics::OPERATIONS) {
+        observed::announce_peer_copies(from.number, to.number, runs);
+    }
+    let stream = &mut construct.copier.stream;
+    // SAFETY: the caller keeps both sides, and the wait follows.
+    let started = runs.starts().try_for_each(|(source, destination)| unsafe {
+        stream.copy_to(to.backend, destination, source as u64, runs.width)
+    });
+    let outcome = started.and(stream.synchronize());
+    construct.reach(Stage::Finished);
+    construct.put_back();
+    outcome
+}
+
 /// Copies between the host and a device for a routine, on the thread's own stream.
 ///
 /// # Safety
@@ -241,7 +294,7 @@ impl Construct {
 #[inline]
 pub unsafe fn copy_now(device: &'static TargetDevice, way: Way, runs: &Strided) -> Result {
     let mut construct = Construct::new(device, Location::NONE);
-    construct.reach(Stage::Begun { nowait: false });
+    construct.begin(None, false);
     if events::wanted().has(Topics::COPIES) {
         for (host, address) in runs.starts() {
             let event = &events::DataEvent::Copy {

@@ -1,6 +1,6 @@
 //! The `target` construct.
 
-use omprtl_amdgpu::events::{self, Directive, Stage};
+use omprtl_amdgpu::events::{self, Directive, Topics};
 use omprtl_amdgpu::settings::{Policy, policy};
 use omprtl_amdgpu::source::Location;
 use omprtl_amdgpu::{Clauses, Result};
@@ -99,12 +99,24 @@ impl TargetConstruct {
                 .items()
                 .for_each(|item| arguments.add_unmapped(item));
         }
-        let stream = &mut copier.stream;
         if arguments.has_privates() {
-            arguments.make_private_copies(stream, kernel.has_tiny_grid(&self.clauses))?;
+            let observed =
+                (events::wanted().has(Topics::OPERATIONS)).then(|| arguments.privates().to_vec());
+            arguments
+                .make_private_copies(&mut copier.stream, kernel.has_tiny_grid(&self.clauses))?;
+            observed.inspect(|privates| construct.announce_private_copies(privates));
         }
         construct.launched = Some(kernel);
-        construct.reach(Stage::Launching);
+        if events::wanted().has(Topics::PROGRESS) {
+            return construct.observe_launch(&self.list, &self.clauses, |construct| {
+                self.send(construct, kernel)
+            });
+        }
+        self.send(construct, kernel)
+    }
+
+    #[inline(always)]
+    fn send(&self, construct: &mut Construct, kernel: &'static Kernel) -> Result {
         // SAFETY: the arguments are the compiler's, translated, and the construct holds their
         // mappings and private copies until it has waited for the stream.
         unsafe {

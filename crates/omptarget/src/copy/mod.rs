@@ -1,10 +1,12 @@
 //! Makes few copies out of many pieces, as each copy costs microseconds on a GPU.
 
+mod observed;
 mod strided;
 
 use std::slice;
 
 use omprtl_amdgpu::Result;
+use omprtl_amdgpu::events::{self, Topics};
 use omprtl_amdgpu::source::Name;
 pub use strided::{Dimension, Strided};
 
@@ -158,6 +160,14 @@ impl Copier {
     /// Starts the copies, and empties the list.
     #[inline(always)]
     pub fn start(&mut self, way: Way, pieces: &mut Vec<Piece>) -> Result {
+        if !pieces.is_empty() && events::wanted().has(Topics::TRANSFERS) {
+            return self.start_observed(way, pieces);
+        }
+        self.start_unobserved(way, pieces)
+    }
+
+    #[inline(always)]
+    fn start_unobserved(&mut self, way: Way, pieces: &mut Vec<Piece>) -> Result {
         let result = match pieces[..] {
             [] => return Ok(()),
             [

@@ -9,9 +9,21 @@ use omprtl_amdgpu::source::{Ident, Location, Name};
 use crate::abi::{Item, MapList, MapType};
 use crate::construct::{self, TargetConstruct, or_stop};
 use crate::mapping::Components;
+use crate::ompt::caller;
+
+caller::export_noting_caller!(
+    __tgt_target_kernel,
+    __tgt_target_data_begin_mapper,
+    __tgt_target_data_end_mapper,
+    __tgt_target_data_update_mapper,
+    __tgt_target_data_begin_nowait_mapper,
+    __tgt_target_data_end_nowait_mapper,
+    __tgt_target_data_update_nowait_mapper,
+    __tgt_target_data_begin_mapper_issue,
+);
 
 /// Returns 0 if the region ran on a device. Otherwise the program runs its host version.
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_kernel_body")]
 pub unsafe extern "C" fn __tgt_target_kernel(
     location: *const Ident,
     device: i64,
@@ -75,7 +87,7 @@ pub unsafe extern "C" fn __tgt_target_nowait_query(slot: *mut *mut c_void) {
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_data_begin_mapper_body")]
 pub unsafe extern "C" fn __tgt_target_data_begin_mapper(
     location: *const Ident,
     device: i64,
@@ -97,7 +109,7 @@ pub unsafe extern "C" fn __tgt_target_data_begin_mapper(
     run_data(Directive::EnterData, location, device, &list, false);
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_data_end_mapper_body")]
 pub unsafe extern "C" fn __tgt_target_data_end_mapper(
     location: *const Ident,
     device: i64,
@@ -119,7 +131,7 @@ pub unsafe extern "C" fn __tgt_target_data_end_mapper(
     run_data(Directive::ExitData, location, device, &list, false);
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_data_update_mapper_body")]
 pub unsafe extern "C" fn __tgt_target_data_update_mapper(
     location: *const Ident,
     device: i64,
@@ -143,7 +155,7 @@ pub unsafe extern "C" fn __tgt_target_data_update_mapper(
 
 /// This and the next two leave out the four dependence arguments. Only clang 19 and later pass
 /// them, always empty, because the surrounding task carries the dependences.
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_data_begin_nowait_mapper_body")]
 pub unsafe extern "C" fn __tgt_target_data_begin_nowait_mapper(
     location: *const Ident,
     device: i64,
@@ -165,7 +177,7 @@ pub unsafe extern "C" fn __tgt_target_data_begin_nowait_mapper(
     run_data(Directive::EnterData, location, device, &list, true);
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_data_end_nowait_mapper_body")]
 pub unsafe extern "C" fn __tgt_target_data_end_nowait_mapper(
     location: *const Ident,
     device: i64,
@@ -187,7 +199,7 @@ pub unsafe extern "C" fn __tgt_target_data_end_nowait_mapper(
     run_data(Directive::ExitData, location, device, &list, true);
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_data_update_nowait_mapper_body")]
 pub unsafe extern "C" fn __tgt_target_data_update_nowait_mapper(
     location: *const Ident,
     device: i64,
@@ -210,7 +222,7 @@ pub unsafe extern "C" fn __tgt_target_data_update_nowait_mapper(
 }
 
 /// The first half of entering, from `-openmp-hide-memory-transfer-latency`.
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_data_begin_mapper_issue_body")]
 pub unsafe extern "C" fn __tgt_target_data_begin_mapper_issue(
     location: *const Ident,
     device: i64,

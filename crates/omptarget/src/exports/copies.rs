@@ -6,7 +6,7 @@ use std::slice;
 use omprtl_amdgpu::Result;
 use omprtl_amdgpu::source::Location;
 
-use super::devices::{answer, backend_of, device_for_memory};
+use super::devices::{answer, device_for_memory};
 use super::memory::{FAILURE, backend};
 use crate::backend::Stream;
 use crate::construct::{self, or_stop};
@@ -14,6 +14,14 @@ use crate::copy::{Dimension, Strided, Way};
 use crate::device::TargetDevice;
 use crate::diagnostics::fail;
 use crate::libomp::{self, Dependence};
+use crate::ompt::caller;
+
+caller::export_noting_caller!(
+    omp_target_memcpy,
+    omp_target_memcpy_async,
+    omp_target_memcpy_rect,
+    omp_target_memcpy_rect_async,
+);
 
 /// A copy whose arguments have been checked. The routine's caller keeps both sides valid.
 struct Request {
@@ -125,15 +133,16 @@ impl Request {
         let (way, device, runs) = match (from, to) {
             (None, Some(device)) => (Way::Upload, device, runs),
             (Some(device), None) => (Way::Download, device, runs.reversed()),
-            _ => {
-                let mut stream = Stream::new(backend_of(from));
+            // SAFETY: the routine's caller keeps both sides valid until the copy has ended.
+            (Some(from), Some(to)) => return unsafe { construct::copy_between(from, to, &runs) },
+            (None, None) => {
                 for (source, destination) in runs.starts() {
-                    // SAFETY: the routine's caller keeps both sides valid until the copy has ended.
+                    // SAFETY: the routine's caller passes valid ranges of the host's memory.
                     unsafe {
-                        stream.copy_to(backend_of(to), destination, source as u64, runs.width)
-                    }?;
+                        std::ptr::copy(source as *const u8, destination as *mut u8, runs.width)
+                    };
                 }
-                return stream.synchronize();
+                return Ok(());
             }
         };
         // SAFETY: the routine's caller keeps both sides valid until the copy has ended.
@@ -164,7 +173,9 @@ unsafe fn spawn(
     let dependences = (0..count as usize)
         .map(|index| unsafe { **objects.add(index) })
         .collect();
+    let address = caller::get();
     libomp::spawn(dependences, move || {
+        caller::set(address);
         or_stop(Location::NONE, || {
             work().map_err(|error| error.context(routine))
         })
@@ -192,7 +203,7 @@ unsafe fn run_later(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "omp_target_memcpy_body")]
 pub unsafe extern "C" fn omp_target_memcpy(
     to: *mut c_void,
     from: *const c_void,
@@ -212,7 +223,7 @@ pub unsafe extern "C" fn omp_target_memcpy(
     )
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "omp_target_memcpy_async_body")]
 pub unsafe extern "C" fn omp_target_memcpy_async(
     to: *mut c_void,
     from: *const c_void,
@@ -241,7 +252,7 @@ pub unsafe extern "C" fn omp_target_memcpy_async(
 }
 
 /// With both pointers null, it gives the number of dimensions that it supports.
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "omp_target_memcpy_rect_body")]
 pub unsafe extern "C" fn omp_target_memcpy_rect(
     to: *mut c_void,
     from: *const c_void,
@@ -276,7 +287,7 @@ pub unsafe extern "C" fn omp_target_memcpy_rect(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "omp_target_memcpy_rect_async_body")]
 pub unsafe extern "C" fn omp_target_memcpy_rect_async(
     to: *mut c_void,
     from: *const c_void,

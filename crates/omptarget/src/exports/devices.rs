@@ -12,7 +12,7 @@ use crate::backend::Backend;
 use crate::construct::or_stop;
 use crate::device::TargetDevice;
 use crate::diagnostics::report;
-use crate::registry;
+use crate::{ompt, registry};
 
 /// Gives a routine's result, or says why it failed and gives `failure`.
 #[inline]
@@ -50,6 +50,7 @@ fn print(text: &str) {
 pub unsafe extern "C" fn __tgt_register_lib(descriptor: *const BinaryDescriptor) {
     if !descriptor.is_null() {
         or_stop(Location::NONE, || {
+            ompt::connect();
             // SAFETY: the compiler's descriptor lasts until its library unregisters it.
             unsafe { registry::register(descriptor) };
             Ok(())

@@ -1,20 +1,16 @@
-//! The `interop` construct, and the routines that read its object. The foreign runtime is HSA.
+//! The `interop` construct, and the routines that read its object.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null;
+use std::sync::Arc;
 
 use omprtl_amdgpu::source::{Ident, Location};
 
-use crate::backend::Backend;
-use crate::libomp::{self, Dependence};
+use super::devices::answer;
+use crate::construct::or_stop;
+use crate::interop::{self, Foreign, Interop};
+use crate::libomp::Dependence;
 use crate::registry;
-
-/// What an `omp_interop_t` points at.
-pub struct Interop {
-    device_number: u32,
-    /// The `hsa_agent_t` of a GPU.
-    agent: Option<u64>,
-}
 
 enum Value {
     Int(isize),
@@ -30,7 +26,7 @@ const PROPERTIES: [(&CStr, &CStr); 9] = [
     (c"vendor_name", c"const char *"),
     (c"device_num", c"int"),
     (c"platform", c"void *"),
-    (c"device", c"hsa_agent_t"),
+    (c"device", c"void *"),
     (c"device_context", c"void *"),
     (c"targetsync", c"void *"),
 ];
@@ -43,8 +39,10 @@ const OUT_OF_RANGE: c_int = -2;
 const IS_INT: c_int = -3;
 const IS_POINTER: c_int = -4;
 const IS_TEXT: c_int = -5;
+const OTHER: c_int = -6;
 
 /// From OpenMP's "Additional Definitions".
+const RUNTIME_HIP: isize = 5;
 const RUNTIME_HSA: isize = 7;
 const VENDOR_AMD: isize = 1;
 
@@ -52,19 +50,24 @@ fn describe(property: c_int) -> Option<(&'static CStr, &'static CStr)> {
     PROPERTIES.get(usize::try_from(!property).ok()?).copied()
 }
 
-impl Interop {
-    fn property(&self, property: c_int) -> Result<Value, c_int> {
-        let (name, _) = describe(property).ok_or(OUT_OF_RANGE)?;
-        match (name.to_bytes(), self.agent) {
-            (b"device_num", _) => Ok(Value::Int(self.device_number as isize)),
-            (b"fr_id", Some(_)) => Ok(Value::Int(RUNTIME_HSA)),
-            (b"fr_name", Some(_)) => Ok(Value::Text(c"hsa")),
-            (b"vendor", Some(_)) => Ok(Value::Int(VENDOR_AMD)),
-            (b"vendor_name", Some(_)) => Ok(Value::Text(c"amd")),
-            (b"device", Some(agent)) => Ok(Value::Pointer(agent)),
-            _ => Err(NO_VALUE),
+fn value_of(interop: &Interop, property: c_int) -> Result<Value, c_int> {
+    let (name, _) = describe(property).ok_or(OUT_OF_RANGE)?;
+    Ok(match (name.to_bytes(), &interop.foreign) {
+        (b"device_num", _) => Value::Int(interop.device_number as isize),
+        (b"fr_id", Some(Foreign::Hsa(_))) => Value::Int(RUNTIME_HSA),
+        (b"fr_id", Some(Foreign::Hip(_))) => Value::Int(RUNTIME_HIP),
+        (b"fr_name", Some(Foreign::Hsa(_))) => Value::Text(c"hsa"),
+        (b"fr_name", Some(Foreign::Hip(_))) => Value::Text(c"hip"),
+        (b"vendor", Some(_)) => Value::Int(VENDOR_AMD),
+        (b"vendor_name", Some(_)) => Value::Text(c"amd"),
+        (b"device", Some(Foreign::Hsa(gpu))) => Value::Pointer(gpu.agent_handle()),
+        (b"device", Some(Foreign::Hip(device))) => Value::Int(device.ordinal as isize),
+        (b"targetsync", Some(_)) => {
+            let handle = answer("omp_get_interop_ptr", None, || interop.queue_handle());
+            Value::Pointer(handle.ok_or(OTHER)?)
         }
-    }
+        _ => return Err(NO_VALUE),
+    })
 }
 
 /// Reads a property if it has the type whose code is `wanted`, and otherwise gives 0.
@@ -76,7 +79,7 @@ unsafe fn read(interop: *const Interop, property: c_int, code: *mut c_int, wante
     let (interop, code) = unsafe { (interop.as_ref(), code.as_mut()) };
     let (word, status) = match interop
         .ok_or(EMPTY)
-        .and_then(|interop| interop.property(property))
+        .and_then(|interop| value_of(interop, property))
     {
         Ok(Value::Int(number)) => (number as usize, IS_INT),
         Ok(Value::Pointer(address)) => (address as usize, IS_POINTER),
@@ -89,67 +92,91 @@ unsafe fn read(interop: *const Interop, property: c_int, code: *mut c_int, wante
     if status == wanted { word } else { 0 }
 }
 
-/// `kind` is a 32-bit enum: 1 for `target`, 2 for `targetsync`. The construct waits for its
-/// dependences even with `nowait`, so there is never foreign work of ours to order against.
+/// Does what all the forms of the construct have in common.
+///
+/// # Safety
+/// The compiler's arguments: `dependences` holds `count`, and `location` is null or its own.
+unsafe fn construct(
+    location: *const Ident,
+    (count, dependences): (i32, *const Dependence),
+    nowait: i32,
+    object: impl FnOnce(Location) -> omprtl_amdgpu::Result<Option<Arc<Interop>>>,
+) {
+    // SAFETY: the caller passes the compiler's location, and that many dependences.
+    let (location, dependences) = unsafe {
+        let list = (0..count.max(0) as usize).map(|index| *dependences.add(index));
+        (Location::new(location), list.collect())
+    };
+    or_stop(location, || {
+        interop::order(object(location)?, dependences, nowait != 0)
+    });
+}
+
+/// `kind` is a 32-bit enum, and of no use: for both `target` and `targetsync`, compilers pass `target`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __tgt_interop_init(
     location: *const Ident,
-    thread: i32,
-    interop: *mut *mut Interop,
+    _thread: i32,
+    interop: *mut *const Interop,
     _kind: i32,
     device: i32,
     dependence_count: i32,
     dependences: *const Dependence,
-    _nowait: i32,
+    nowait: i32,
 ) {
-    // SAFETY: the compiler passes its dependences with their count, and a place for the object.
-    unsafe {
-        libomp::wait_for(location, thread, dependence_count, dependences);
-        let device = registry::device_for_construct(device.into(), Location::new(location));
-        *interop = device.map_or(std::ptr::null_mut(), |device| {
-            let agent = match device.backend {
-                Backend::Gpu(gpu) => Some(gpu.agent_handle()),
-                Backend::Host => None,
-            };
-            Box::into_raw(Box::new(Interop {
-                device_number: device.number,
-                agent,
-            }))
-        });
-    }
+    let create = |location| {
+        let device = registry::device_for_construct(device.into(), location);
+        let object = device.map(Interop::new).transpose()?.map(Arc::new);
+        // SAFETY: the compiler passes a place for the object.
+        unsafe { *interop = object.clone().map_or(null(), Arc::into_raw) };
+        Ok(object)
+    };
+    // SAFETY: these are the compiler's arguments.
+    unsafe { construct(location, (dependence_count, dependences), nowait, create) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __tgt_interop_use(
     location: *const Ident,
-    thread: i32,
-    _interop: *mut *mut Interop,
+    _thread: i32,
+    interop: *mut *const Interop,
     _device: i32,
     dependence_count: i32,
     dependences: *const Dependence,
-    _nowait: i32,
+    nowait: i32,
 ) {
-    // SAFETY: the compiler passes its dependences with their count, and its thread's number.
-    unsafe { libomp::wait_for(location, thread, dependence_count, dependences) }
+    // SAFETY: these are the compiler's arguments. The object is null, or a reference that
+    // `__tgt_interop_init` gave to the program, which keeps it.
+    unsafe {
+        let object = *interop;
+        let shared = (!object.is_null()).then(|| {
+            Arc::increment_strong_count(object);
+            Arc::from_raw(object)
+        });
+        construct(location, (dependence_count, dependences), nowait, |_| {
+            Ok(shared)
+        });
+    }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __tgt_interop_destroy(
     location: *const Ident,
-    thread: i32,
-    interop: *mut *mut Interop,
+    _thread: i32,
+    interop: *mut *const Interop,
     _device: i32,
     dependence_count: i32,
     dependences: *const Dependence,
-    _nowait: i32,
+    nowait: i32,
 ) {
-    // SAFETY: the compiler passes its dependences with their count. The object is null or came from `__tgt_interop_init`.
+    // SAFETY: these are the compiler's arguments. The object is null, or a reference that
+    // `__tgt_interop_init` gave to the program, which gives it up.
     unsafe {
-        libomp::wait_for(location, thread, dependence_count, dependences);
-        let object = interop.replace(std::ptr::null_mut());
-        if !object.is_null() {
-            drop(Box::from_raw(object));
-        }
+        let object = interop.replace(null());
+        let owned = (!object.is_null()).then(|| Arc::from_raw(object));
+        construct(location, (dependence_count, dependences), nowait, |_| {
+            Ok(owned)
+        });
     }
 }
 
@@ -189,11 +216,23 @@ pub extern "C" fn omp_get_interop_name(_interop: *const Interop, property: c_int
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn omp_get_interop_type_desc(
-    _interop: *const Interop,
+pub unsafe extern "C" fn omp_get_interop_type_desc(
+    interop: *const Interop,
     property: c_int,
 ) -> *const c_char {
-    describe(property).map_or(null(), |(_, kind)| kind.as_ptr())
+    // SAFETY: OpenMP asks for null or a live object.
+    let foreign = unsafe { interop.as_ref() }.and_then(|interop| interop.foreign.as_ref());
+    let Some((name, general)) = describe(property) else {
+        return null();
+    };
+    let kind = match (name.to_bytes(), foreign) {
+        (b"device", Some(Foreign::Hsa(_))) => c"hsa_agent_t",
+        (b"device", Some(Foreign::Hip(_))) => c"hipDevice_t",
+        (b"targetsync", Some(Foreign::Hsa(_))) => c"hsa_queue_t *",
+        (b"targetsync", Some(Foreign::Hip(_))) => c"hipStream_t",
+        _ => general,
+    };
+    kind.as_ptr()
 }
 
 /// There are none beyond the standard ones.

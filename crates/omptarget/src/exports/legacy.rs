@@ -10,8 +10,17 @@ use omprtl_amdgpu::source::{Ident, Location};
 use super::constructs::{__tgt_target_kernel, status_of};
 use crate::abi::MapList;
 use crate::construct::{TargetConstruct, or_stop};
+use crate::ompt::caller;
 
-#[unsafe(no_mangle)]
+caller::export_noting_caller!(
+    __tgt_target_teams_mapper,
+    __tgt_target_teams_nowait_mapper,
+    __tgt_target_mapper,
+    __tgt_target_nowait_mapper,
+    __tgt_target_kernel_nowait,
+);
+
+#[unsafe(export_name = "__tgt_target_teams_mapper_body")]
 pub unsafe extern "C" fn __tgt_target_teams_mapper(
     location: *const Ident,
     device: i64,
@@ -45,7 +54,7 @@ pub unsafe extern "C" fn __tgt_target_teams_mapper(
     or_stop(location, || Ok(status_of(&construct)))
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_teams_nowait_mapper_body")]
 pub unsafe extern "C" fn __tgt_target_teams_nowait_mapper(
     location: *const Ident,
     device: i64,
@@ -73,7 +82,7 @@ pub unsafe extern "C" fn __tgt_target_teams_nowait_mapper(
     }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_mapper_body")]
 pub unsafe extern "C" fn __tgt_target_mapper(
     location: *const Ident,
     device: i64,
@@ -94,7 +103,7 @@ pub unsafe extern "C" fn __tgt_target_mapper(
     }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_nowait_mapper_body")]
 pub unsafe extern "C" fn __tgt_target_nowait_mapper(
     location: *const Ident,
     device: i64,
@@ -119,7 +128,7 @@ pub unsafe extern "C" fn __tgt_target_nowait_mapper(
     }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "__tgt_target_kernel_nowait_body")]
 pub unsafe extern "C" fn __tgt_target_kernel_nowait(
     location: *const Ident,
     device: i64,

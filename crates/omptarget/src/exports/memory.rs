@@ -3,12 +3,27 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
+use omprtl_amdgpu::events::{self, Operation};
 use omprtl_amdgpu::{ErrorKind, MemoryKind, Result};
 
 use super::devices::{answer, backend_of, device, device_for_memory};
 use crate::backend::Backend;
 use crate::diagnostics::fail;
+use crate::ompt::caller;
 use crate::registry;
+
+caller::export_noting_caller!(
+    omp_target_alloc,
+    omp_target_free,
+    llvm_omp_target_alloc_device,
+    llvm_omp_target_free_device,
+    llvm_omp_target_alloc_host,
+    llvm_omp_target_free_host,
+    llvm_omp_target_alloc_shared,
+    llvm_omp_target_free_shared,
+    omp_target_associate_ptr,
+    omp_target_disassociate_ptr,
+);
 
 pub(super) const FAILURE: c_int = -1;
 
@@ -24,10 +39,15 @@ fn allocate(routine: &str, size: usize, number: c_int, kind: MemoryKind) -> *mut
     }
     // Running out is the caller's to handle, and to report.
     answer(routine, null_mut(), || {
-        match backend(number)?.allocate(size, kind) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => Ok(null_mut()),
-            address => Ok(address? as *mut c_void),
+        let device = device_for_memory(number)?;
+        let address = match backend_of(device).allocate(size, kind) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => return Ok(null_mut()),
+            address => address?,
+        };
+        if let Some(device) = device {
+            events::operation(device.number, || Operation::Allocated { address, size });
         }
+        Ok(address as *mut c_void)
     })
 }
 
@@ -36,14 +56,18 @@ fn allocate(routine: &str, size: usize, number: c_int, kind: MemoryKind) -> *mut
 #[inline]
 unsafe fn free(routine: &str, address: *mut c_void, number: c_int) {
     if !address.is_null() {
-        // SAFETY: the caller gives up an allocation of that device.
-        answer(routine, (), || unsafe {
-            backend(number)?.free(address as u64)
+        answer(routine, (), || {
+            let (device, address) = (device_for_memory(number)?, address as u64);
+            if let Some(device) = device {
+                events::operation(device.number, || Operation::Freeing { address });
+            }
+            // SAFETY: the caller gives up an allocation of that device.
+            unsafe { backend_of(device).free(address) }
         });
     }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "omp_target_alloc_body")]
 pub extern "C" fn omp_target_alloc(size: usize, number: c_int) -> *mut c_void {
     // Under unified shared memory, the host may use the result too.
     let kind = if registry::is_unified() {
@@ -54,13 +78,13 @@ pub extern "C" fn omp_target_alloc(size: usize, number: c_int) -> *mut c_void {
     allocate("omp_target_alloc", size, number, kind)
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "omp_target_free_body")]
 pub unsafe extern "C" fn omp_target_free(address: *mut c_void, number: c_int) {
     // SAFETY: OpenMP asks for null or an address that was allocated on that device.
     unsafe { free("omp_target_free", address, number) }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "llvm_omp_target_alloc_device_body")]
 pub extern "C" fn llvm_omp_target_alloc_device(size: usize, number: c_int) -> *mut c_void {
     allocate(
         "llvm_omp_target_alloc_device",
@@ -70,13 +94,13 @@ pub extern "C" fn llvm_omp_target_alloc_device(size: usize, number: c_int) -> *m
     )
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "llvm_omp_target_free_device_body")]
 pub unsafe extern "C" fn llvm_omp_target_free_device(address: *mut c_void, number: c_int) {
     // SAFETY: OpenMP asks for null or an address that was allocated on that device.
     unsafe { free("llvm_omp_target_free_device", address, number) }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "llvm_omp_target_alloc_host_body")]
 pub extern "C" fn llvm_omp_target_alloc_host(size: usize, number: c_int) -> *mut c_void {
     allocate(
         "llvm_omp_target_alloc_host",
@@ -86,13 +110,13 @@ pub extern "C" fn llvm_omp_target_alloc_host(size: usize, number: c_int) -> *mut
     )
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "llvm_omp_target_free_host_body")]
 pub unsafe extern "C" fn llvm_omp_target_free_host(address: *mut c_void, number: c_int) {
     // SAFETY: OpenMP asks for null or an address that was allocated on that device.
     unsafe { free("llvm_omp_target_free_host", address, number) }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "llvm_omp_target_alloc_shared_body")]
 pub extern "C" fn llvm_omp_target_alloc_shared(size: usize, number: c_int) -> *mut c_void {
     allocate(
         "llvm_omp_target_alloc_shared",
@@ -102,7 +126,7 @@ pub extern "C" fn llvm_omp_target_alloc_shared(size: usize, number: c_int) -> *m
     )
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "llvm_omp_target_free_shared_body")]
 pub unsafe extern "C" fn llvm_omp_target_free_shared(address: *mut c_void, number: c_int) {
     // SAFETY: OpenMP asks for null or an address that was allocated on that device.
     unsafe { free("llvm_omp_target_free_shared", address, number) }
@@ -176,7 +200,7 @@ pub extern "C" fn omp_target_is_accessible(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "omp_target_associate_ptr_body")]
 pub extern "C" fn omp_target_associate_ptr(
     host: *const c_void,
     storage: *const c_void,
@@ -195,19 +219,22 @@ pub extern "C" fn omp_target_associate_ptr(
             fail!("it needs a host pointer, a device pointer and a size above 0");
         };
         let address = (storage as u64).wrapping_add(offset as u64);
-        device
-            .data
-            .associate(host as usize..end, address)
-            .map(|()| 0)
+        let host = host as usize..end;
+        device.data.associate(host.clone(), address)?;
+        events::operation(device.number, || Operation::Associated { host, address });
+        Ok(0)
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "omp_target_disassociate_ptr_body")]
 pub extern "C" fn omp_target_disassociate_ptr(host: *const c_void, number: c_int) -> c_int {
     answer("omp_target_disassociate_ptr", FAILURE, || {
         let Some(device) = device(number)? else {
             return Ok(FAILURE);
         };
-        device.data.disassociate(host as usize).map(|()| 0)
+        let host = host as usize;
+        device.data.disassociate(host)?;
+        events::operation(device.number, || Operation::Disassociated { host });
+        Ok(0)
     })
 }

@@ -1,0 +1,40 @@
+# OMPT: what tools see of our libomptarget.
+
+set(here "${CMAKE_CURRENT_SOURCE_DIR}")
+set(built "${CMAKE_CURRENT_BINARY_DIR}")
+set(llvm19 "${OMPRTL_TOOLCHAIN}/llvm-19")
+set(two DEVICES gfx90a gfx90a)
+set(content EXPECTS "^the tool is content$")
+
+add_library(printer MODULE printer.c)
+target_compile_options(printer PRIVATE -idirafter "${llvm19}/include")
+set(printed "OMP_TOOL_LIBRARIES=$<TARGET_FILE:printer>")
+
+offload_program(observed SOURCES observed.c OPTIONS -rdynamic)
+foreach(form plain emi)
+  offload_test(ompt.as_llvm.${form} ${two} ENV ${printed} PRINTER=${form}
+    COMMAND "${here}/differences-from-llvm" "${llvm19}/lib" "${here}/differences.txt" "${built}/observed")
+endforeach()
+
+offload_program(callbacks SOURCES callbacks.c DEPENDS tool.h OPTIONS -rdynamic -D_GNU_SOURCE)
+foreach(name threads_and_nowait merged_copies_are_seen_singly map_lists async_copy_names_its_caller)
+  offload_test(ompt.${name} COMMAND callbacks ${name} ${two} ${content})
+  offload_test(ompt.${name}.plain COMMAND callbacks ${name} ${two} ${content} ENV PLAIN=1)
+endforeach()
+# libomp 16 offers the least.
+foreach(release 16 17 18 22)
+  offload_test(ompt.threads_and_nowait.libomp${release} COMMAND callbacks threads_and_nowait RUNTIME omprtl-${release} ${two} ${content})
+endforeach()
+
+offload_program(tracing SOURCES tracing.c DEPENDS tool.h OPTIONS -rdynamic -D_GNU_SOURCE)
+offload_test(ompt.trace.records_have_device_times COMMAND tracing records_have_device_times ${content})
+offload_test(ompt.trace.late_start_pause_and_stop COMMAND tracing late_start_pause_and_stop ${content} ENV LATE=1)
+offload_test(ompt.trace.threads_and_devices COMMAND tracing threads_and_devices ${two} ${content})
+
+offload_program(ompt_library.so SOURCES library.c OPTIONS -shared -fPIC)
+add_executable(ompt_opener library.c)
+target_compile_options(ompt_opener PRIVATE -DOPENER -idirafter "${llvm19}/include")
+target_link_libraries(ompt_opener "${llvm19}/lib/libomp.so" ${CMAKE_DL_LIBS})
+set_target_properties(ompt_opener PROPERTIES SKIP_BUILD_RPATH ON)
+offload_test(ompt.reopened_library ENV ${printed} PRINTER=plain
+  COMMAND "${PROJECT_SOURCE_DIR}/runtime/same-output" "${here}/reopened.txt" "${built}/ompt_opener" "${built}/ompt_library.so")
