@@ -25,17 +25,29 @@ fn is_taken(condition: Condition, wave: &Wave) -> bool {
 impl Interpreter {
     /// Runs the wave until it stops, or jumps or synchronises with its `budget` of instructions spent.
     pub fn run(&mut self, code: Translation, wave: &mut Wave, budget: &mut i64) -> Fallible<Stop> {
-        let mut from = wave.pc;
+        match self.observers.0.is_empty() {
+            true => self.run_as::<false>(code, wave, budget),
+            false => self.run_as::<true>(code, wave, budget),
+        }
+    }
+
+    fn run_as<const IS_OBSERVED: bool>(
+        &mut self,
+        code: Translation,
+        wave: &mut Wave,
+        budget: &mut i64,
+    ) -> Fallible<Stop> {
+        let (mut from, mut cursor) = (wave.pc, Default::default());
         loop {
             let target = wave.pc;
-            let Some(current) = code.instruction(target) else {
+            let Some(current) = code.instruction_near(target, &mut cursor) else {
                 return Err(LaneFault::of_wave(FaultKind::InvalidJump { target }, wave).at(from));
             };
             if *budget <= 0 && current.synchronises() {
                 return Ok(Stop::Yield);
             }
             *budget -= 1;
-            if let Some(stop) = self.instruction(code, current, wave)? {
+            if let Some(stop) = self.instruction_as::<IS_OBSERVED>(code, current, wave)? {
                 return Ok(stop);
             }
             // A jump out of the code is reported at once, while its address is known.
@@ -53,14 +65,29 @@ impl Interpreter {
         current: &Translated,
         wave: &mut Wave,
     ) -> Fallible<Option<Stop>> {
+        match self.observers.0.is_empty() {
+            true => self.instruction_as::<false>(code, current, wave),
+            false => self.instruction_as::<true>(code, current, wave),
+        }
+    }
+
+    #[inline(always)]
+    fn instruction_as<const IS_OBSERVED: bool>(
+        &mut self,
+        code: Translation,
+        current: &Translated,
+        wave: &mut Wave,
+    ) -> Fallible<Option<Stop>> {
         wave.pc = current.next;
         self.executed += 1;
         let (pc, mut stop) = (current.pc, None);
-        let memory = &mut self.memory;
-        self.observers
-            .tell(|observer| observer.instruction(pc, &mut Scene { code, wave, memory }));
+        if IS_OBSERVED {
+            let memory = &mut self.memory;
+            self.observers
+                .tell(|observer| observer.instruction(pc, &mut Scene { code, wave, memory }));
+        }
         for (done, step) in (1..).zip(&current.steps) {
-            if !self.observers.0.is_empty() {
+            if IS_OBSERVED {
                 self.report(code, pc, step, done == current.steps.len(), wave)
                     .map_err(|fault| fault.at(pc))?;
             }

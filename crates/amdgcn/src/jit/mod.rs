@@ -22,4 +22,5 @@ pub use frame::Frame;
 use frame::Scratch;
 pub use link::Resumption;
 pub use run::Jit;
-pub use x86::is_supported;
+
+pub use crate::machine::has_avx2 as is_supported;

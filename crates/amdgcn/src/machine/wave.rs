@@ -150,8 +150,12 @@ impl Wave {
         }
     }
 
+    #[inline(always)]
     pub fn read(&self, reg: Reg) -> Row {
-        std::array::from_fn(|lane| self.lane(reg, lane))
+        match reg.is_vector() {
+            true => self.rows[reg.index()],
+            false => [self.scalar(reg); _],
+        }
     }
 
     /// Writes the active lanes.

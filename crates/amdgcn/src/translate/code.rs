@@ -64,6 +64,13 @@ impl Code {
     }
 }
 
+/// The page in which an instruction was last looked up.
+#[derive(Default)]
+pub struct Cursor<'a> {
+    start: u64,
+    page: &'a [OnceLock<Translated>],
+}
+
 /// The code, as translated for one variant.
 #[derive(Clone, Copy)]
 pub struct Translation<'a> {
@@ -81,6 +88,21 @@ impl<'a> Translation<'a> {
             self.translate_from(pc);
             cell.get()
         })
+    }
+
+    /// As [`instruction`](Self::instruction), and quicker while the wave stays in one page.
+    #[inline(always)]
+    pub fn instruction_near(&self, pc: u64, cursor: &mut Cursor<'a>) -> Option<&'a Translated> {
+        let place = pc.wrapping_sub(cursor.start).rotate_right(2) as usize;
+        if let Some(found) = cursor.page.get(place).and_then(OnceLock::get) {
+            return Some(found);
+        }
+        let (found, offset) = (self.instruction(pc)?, self.code.offset(pc)?);
+        *cursor = Cursor {
+            start: pc - (offset % PAGE) as u64,
+            page: &**self.tables.pages[offset / PAGE].get()?,
+        };
+        Some(found)
     }
 
     /// What the instruction at `pc` was translated from. One that cannot be decoded halts.

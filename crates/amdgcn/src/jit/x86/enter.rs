@@ -5,12 +5,6 @@ use std::arch::{asm, naked_asm};
 use crate::jit::Frame;
 use crate::machine::Wave;
 
-pub fn is_supported() -> bool {
-    is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("fma")
-        && is_x86_feature_detected!("bmi2")
-}
-
 /// Where a link leads until its code is compiled.
 #[unsafe(naked)]
 pub extern "sysv64" fn return_at_once() {

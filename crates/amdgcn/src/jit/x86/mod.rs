@@ -16,7 +16,7 @@ mod select;
 mod vector;
 
 pub use assemble::{Exit, Exits, Machine};
-pub use enter::{enter, is_supported, return_at_once};
+pub use enter::{enter, return_at_once};
 
 use super::trace::Trace;
 

@@ -1,6 +1,7 @@
 //! Loads, stores and atomics. Every kind of address is first made a flat one.
 
 pub mod buffer;
+mod plain;
 mod pointer;
 mod scalar;
 mod vector;

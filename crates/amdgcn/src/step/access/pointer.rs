@@ -42,14 +42,30 @@ impl Pointer {
 
     #[inline(always)]
     pub fn all_addresses(&self, wave: &Wave) -> [u64; MAX_LANES] {
-        let row = |reg: Reg| -> [u32; MAX_LANES] {
-            match reg.is_vector() {
-                true => std::array::from_fn(|lane| wave.lane(reg, lane)),
-                false => [wave.scalar(reg); _],
-            }
-        };
-        let (low, high, origin) = (row(self.low), row(self.high), self.origin(wave));
+        let (low, high, origin) = (wave.read(self.low), wave.read(self.high), self.origin(wave));
         std::array::from_fn(|lane| self.combine(origin, low[lane], high[lane]))
+    }
+
+    /// Whether each of the wave's lanes has the address of the one before, plus `stride`.
+    #[inline(always)]
+    pub fn has_stride(&self, wave: &Wave, stride: u32) -> bool {
+        let rises_by = |reg: Reg, stride: u32| {
+            if !reg.is_vector() {
+                return stride == 0;
+            }
+            let row = &wave.rows[reg.index()];
+            let departures = |half: usize| {
+                (32 * half..32 * half + 32).fold(0, |bits, lane| {
+                    bits | row[lane].wrapping_sub(stride * lane as u32) ^ row[0]
+                })
+            };
+            departures(0) == 0 && (wave.size() == 32 || departures(1) == 0)
+        };
+        let first = wave.lane(self.low, 0).wrapping_add(self.bias);
+        wave.lane(self.low, 1).wrapping_sub(wave.lane(self.low, 0)) == stride
+            && first.checked_add(stride * MAX_LANES as u32).is_some()
+            && rises_by(self.low, stride)
+            && rises_by(self.high, 0)
     }
 
     #[inline(always)]

@@ -1,11 +1,16 @@
-//! A vector memory instruction's access, which the interpreter makes lane by lane.
+//! A vector memory instruction's access, and how the interpreter makes it lane by lane.
 
 use super::Pointer;
 use crate::isa::{AtomicOp, Scope};
 use crate::machine::memory::{AddressSpace, Poll, Space, host};
-use crate::machine::{Access, AccessKind, Bits, Fallible, FaultKind, LaneFault, Reg, Wave};
+use crate::machine::{
+    Access, AccessKind, Bits, Fallible, FaultKind, LaneFault, Reg, Wave, has_avx2,
+};
 use crate::step::alu::LaneOp;
 use crate::step::ordering::{self, HostOrder};
+
+/// Fewer do not repay working out all the addresses.
+const FEWEST_LANES_AT_ONCE: u32 = 4;
 
 #[derive(Clone, Copy)]
 pub struct VectorAccess {
@@ -77,6 +82,37 @@ impl Direction {
             _ => AccessKind::Atomic,
         }
     }
+
+    /// Makes one lane's load or store.
+    ///
+    /// # Safety
+    ///
+    /// `at` is valid for such an access of `bytes` bytes.
+    #[inline(always)]
+    pub(super) unsafe fn move_lane(self, bytes: usize, wave: &mut Wave, lane: usize, at: *mut u8) {
+        // An atomic load or store is a plain one in machine code, so 8 bytes go as one.
+        for (offset, size) in host::pieces(bytes) {
+            let at = at.wrapping_add(offset);
+            match self {
+                Self::Load { dst, signed } => {
+                    // SAFETY: the piece lies within the bytes that the caller vouches for.
+                    let value = unsafe { host::load(at, size) };
+                    let unused = if signed && bytes < 4 {
+                        64 - 8 * bytes
+                    } else {
+                        0
+                    };
+                    let value = (value << unused) as i64 >> unused;
+                    wave.set_lane(dst.plus(offset / 4), size.div_ceil(4), lane, value as u64);
+                }
+                // SAFETY: as above.
+                Self::Store { data, .. } => unsafe {
+                    host::store(at, size, wave.lane_pair(data.plus(offset / 4), lane))
+                },
+                _ => unreachable!("the access is plain"),
+            }
+        }
+    }
 }
 
 impl VectorAccess {
@@ -105,8 +141,14 @@ impl VectorAccess {
     pub fn run(&self, pc: u64, wave: &mut Wave, memory: &mut AddressSpace) -> Fallible<bool> {
         let (lanes, result) = (self.lanes(wave), self.direction.result());
         let needs_fence = ordering::of_access(self) == HostOrder::Fence;
+        let is_plain = self.direction.kind() != AccessKind::Atomic && !needs_fence;
+        let remaining = match is_plain && lanes.count_ones() >= FEWEST_LANES_AT_ONCE && has_avx2() {
+            // SAFETY: the processor has the features.
+            true => unsafe { self.run_plainly(pc, wave, memory, lanes) },
+            false => lanes,
+        };
         let (mut poll, mut previous) = (None, None);
-        for lane in Bits(lanes) {
+        for lane in Bits(remaining) {
             let access = self.in_lane(wave, lane);
             if let (Direction::Load { dst, .. }, Some((address, from))) = (self.direction, previous)
                 && address == access.address
@@ -174,26 +216,8 @@ impl VectorAccess {
         // SAFETY: each call stays within the `bytes` at `at`, which the caller vouches for.
         unsafe {
             match self.direction {
-                Direction::Load { dst, signed: true } if bytes < 4 => {
-                    let unused = 64 - 8 * bytes;
-                    let value = (host::load(at, bytes) << unused) as i64 >> unused;
-                    wave.set_lane(dst, 1, lane, value as u64);
-                }
-                // An atomic load or store is a plain one in machine code, so 8 bytes go as one.
-                Direction::Load { dst, .. } => {
-                    for (offset, size) in host::pieces(bytes) {
-                        let value = host::load(at.add(offset), size);
-                        wave.set_lane(dst.plus(offset / 4), size.div_ceil(4), lane, value);
-                    }
-                }
-                Direction::Store { data, .. } => {
-                    for (offset, size) in host::pieces(bytes) {
-                        host::store(
-                            at.add(offset),
-                            size,
-                            wave.lane_pair(data.plus(offset / 4), lane),
-                        );
-                    }
+                Direction::Load { .. } | Direction::Store { .. } => {
+                    self.direction.move_lane(bytes, wave, lane, at)
                 }
                 Direction::Atomic {
                     update, dst, data, ..

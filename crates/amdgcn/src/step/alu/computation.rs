@@ -1,9 +1,8 @@
 //! An operation with its operands, and how the interpreter runs it.
 
 use super::Formula;
-use super::lane::{Lane, LaneFn, LaneOp, Output, Width};
-use crate::machine::Reg;
-use crate::machine::{Bits, Wave};
+use super::lane::{Lane, LaneOp, Width};
+use crate::machine::{Bits, Reg, Wave, has_avx2};
 use crate::step::Input;
 
 #[derive(Clone, Copy)]
@@ -19,7 +18,24 @@ pub struct Computation {
 impl Computation {
     #[inline(always)]
     pub fn run_in_lanes(&self, wave: &mut Wave) {
-        (self.op.run_in_lanes)(self, wave);
+        match has_avx2() {
+            // SAFETY: the processor has the features.
+            true => unsafe { (self.op.run_in_chunks)(self, wave) },
+            false => self.run_lane_by_lane(wave),
+        }
+    }
+
+    #[cold]
+    pub fn run_lane_by_lane(&self, wave: &mut Wave) {
+        let mut flags = 0;
+        for lane in Bits(wave.exec()) {
+            let outcome = (self.op.apply)(self.operands_in(wave, lane));
+            wave.set_lane(self.dst, self.op.result.dwords(), lane, outcome.value);
+            flags |= u64::from(outcome.flag) << lane;
+        }
+        if self.op.has_flag {
+            wave.set_mask(self.flag, flags);
+        }
     }
 
     /// What a vector operation takes in one lane.
@@ -30,14 +46,9 @@ impl Computation {
     }
 
     /// Runs a scalar operation.
+    #[inline(always)]
     pub fn run_once(&self, wave: &mut Wave) {
-        let outcome = (self.op.apply)(std::array::from_fn(|source| {
-            let bits = self.inputs[source].scalar_pair(wave);
-            match self.op.sources[source] {
-                Width::Bit => (bits != 0).bits(),
-                _ => bits,
-            }
-        }));
+        let outcome = (self.op.apply)(self.inputs.map(|input| input.scalar_pair(wave)));
         wave.set_scalars(self.dst, self.op.result.dwords(), outcome.value);
         if self.op.has_flag {
             wave.set_scalar(self.flag, outcome.flag.into());
@@ -52,18 +63,5 @@ fn operand(input: Input, width: Width, wave: &Wave, lane: usize) -> u64 {
         Width::Word | Width::Dword => u64::from(wave.lane(input.reg, lane)) ^ input.constant,
         Width::Pair => wave.lane_pair(input.reg, lane) ^ input.constant,
         Width::Bit => (input.scalar_pair(wave) >> lane & 1 != 0).bits(),
-    }
-}
-
-pub fn run_in_lanes<A, F: LaneFn<A>>(computation: &Computation, wave: &mut Wave) {
-    let (Computation { dst, inputs, .. }, mut flags) = (*computation, 0);
-    for lane in Bits(wave.exec()) {
-        let source = |source: usize| operand(inputs[source], F::SOURCES[source], wave, lane);
-        let outcome = F::apply([source(0), source(1), source(2), source(3)]);
-        wave.set_lane(dst, F::Result::WIDTH.dwords(), lane, outcome.value);
-        flags |= u64::from(outcome.flag) << lane;
-    }
-    if F::Result::HAS_FLAG {
-        wave.set_mask(computation.flag, flags);
     }
 }

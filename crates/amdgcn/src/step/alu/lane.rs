@@ -1,7 +1,8 @@
 //! Lets a plain closure, such as `|a: f32, b: f32| a + b`, say what an operation does in one lane.
 //! Its signature gives the operands' widths, from which the code that runs it is generated.
 
-use super::computation::{Computation, run_in_lanes};
+use super::chunks;
+use super::computation::Computation;
 use crate::machine::Wave;
 
 /// How an operand is held.
@@ -153,7 +154,8 @@ lane_fn!(A 0, B 1, C 2, D 3;);
 /// A [`LaneFn`] with its type erased.
 pub struct LaneOp {
     pub apply: fn([u64; 4]) -> Outcome,
-    pub run_in_lanes: fn(&Computation, &mut Wave),
+    /// Needs [AVX2](crate::machine::has_avx2).
+    pub run_in_chunks: unsafe fn(&Computation, &mut Wave),
     pub sources: [Width; 4],
     pub is_float: [bool; 4],
     pub result: Width,
@@ -165,7 +167,7 @@ impl LaneOp {
         &const {
             Self {
                 apply: F::apply,
-                run_in_lanes: run_in_lanes::<A, F>,
+                run_in_chunks: chunks::run::<A, F>,
                 sources: F::SOURCES,
                 is_float: F::IS_FLOAT,
                 result: F::Result::WIDTH,

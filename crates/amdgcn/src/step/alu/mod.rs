@@ -1,6 +1,7 @@
 //! Arithmetic: what each operation does in one lane.
 
 pub mod atomic;
+mod chunks;
 mod computation;
 pub mod divide;
 mod float;

@@ -176,8 +176,12 @@ pub trait Float: Lane {
         self.wide().is_nan() && self.bits() & Self::QUIET == 0
     }
 
+    #[inline(always)]
     fn scaled(self, exponent: i32) -> Self {
-        Self::round(libm::scalbn(self.wide(), exponent))
+        Self::round(match exponent.unsigned_abs() < f64::BIAS as u32 {
+            true => self.wide() * f64::power_of_two(exponent),
+            false => libm::scalbn(self.wide(), exponent),
+        })
     }
 }
 

@@ -4,6 +4,7 @@ use std::arch::x86_64::*;
 
 use super::history::Cell;
 use super::stamp::{Horizon, Stamp, THREAD_BITS, WORKITEM_SHIFT};
+use crate::machine::has_avx2;
 use crate::machine::memory::host;
 
 /// Records up to `count` cells, of which each lane has 1, 2 or 4. `first` is the first lane's stamp.
@@ -16,10 +17,7 @@ pub fn record(
     first: Stamp,
     horizon: &Horizon,
 ) -> usize {
-    match is_x86_feature_detected!("avx2")
-        && cells_per_lane.is_power_of_two()
-        && cells_per_lane <= 4
-    {
+    match has_avx2() && cells_per_lane.is_power_of_two() && cells_per_lane <= 4 {
         // SAFETY: the processor has AVX2.
         true => unsafe { with_avx2(cell, count, cells_per_lane.ilog2(), first, horizon) },
         false => 0,
