@@ -19,7 +19,7 @@ use shadow::Shadow;
 
 use super::{AccessEvent, Interest, Observer, Scene, Shape};
 use crate::isa::{AtomicOp, Fence};
-use crate::machine::memory::{Window, shadow as states};
+use crate::machine::memory::{Space, Window, shadow as states};
 use crate::machine::{AccessKind, Bits, Fallible, FaultKind, LaneFault, Placement, Reg, Wave};
 use crate::step::Step;
 use crate::step::access::Direction;
@@ -145,7 +145,7 @@ impl Checker {
 
     #[inline(never)]
     fn check(&mut self, event: &AccessEvent, scene: &mut Scene) -> Fallible {
-        let (wave, shape) = (scene.wave, event.shape(scene.wave));
+        let wave = scene.wave;
         let first = event.in_lane(wave, event.first_lane());
         // The instruction itself reports a bad address.
         let Some(window) = scene
@@ -155,6 +155,15 @@ impl Checker {
         else {
             return Ok(());
         };
+        // LDS starts each interval afresh, and so keeps no addition on record for a later store to meet.
+        if event.is_in_one_window
+            && window.is_all_valid
+            && window.space == Space::Global
+            && self.races.passes_over(event, &window, wave)
+        {
+            return Ok(());
+        }
+        let shape = event.shape(wave);
         if !self.settle_at_once(event, shape, &window, wave) {
             self.check_lanes(event, scene)?;
         }

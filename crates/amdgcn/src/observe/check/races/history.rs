@@ -9,7 +9,7 @@ use memmap2::MmapMut;
 use super::stamp::Stamp;
 use crate::machine::memory::{host, reserve};
 
-/// The memory that a [`Chunk`] covers, which is also the most LDS.
+/// The memory that a [`Chunk`] covers.
 pub const CHUNK_BYTES: u64 = 64 << 10;
 
 /// The stamps of writes in 4-byte cells come first, then those in 8-byte cells, then the same of reads.

@@ -8,7 +8,7 @@ use super::order::{channel_of, tick};
 use super::spin::is_spin_load;
 use super::stamp::{Conflict, Kind, Stamp};
 use super::tracker::{Task, racer};
-use super::{Races, Touch, is_lds};
+use super::{Races, Touch, is_lds, lds_chunk_of};
 use crate::machine::memory::SHARED_APERTURE;
 use crate::machine::{Bits, Fallible, FaultKind, LaneFault, Race, Racer, Remedy, Rival, Wave};
 use crate::observe::check::{Findings, Verdict};
@@ -245,8 +245,7 @@ impl Races {
             .iter()
             .flatten()
             .filter(|known| known.0 == address / super::CHUNK_BYTES);
-        let chunk = self
-            .lds
+        let chunk = self.lds[lds_chunk_of(address)]
             .as_ref()
             .filter(|_| is_lds(address))
             .or(chunks.map(|known| &known.1).next());

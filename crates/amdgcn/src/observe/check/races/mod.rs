@@ -33,8 +33,14 @@ use crate::step::access::Direction;
 
 /// How often an instruction's reads of an allocation are recorded while nobody writes to it.
 const READS_RECORDED: u32 = 256;
+/// Once an instruction's additions have met only other additions this often in a row, as a histogram's
+/// do, one in [`ADDITIONS_SAMPLED`] is looked at.
+const ROUTINE_ADDITIONS: u32 = 64;
+const ADDITIONS_SAMPLED: u32 = 7;
 const KNOWN_SITES: usize = 1024;
 const KNOWN_CHUNKS: usize = 1024;
+/// Enough for the largest LDS.
+const LDS_CHUNKS: usize = 4;
 /// The atomic reads whose addresses are kept until the next acquire.
 const MAX_POLLED: usize = 1024;
 
@@ -46,6 +52,7 @@ struct KnownSite {
     start: u64,
     len: u64,
     reads: u32,
+    routine_additions: u32,
     /// The tracker's version at which the allocation was last seen not to be written, plus one.
     unwritten_at: u64,
 }
@@ -75,7 +82,7 @@ pub struct Races {
     has_global_stamps: bool,
     sites: Box<[KnownSite; KNOWN_SITES]>,
     chunks: Box<[Option<KnownChunk>; KNOWN_CHUNKS]>,
-    lds: Option<Arc<Chunk>>,
+    lds: [Option<Arc<Chunk>>; LDS_CHUNKS],
     /// Numbers the intervals between barriers.
     lds_serial: u32,
     /// The addresses that each wave has read last as a whole.
@@ -95,6 +102,10 @@ fn is_lds(address: u64) -> bool {
     address >> 32 == SHARED_APERTURE >> 32
 }
 
+fn lds_chunk_of(address: u64) -> usize {
+    (address / CHUNK_BYTES) as usize % LDS_CHUNKS
+}
+
 impl Races {
     /// Takes over the history of LDS from an `old` search, which saves mapping it anew.
     pub fn new(
@@ -103,8 +114,8 @@ impl Races {
         lanes_are_threads: bool,
         old: Option<Self>,
     ) -> Self {
-        let (lds, lds_serial) = old.map_or((None, 0), |old| (old.lds, old.lds_serial));
-        lds.iter().for_each(|lds| lds.recycle());
+        let (lds, lds_serial) = old.map(|old| (old.lds, old.lds_serial)).unwrap_or_default();
+        lds.iter().flatten().for_each(|lds| lds.recycle());
         Self {
             tracker,
             task,
@@ -142,7 +153,7 @@ impl Races {
 
     fn start_interval(&mut self) {
         if self.lds_serial + 1 == SERIALS {
-            (self.lds, self.lds_serial) = (None, 0);
+            (self.lds, self.lds_serial) = Default::default();
         }
         self.lds_serial += 1;
         self.has_global_stamps = false;
@@ -168,6 +179,21 @@ impl Races {
         known.pc == event.pc
             && address.wrapping_sub(known.start) < known.len
             && known.unwritten_at > self.tracker.version()
+    }
+
+    /// Takes an addition to global memory that need not be looked at, which may still be a release. Returns false for any other access.
+    #[inline(always)]
+    pub fn passes_over(&mut self, event: &AccessEvent, window: &Window, wave: &Wave) -> bool {
+        let known = &mut self.sites[place_of(event.pc)];
+        if known.routine_additions < ROUTINE_ADDITIONS
+            || (known.pc, known.start) != (event.pc, window.start)
+            || known.routine_additions.is_multiple_of(ADDITIONS_SAMPLED)
+        {
+            return false;
+        }
+        known.routine_additions = known.routine_additions.wrapping_add(1);
+        (self.clock).release(&self.tracker, wave.number(), ALL_CHANNELS, true);
+        true
     }
 
     /// Gives the instruction's site.
@@ -307,6 +333,8 @@ impl Races {
             event.lanes
         };
         let others = self.record_scattered(touch, lanes, scene.wave)?;
+        let routine = &mut self.sites[place_of(event.pc)].routine_additions;
+        *routine = routine.wrapping_add(1) * u32::from(others == 0);
         if others != lanes {
             // Scattered lanes meet most of them anyway.
             channels = ALL_CHANNELS;
@@ -375,7 +403,7 @@ impl Races {
             )
         }
         if is_lds(address) {
-            return match &mut self.lds {
+            return match &mut self.lds[lds_chunk_of(address)] {
                 Some(chunk) => Ok(chunk),
                 lds => Ok(lds.insert(Arc::new(Chunk::new().map_err(lack)?))),
             };
