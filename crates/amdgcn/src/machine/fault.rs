@@ -82,6 +82,7 @@ pub enum FaultKind {
     NonFinite {
         is_nan: bool,
         store: Access,
+        store_pc: u64,
     },
     /// The packet or the kernel descriptor cannot be run, for the reason given.
     InvalidDispatch(Invalid, String),

@@ -135,7 +135,17 @@ impl<F: FrontEnd> Diagnosis<'_, F> {
                 )
             }
             FaultKind::Race(race) => self.race(race, report),
-            FaultKind::NonFinite { store, .. } => {
+            FaultKind::NonFinite {
+                store, store_pc, ..
+            } => {
+                // Clang's debug information loses the line that called a function of <math.h>.
+                let site = Site {
+                    pc: *store_pc,
+                    ..Site::default()
+                };
+                let source =
+                    self.place(report, "stored here", self.packet.kernel_object(), &site, 0);
+                report.add("stored", source);
                 self.add_access(report, store);
                 exception("non-finite", kind, Fatal)
             }

@@ -117,6 +117,12 @@ faulty!(
 );
 
 #[test]
+fn outside_the_domain() {
+    let settings = ["OMPRTL_SIM_CHECK_NAN", "OMPRTL_CHECK_KEEP_GOING"].map(|name| (name, "1"));
+    insta::assert_snapshot!(check_twins("outside_the_domain", &settings));
+}
+
+#[test]
 fn races() {
     let [faulty, twin] = [false, true].map(|is_fixed| build("races", is_fixed));
     let cases = [

@@ -2,11 +2,14 @@
 //!
 //! Division, roots and the maths library make them in passing and then discard them. So one is followed
 //! through registers and the stack, and reported only when it is stored.
+//!
+//! The maths library also selects constants for its special cases. Selecting a constant NaN counts as
+//! making one. An infinity does only in place of one that was made, since programs select their own.
 
 use rustc_hash::FxHashMap;
 
 use super::dataflow;
-use crate::isa::Type;
+use crate::isa::{Type, Unary, VectorOp};
 use crate::machine::memory::PRIVATE_APERTURE;
 use crate::machine::{Bits, FaultKind, LaneFault, Reg, Wave};
 use crate::step::access::{Direction, VectorAccess};
@@ -20,9 +23,16 @@ enum Home {
     Stack(u32),
 }
 
+impl Home {
+    fn in_lane(reg: Reg, wave: &Wave, lane: usize) -> (usize, Self) {
+        (wave.first_workitem as usize + lane, Self::Register(reg))
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Birth {
-    pc: u64,
+    /// `None` for a constant that has yet to be selected.
+    pc: Option<u64>,
     /// Whether the dword is the upper half of an f64, and not an f32.
     is_double: bool,
 }
@@ -37,6 +47,15 @@ fn classify(dword: u32, is_double: bool) -> Option<bool> {
     (dword & exponent == exponent).then_some(dword << 1 != exponent << 1)
 }
 
+/// The default NaN of f32, or the upper half of f64's, as a constant.
+fn constant_nan(dword: u32) -> Option<Birth> {
+    let is_double = dword << 1 == 0x7ff8_0000 << 1;
+    (is_double || dword << 1 == 0x7fc0_0000 << 1).then_some(Birth {
+        pc: None,
+        is_double,
+    })
+}
+
 impl NonFinite {
     pub fn clear(&mut self) {
         self.0.clear();
@@ -46,7 +65,9 @@ impl NonFinite {
     pub fn follow(&mut self, pc: u64, step: &Step, wave: &Wave) -> Option<Box<LaneFault>> {
         match step {
             Step::Vector(computation) => self.compute(pc, step, computation, wave),
-            Step::VectorAccess(access) if !self.0.is_empty() => return self.access(access, wave),
+            Step::VectorAccess(access) if !self.0.is_empty() => {
+                return self.access(pc, access, wave);
+            }
             _ => {}
         }
         None
@@ -68,8 +89,22 @@ impl NonFinite {
                 .filter(|ty| matches!(ty, Type::F32 | Type::F64)),
             _ => None,
         };
-        if result.is_none() && self.0.is_empty() {
-            return;
+        match computation.formula {
+            Formula::Vector(VectorOp::Select(_)) if computation.op.result == Width::Dword => {
+                return self.select(pc, computation, wave);
+            }
+            Formula::Vector(VectorOp::Unary(Unary::Move, _))
+                if computation.inputs[0].reg == Reg::ZERO
+                    && computation.op.result == Width::Dword =>
+            {
+                let birth = constant_nan(computation.inputs[0].scalar(wave));
+                for lane in Bits(wave.exec()) {
+                    self.set(Home::in_lane(computation.dst, wave, lane), birth);
+                }
+                return;
+            }
+            _ if result.is_none() && self.0.is_empty() => return,
+            _ => {}
         }
         let (usage, op) = (Usage::of(step, wave.size() / 32), computation.op);
         let mut edges = Vec::new();
@@ -86,7 +121,7 @@ impl NonFinite {
             );
         }
         for lane in Bits(wave.exec()) {
-            let place = |reg: Reg| (wave.first_workitem as usize + lane, Home::Register(reg));
+            let place = |reg: Reg| Home::in_lane(reg, wave, lane);
             let inherited = |to: Reg| {
                 let mut sources = edges.iter().filter(|(_, edge)| {
                     edge.lanes >> lane & 1 != 0 && (edge.to == Some(to) || result.is_some())
@@ -109,12 +144,15 @@ impl NonFinite {
                         && is_special(operands[index], width == Width::Pair)
                 });
                 let born = births[0]
-                    .map(|birth| birth.pc)
+                    .and_then(|birth| birth.pc)
                     .or((!has_special_operand).then_some(pc));
                 births = [None; 2];
                 births[usize::from(is_double)] = born
                     .filter(|_| is_special((op.apply)(operands).value, is_double))
-                    .map(|pc| Birth { pc, is_double });
+                    .map(|pc| Birth {
+                        pc: Some(pc),
+                        is_double,
+                    });
             }
             for (&reg, birth) in usage.results.iter().zip(births) {
                 self.set(place(reg), birth);
@@ -122,7 +160,32 @@ impl NonFinite {
         }
     }
 
-    fn access(&mut self, access: &VectorAccess, wave: &Wave) -> Option<Box<LaneFault>> {
+    fn select(&mut self, pc: u64, computation: &Computation, wave: &Wave) {
+        for lane in Bits(wave.exec()) {
+            let operands = computation.operands_in(wave, lane);
+            let birth_of = |operand: usize| match computation.inputs[operand].reg {
+                Reg::ZERO => constant_nan(operands[operand] as u32),
+                reg => self.0.get(&Home::in_lane(reg, wave, lane)).copied(),
+            };
+            let chosen = operands[2] as usize;
+            let replaced = birth_of(1 - chosen).filter(|birth| {
+                birth.pc.is_some()
+                    && classify(operands[chosen] as u32, birth.is_double) == Some(false)
+            });
+            let birth = birth_of(chosen).or(replaced).map(|birth| Birth {
+                pc: birth.pc.or(Some(pc)),
+                ..birth
+            });
+            self.set(Home::in_lane(computation.dst, wave, lane), birth);
+        }
+    }
+
+    fn access(
+        &mut self,
+        store_pc: u64,
+        access: &VectorAccess,
+        wave: &Wave,
+    ) -> Option<Box<LaneFault>> {
         let mut found = None;
         for (lane, dword) in Bits(access.lanes(wave))
             .flat_map(|lane| (0..access.dwords()).map(move |dword| (lane, dword)))
@@ -142,14 +205,15 @@ impl NonFinite {
                 let birth = self.0.get(&register(data)).copied();
                 let class = birth
                     .and_then(|birth| classify(wave.lane(data.plus(dword), lane), birth.is_double));
-                match (on_stack, birth.zip(class)) {
+                match (on_stack, birth.and_then(|birth| birth.pc).zip(class)) {
                     (Some(place), _) => self.set(place, birth),
-                    (None, Some((birth, is_nan))) => {
+                    (None, Some((pc, is_nan))) => {
                         let kind = FaultKind::NonFinite {
                             is_nan,
                             store: access.in_lane(wave, lane),
+                            store_pc,
                         };
-                        found.get_or_insert_with(|| LaneFault::new(kind, lane).at(birth.pc));
+                        found.get_or_insert_with(|| LaneFault::new(kind, lane).at(pc));
                     }
                     (None, None) => {}
                 }
