@@ -5,6 +5,13 @@ use serde::Serialize;
 /// A longer name loses its innermost template and function arguments.
 const COMFORTABLE_LENGTH: usize = 100;
 
+const REGION_PREFIX: &str = "__omp_offloading_";
+
+/// Whether clang or flang made this kernel of a `target` construct.
+pub fn is_target_region(symbol: &str) -> bool {
+    symbol.starts_with(REGION_PREFIX)
+}
+
 /// The `target` construct that an OpenMP kernel comes from.
 #[derive(Debug, Serialize)]
 pub struct TargetRegion {
@@ -15,10 +22,7 @@ pub struct TargetRegion {
 impl TargetRegion {
     /// Reads `__omp_offloading_<device>_<file>_<function>_l<line>[_<count>]`.
     pub fn of(symbol: &str) -> Option<Self> {
-        let place = symbol
-            .strip_prefix("__omp_offloading_")?
-            .splitn(3, '_')
-            .nth(2)?;
+        let place = symbol.strip_prefix(REGION_PREFIX)?.splitn(3, '_').nth(2)?;
         let (function, suffix) = place.rsplit_once("_l")?;
         let line = suffix.split('_').next()?.parse().ok()?;
         Some(Self {

@@ -67,7 +67,7 @@ pub fn checks_for<F: FrontEnd>(
         }),
         lanes_are_threads: front
             .kernel_name(kernel)
-            .is_some_and(|name| name.starts_with("__omp_offloading_")),
+            .is_some_and(|name| kernel_name::is_target_region(&name)),
         finds_nan: config.check_nan,
         linger: launch
             .filter(|&launch| launch <= LINGERING_LAUNCHES)
