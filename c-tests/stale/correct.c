@@ -184,6 +184,27 @@ static void unwritten_parts_are_only_copied(void) {
   CHECK(sum(first.items, first.length) == 9);
 }
 
+// Each side copies whole structures, and uses only the member that is current there.
+static void stale_members_are_only_copied(void) {
+  static struct particle {
+    double position, force;
+  } particles[256], saved[256], one;
+  void *(*volatile copy)(void *, const void *, size_t) = memcpy;
+  double total = 0;
+#pragma omp target data map(to : particles) map(alloc : saved)
+  {
+    for (int i = 0; i < 256; i++) particles[i].position = 1;
+#pragma omp target teams distribute parallel for
+    for (int i = 0; i < 256; i++) saved[i] = particles[i];
+#pragma omp target teams distribute parallel for reduction(+ : total)
+    for (int i = 0; i < 256; i++) total += particles[i].force = saved[i].force + 1;
+    struct particle all[256];
+    copy(all, particles, sizeof all);
+    *(volatile double *)&one.force = particles[7].force;
+    CHECK(all[9].position == 1 && total == 256);
+  }
+}
+
 static void attached_pointers(void) {
   struct {
     int *values, count;
@@ -259,6 +280,7 @@ int main(int argc, char **argv) {
   RUN(memory_is_reused);
   RUN(parts);
   RUN(unwritten_parts_are_only_copied);
+  RUN(stale_members_are_only_copied);
   RUN(loads_ahead_of_a_condition);
   RUN(output_overlaps_the_next_step);
   RUN(scratch_is_moved);

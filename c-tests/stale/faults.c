@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define N 2048
@@ -162,6 +163,19 @@ static int missing_exit(void) {
   return 1;
 }
 
+static int section_past_the_array(void) {
+  // A hole follows the array.
+  int *values = mmap(NULL, sizeof(int[3 * N]), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  int count = mended ? N : 3 * N;
+#pragma omp target data map(from : values[0 : count])
+  {
+#pragma omp target teams distribute parallel for
+    for (int i = 0; i < N; i++) values[i] = i;
+    munmap(values + N, sizeof(int[N]));
+  }
+  return values[5] == 5;
+}
+
 int main(int argc, char **argv) {
   mended = argc > 2;
   for (int i = 0; i < N; i++) a[i] = i;
@@ -180,5 +194,6 @@ int main(int argc, char **argv) {
   RUN(update_overwrites);
   RUN(missing_taskwait);
   RUN(missing_exit);
+  RUN(section_past_the_array);
   return 2;
 }

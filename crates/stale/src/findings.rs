@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use omprtl_amdgpu::events::Direction;
 use omprtl_amdgpu::source::subscripts;
 
 use crate::call_stack::CallStack;
@@ -155,7 +156,7 @@ impl Mapping {
         match (cause, &self.unmapped) {
             (Cause::NotSentBack, Some(_)) => report.row(
                 "",
-                "if the host means to read its own original, set OMPRTL_CHECK_STALE=0",
+                "if the host means to read its original, keep a copy: on the host or an APU, the kernel overwrites it",
             ),
             _ => report,
         }
@@ -177,6 +178,29 @@ impl Mapping {
         .row(
             "remedy",
             "add 'taskwait' before the read, or order the two with 'depend'",
+        )
+    }
+
+    pub fn copy_past_the_end(&self, direction: Direction, copy: &Site) -> Report {
+        let way = match direction {
+            Direction::ToHost => "back from",
+            _ => "to",
+        };
+        let size = self.history.host.len();
+        let report = Report::new(
+            Level::Error,
+            "copy-outside-host-memory",
+            "a copy reaches addresses at which the host has no memory",
+        )
+        .row("variable", format_args!("{}, {size} bytes", self.quoted()))
+        .row_at(
+            "copied",
+            format_args!("{way} device {}", self.device_number),
+            copy,
+        );
+        self.with_lifetime(report).row(
+            "remedy",
+            "give the section the array's length, in elements, and free the array only after its last copy",
         )
     }
 

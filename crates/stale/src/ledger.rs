@@ -15,13 +15,15 @@ use crate::history::{Cause, History, HostReader};
 use crate::report::Reporter;
 use crate::simulator::{STALE, View};
 use crate::site::Site;
-use crate::watch::{self, Read, Verdict};
+use crate::watch::{self, Purpose, Read, Verdict};
 
 /// How many ended mappings stay watched, and how many bytes they may have beside the latest.
 const MOST_ENDED: usize = 64;
 const MOST_ENDED_BYTES: usize = 256 << 20;
 /// Programs find out whether memory is shared by changing a scalar that is only sent.
 const LARGEST_SCALAR: usize = 8;
+/// A shorter run of stale bytes is taken for a member, which may be copied along with its structure.
+const SHORTEST_ARRAY: usize = 128;
 const MOST_EARLY_READS: usize = 64;
 
 pub struct Mapping {
@@ -363,6 +365,9 @@ impl Ledger {
             early_reads,
             ..
         } = live;
+        if !watch::is_mapped(&host) {
+            (self.reporter).submit_last(mapping.copy_past_the_end(direction, &construct.site));
+        }
         match direction {
             Direction::ToDevice if own == host => {
                 if let Some(address) =
@@ -440,8 +445,15 @@ impl Ledger {
         // Structures are copied whole, with their unused parts.
         // So are vectors that only served as the device's scratch memory, when they grow.
         let was_scratch = mapping.unmapped.is_some() && !history.was_copied;
-        if read.is_copy && (cause == Cause::NeverWritten || was_scratch) {
-            return Verdict::Harmless;
+        let Range { start, end } = history.host;
+        let around =
+            start.max(address.saturating_sub(SHORTEST_ARRAY))..end.min(address + SHORTEST_ARRAY);
+        let is_member = watch::covered_run(address, around) < SHORTEST_ARRAY.min(end - start);
+        let is_unused = cause == Cause::NeverWritten || was_scratch;
+        match read.purpose {
+            Purpose::Copy if is_unused || is_member => return Verdict::Harmless,
+            Purpose::Output if is_unused => return Verdict::Harmless,
+            _ => {}
         }
         // The memory may hold another variable by now.
         let touches = watch::touches(history.host.clone());

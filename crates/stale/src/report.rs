@@ -103,6 +103,12 @@ impl Reporter {
         }
     }
 
+    /// For an error after which the program would crash.
+    pub fn submit_last(&mut self, report: Report) {
+        self.keeps_going = false;
+        self.submit(report);
+    }
+
     /// Does not return from an error, unless the run is to go on.
     pub fn submit(&mut self, report: Report) {
         let lines: Vec<_> = report

@@ -31,8 +31,16 @@ const WRITE_BIT: usize = 2;
 pub struct Read {
     pub bytes: Range<usize>,
     pub pc: usize,
-    /// Whether the value is only moved somewhere else, as in the assignment of a structure.
-    pub is_copy: bool,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Use,
+    /// The value is only moved somewhere else, as in the assignment of a structure.
+    Copy,
+    /// It is written to a file or a socket.
+    Output,
 }
 
 #[derive(PartialEq)]
@@ -114,7 +122,11 @@ fn look(frame: &Frame<'_>, address: usize, page: &Page) -> Verdict {
         return Verdict::Done;
     }
     if access.is_block_move && !is_write {
-        copied(frame, address..frame.get(REG_RSI) + frame.get(REG_RCX));
+        moved(
+            frame,
+            address..frame.get(REG_RSI) + frame.get(REG_RCX),
+            Purpose::Copy,
+        );
         return Verdict::Done;
     }
     // A vector that starts in the page before faults at the start of this one. Scalars are aligned.
@@ -130,7 +142,10 @@ fn look(frame: &Frame<'_>, address: usize, page: &Page) -> Verdict {
         let read = Read {
             bytes: bytes.clone(),
             pc,
-            is_copy: access.is_copy || is_in_c_library,
+            purpose: match access.is_copy || is_in_c_library {
+                true => Purpose::Copy,
+                false => Purpose::Use,
+            },
         };
         if setup.judge(&read) == Verdict::Done {
             return Verdict::Done;
@@ -149,12 +164,12 @@ fn look(frame: &Frame<'_>, address: usize, page: &Page) -> Verdict {
 }
 
 /// An instruction or a system call is about to copy these bytes somewhere.
-pub fn copied(frame: &Frame<'_>, buffer: Range<usize>) {
+pub fn moved(frame: &Frame<'_>, buffer: Range<usize>, purpose: Purpose) {
     if let Some((setup, address)) = SETUP.get().zip(pages::first_differing(buffer)) {
         setup.judge(&Read {
             bytes: address..address + 1,
             pc: frame.get(REG_RIP),
-            is_copy: true,
+            purpose,
         });
     }
 }

@@ -32,10 +32,10 @@ mod threads;
 
 use std::sync::atomic::AtomicU64;
 
-pub use access::{Read, Verdict, grant_steps};
+pub use access::{Purpose, Read, Verdict, grant_steps};
 pub use hand_over::note_start;
-pub use pages::{PAGE, arm, clear, differing, mark, now, touches};
-pub use raw::read_memory;
+pub use pages::{PAGE, arm, clear, covered_run, differing, mark, now, touches};
+pub use raw::{is_mapped, read_memory};
 
 /// The state of a thread that a signal interrupted. Changes take effect when the handler returns.
 struct Frame<'a>(&'a mut libc::ucontext_t);

@@ -185,6 +185,13 @@ pub(super) fn is_any_covered(range: Range<usize>) -> bool {
     block::covering(range).any(|(block, bytes)| covered(block) & bytes != 0)
 }
 
+/// How many bytes in a row are covered, around an address and within `bounds`.
+pub fn covered_run(address: usize, bounds: Range<usize>) -> usize {
+    let is_covered = |address: &usize| is_any_covered(*address..address + 1);
+    let before = (bounds.start..address).rev().take_while(is_covered);
+    before.count() + (address..bounds.end).take_while(is_covered).count()
+}
+
 /// Whether a read of the range counts.
 pub(super) fn is_stale(range: Range<usize>) -> bool {
     block::covering(range.clone()).all(|(block, bytes)| !covered(block) & bytes == 0)

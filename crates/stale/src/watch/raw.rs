@@ -160,3 +160,11 @@ pub fn read_memory(address: usize, buffer: &mut [u8]) -> usize {
         call(libc::SYS_process_vm_readv, arguments).max(0) as usize
     }
 }
+
+/// Whether the process has memory at every page of a range.
+pub fn is_mapped(range: &Range<usize>) -> bool {
+    let start = range.start / super::PAGE * super::PAGE;
+    let arguments = [start, range.end - start, libc::MS_ASYNC as usize];
+    // SAFETY: with this flag, the call only looks at the process's mappings.
+    unsafe { call(libc::SYS_msync, arguments) != -libc::ENOMEM as isize }
+}

@@ -8,7 +8,7 @@ use libc::{REG_R8, REG_R9, REG_R10, REG_RAX, REG_RDI, REG_RDX, REG_RIP, REG_RSI}
 use super::raw::{self, Trap};
 use super::signals::{self, NEVER_BLOCKED, bit};
 use super::threads::{NO_STACK, Thread};
-use super::{Frame, access, hand_over, pages};
+use super::{Frame, Purpose, access, hand_over, pages};
 
 const INVALID: isize = -libc::EINVAL as isize;
 const SYS_IO_PGETEVENTS: c_long = 333;
@@ -163,7 +163,7 @@ fn before(
     let span = |start: usize, size| start..start.saturating_add(size);
     match number {
         libc::SYS_write | libc::SYS_pwrite64 | libc::SYS_sendto if frame.is_denied() => {
-            access::copied(frame, span(second, third));
+            access::moved(frame, span(second, third), Purpose::Output);
         }
         libc::SYS_writev | libc::SYS_pwritev if frame.is_denied() => {
             for index in 0..third.min(libc::UIO_MAXIOV as usize) {
@@ -171,7 +171,11 @@ fn before(
                 let mut vector = [0; 16];
                 raw::read_memory(second.wrapping_add(16 * index), &mut vector);
                 let vector = u128::from_le_bytes(vector);
-                access::copied(frame, span(vector as usize, (vector >> 64) as usize));
+                access::moved(
+                    frame,
+                    span(vector as usize, (vector >> 64) as usize),
+                    Purpose::Output,
+                );
             }
         }
         libc::SYS_munmap | libc::SYS_mprotect | libc::SYS_pkey_mprotect | libc::SYS_madvise => {

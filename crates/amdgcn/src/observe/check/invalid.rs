@@ -38,6 +38,15 @@ impl InvalidLoad {
         })
     }
 
+    /// Those of `lanes` in which it loaded nothing but stale values. A wide load of which only a part is
+    /// stale copies a structure, whose other members may be all that matters.
+    fn wholly_stale(&self, lanes: u64) -> u64 {
+        let quadwords = self.stale[..self.size.div_ceil(4) as usize].chunks(2);
+        quadwords.fold(lanes, |lanes, dwords| {
+            lanes & dwords.iter().fold(0, |any, dword| any | dword)
+        })
+    }
+
     /// Adds a lane that read `address`, in a window that has a shadow.
     pub fn note(&mut self, window: &Window, address: u64, lane: usize) {
         for dword in 0..self.size.div_ceil(4) as usize {
@@ -218,7 +227,7 @@ impl Taints {
         for taint in taints.iter().filter(|taint| taint.lanes() & active != 0) {
             let lanes = taint.lanes() & active;
             let stored = usage.stored.iter().position(|&reg| reg == taint.reg);
-            let is_stale = taint.load.stale[taint.dword] & lanes != 0;
+            let stale = taint.load.stale[taint.dword] & lanes;
             let is_used = match (step, stored) {
                 (Step::Branch { .. } | Step::Jump { .. }, _) => usage.controls.contains(&taint.reg),
                 (Step::VectorAccess(access), Some(_))
@@ -228,12 +237,13 @@ impl Taints {
                 }
                 (_, Some(_))
                     if taint.effect == Effect::Computes
-                        || is_stale && taint.effect == Effect::Copies =>
+                        || taint.effect == Effect::Copies
+                            && taint.load.wholly_stale(stale) != 0 =>
                 {
                     true
                 }
                 (_, Some(dword)) if taint.effect == Effect::Copies => {
-                    self.copied[dword % 4] |= lanes;
+                    self.copied[dword % 4] |= lanes & !stale;
                     false
                 }
                 _ => false,
