@@ -32,6 +32,26 @@ pub struct Symbol<'a> {
     pub bytes: Option<&'a [u8]>,
 }
 
+/// The start of a symbol's name, with its GNU hash.
+#[derive(Clone, Copy)]
+pub(super) struct Stem<'a> {
+    text: &'a [u8],
+    hash: u32,
+}
+
+impl<'a> Stem<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        let hash = extend_hash(5381, text);
+        Self { text, hash }
+    }
+}
+
+fn extend_hash(hash: u32, text: &[u8]) -> u32 {
+    (text.iter()).fold(hash, |hash, &byte| {
+        hash.wrapping_mul(33).wrapping_add(byte.into())
+    })
+}
+
 fn malformed(cause: goblin::error::Error) -> Error {
     Error::Malformed(cause.to_string())
 }
@@ -175,10 +195,16 @@ impl Layout {
     }
 
     /// goblin's reader of the hash table needs aligned bytes and trusts them, so this walks it.
-    pub fn find_symbol<'a>(&self, bytes: &'a [u8], name: &[u8]) -> Option<Symbol<'a>> {
+    pub fn find_symbol<'a>(
+        &self,
+        bytes: &'a [u8],
+        stem: Stem,
+        suffix: &[u8],
+    ) -> Option<Symbol<'a>> {
         let (symbols, names) = (self.symbol_table(bytes), &bytes[self.names.clone()]);
         let matching = |symbol: Sym| {
-            let rest = names.get(symbol.st_name..)?.strip_prefix(name)?;
+            let rest = names.get(symbol.st_name..)?.strip_prefix(stem.text)?;
+            let rest = rest.strip_prefix(suffix)?;
             (rest.first() == Some(&0)).then(|| self.definition(bytes, &symbol))?
         };
         if self.hash.is_empty() {
@@ -188,9 +214,7 @@ impl Layout {
         let word = |index: usize| Some(u32::from_le_bytes(*words.get(index)?) as usize);
         let (bucket_count, first_hashed, bloom_words) = (word(0)?, word(1)?, word(2)?);
         let buckets = 4 + 2 * bloom_words;
-        let hash = name.iter().fold(5381u32, |hash, &byte| {
-            hash.wrapping_mul(33).wrapping_add(byte.into())
-        }) as usize;
+        let hash = extend_hash(stem.hash, suffix) as usize;
         let mut index = word(buckets + hash.checked_rem(bucket_count)?)?;
         loop {
             let link = word(buckets + bucket_count + index.checked_sub(first_hashed)?)?;

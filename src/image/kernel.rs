@@ -1,5 +1,7 @@
 //! What a code object says about one kernel.
 
+use std::sync::Arc;
+
 use super::{Error, Symbol, TargetId};
 use crate::events::{Registers, Resources};
 
@@ -79,7 +81,7 @@ impl KernelInfo {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KernelMetadata {
     /// Explicit, then hidden. Each lies inside `kernarg_segment_size`.
-    pub arguments: Vec<Argument>,
+    pub arguments: Arc<[Argument]>,
     pub kernarg_segment_size: u32,
     /// A power of two.
     pub kernarg_segment_align: u32,
@@ -139,6 +141,17 @@ macro_rules! value_kinds {
                 if name.starts_with(b"hidden_") { Self::HiddenUnknown } else { Self::Unknown }
             }
 
+            /// Whether the runtime supplies the argument, not the caller.
+            pub fn is_hidden(self) -> bool {
+                match self {
+                    $(Self::$variant => const {
+                        matches!($name.as_bytes(), [b'h', b'i', b'd', b'd', b'e', b'n', b'_', ..])
+                    },)*
+                    Self::Unknown => false,
+                    Self::HiddenUnknown => true,
+                }
+            }
+
             /// The spelling in the metadata.
             pub fn name(self) -> &'static str {
                 match self {
@@ -183,11 +196,4 @@ value_kinds! {
     HiddenSharedBase = "hidden_shared_base",
     HiddenQueuePtr = "hidden_queue_ptr",
     HiddenNone = "hidden_none",
-}
-
-impl ValueKind {
-    /// Whether the runtime supplies the argument, not the caller.
-    pub fn is_hidden(self) -> bool {
-        self.name().starts_with("hidden_")
-    }
 }

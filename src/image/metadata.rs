@@ -1,9 +1,13 @@
 //! The metadata note: a quick scan finds a kernel's record, and only that is decoded.
 
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
+use super::argument_lists::ArgumentLists;
 use super::msgpack::Reader;
 use super::{Argument, DESCRIPTOR_SUFFIX, Error, KernelMetadata, MAX_KERNELS, ValueKind};
 
@@ -15,13 +19,8 @@ const ARGUMENT_DEPTH: usize = 5;
 /// Where one kernel's metadata lies.
 pub(super) struct Record<'a> {
     pub name: &'a [u8],
+    name_start: usize,
     range: Range<usize>,
-}
-
-impl Record<'_> {
-    pub fn decode(&self, image: &[u8]) -> Result<KernelMetadata, Error> {
-        decode_kernel(&mut Reader::new(image, self.range.clone()))
-    }
 }
 
 /// A pass over the kernels' records that can be left and taken up again.
@@ -34,6 +33,7 @@ pub(super) struct Scan {
     kernels_announced: usize,
     /// The value of `amdhsa.target`, once the scan has passed it.
     target: Option<Range<usize>>,
+    lists: Box<ArgumentLists>,
 }
 
 impl Scan {
@@ -45,6 +45,7 @@ impl Scan {
             kernels_left: 0,
             kernels_announced: 0,
             target: None,
+            lists: Box::default(),
         }
     }
 
@@ -66,11 +67,12 @@ impl Scan {
         let (start, mut symbol) = (reader.position(), None);
         for _ in 0..reader.map_len()? {
             match reader.bytes()? {
-                b".symbol" => symbol = Some(reader.bytes()?),
+                b".symbol" => symbol = Some((reader.bytes()?, reader.position())),
+                b".args" => self.lists.skip(image, &mut reader, KERNEL_DEPTH)?,
                 _ => reader.skip(KERNEL_DEPTH)?,
             }
         }
-        let symbol = symbol.ok_or_else(|| reader.error("a kernel has no .symbol"))?;
+        let (symbol, symbol_end) = symbol.ok_or_else(|| reader.error("a kernel has no .symbol"))?;
         self.kernels_left -= 1;
         self.rest_of_note.start = reader.position();
         let name = symbol
@@ -78,8 +80,13 @@ impl Scan {
             .unwrap_or(symbol);
         Ok(Some(Record {
             name,
+            name_start: symbol_end - symbol.len(),
             range: start..reader.position(),
         }))
+    }
+
+    pub fn decode(&mut self, image: &[u8], record: &Record) -> Result<KernelMetadata, Error> {
+        decode_kernel(image, record.range.clone(), &mut self.lists)
     }
 
     fn read_top_level_key(&mut self, reader: &mut Reader) -> Result<(), Error> {
@@ -110,62 +117,64 @@ impl Scan {
 /// The records by name, as far as lookups have had to scan.
 #[derive(Debug)]
 pub(super) struct Index {
-    scan: Result<Scan, Error>,
-    passed: FxHashMap<Box<[u8]>, Range<usize>>,
+    scan: Scan,
+    /// What ended the scan.
+    error: Option<Error>,
+    /// Where each name and its record lie, by the name's hash and then in the image's order.
+    passed: BTreeMap<(u64, usize), (usize, Range<usize>)>,
 }
 
 impl Index {
     pub fn new(scan: Result<Scan, Error>) -> Self {
         Self {
-            scan,
-            passed: FxHashMap::default(),
+            error: scan.as_ref().err().cloned(),
+            scan: scan.unwrap_or_else(|_| Scan::new(Vec::new())),
+            passed: BTreeMap::new(),
         }
     }
 
-    /// The first record for `name`: of duplicates, the linker keeps the first kernel.
-    pub fn find<'a>(
-        &mut self,
-        image: &'a [u8],
-        name: &'a [u8],
-    ) -> Result<Option<Record<'a>>, Error> {
-        if let Some(range) = self.passed.get(name).cloned() {
-            return Ok(Some(Record { name, range }));
+    /// Decodes the first record for `name`: of duplicates, the linker keeps the first kernel.
+    pub fn decode(&mut self, image: &[u8], name: &[u8]) -> Result<Option<KernelMetadata>, Error> {
+        let range = self.find(image, name)?;
+        (range.map(|range| decode_kernel(image, range, &mut self.scan.lists))).transpose()
+    }
+
+    fn find(&mut self, image: &[u8], name: &[u8]) -> Result<Option<Range<usize>>, Error> {
+        let hash = FxBuildHasher.hash_one(name);
+        for (&(_, start), (length, range)) in self.passed.range((hash, 0)..=(hash, usize::MAX)) {
+            if image[start..][..*length] == *name {
+                return Ok(Some(range.clone()));
+            }
         }
         loop {
-            match self
-                .scan
-                .as_mut()
-                .map_err(|error| error.clone())?
-                .next(image)
-            {
+            self.error.clone().map_or(Ok(()), Err)?;
+            match self.scan.next(image) {
                 Ok(Some(record)) => {
-                    self.passed
-                        .entry(record.name.into())
-                        .or_insert(record.range.clone());
+                    let key = (FxBuildHasher.hash_one(record.name), record.name_start);
+                    (self.passed).insert(key, (record.name.len(), record.range.clone()));
                     if record.name == name {
-                        return Ok(Some(record));
+                        return Ok(Some(record.range));
                     }
                 }
                 Ok(None) => return Ok(None),
-                Err(error) => self.scan = Err(error),
+                Err(error) => self.error = Some(error),
             }
         }
     }
 }
 
-fn decode_kernel(reader: &mut Reader) -> Result<KernelMetadata, Error> {
+fn decode_kernel(
+    image: &[u8],
+    record: Range<usize>,
+    lists: &mut ArgumentLists,
+) -> Result<KernelMetadata, Error> {
+    let reader = &mut Reader::new(image, record);
     let mut kernel = KernelMetadata::default();
     let (mut kernarg_size, mut kernarg_align, mut max_group, mut wavefront) =
         (None, None, None, None);
     for _ in 0..reader.map_len()? {
         match reader.bytes()? {
-            b".args" => {
-                let count = reader.array_len()?;
-                kernel.arguments = Vec::with_capacity(count.min(64) as usize);
-                for _ in 0..count {
-                    kernel.arguments.push(decode_argument(reader)?);
-                }
-            }
+            b".args" => kernel.arguments = lists.decode(image, reader, decode_arguments)?,
             b".kernarg_segment_size" => kernarg_size = Some(reader.number()?),
             b".kernarg_segment_align" => kernarg_align = Some(reader.number()?),
             b".max_flat_workgroup_size" => max_group = Some(reader.number()?),
@@ -235,6 +244,12 @@ fn decode_extent(reader: &mut Reader) -> Result<Option<[u32; 3]>, Error> {
     }
     Ok(Some([reader.number()?, reader.number()?, reader.number()?])
         .filter(|sizes| *sizes != [0; 3]))
+}
+
+fn decode_arguments(reader: &mut Reader) -> Result<Arc<[Argument]>, Error> {
+    (0..reader.array_len()?)
+        .map(|_| decode_argument(reader))
+        .collect()
 }
 
 fn decode_argument(reader: &mut Reader) -> Result<Argument, Error> {

@@ -3,6 +3,7 @@
 
 /// cbindgen:ignore
 pub mod abi;
+mod argument_lists;
 mod choice;
 pub mod container;
 mod elf;
@@ -87,7 +88,13 @@ impl<B: AsRef<[u8]>> CodeObject<B> {
 
     /// The exported symbol `name`, if the image defines it.
     pub fn symbol(&self, name: impl AsRef<[u8]>) -> Option<Symbol<'_>> {
-        self.layout.find_symbol(self.bytes(), name.as_ref())
+        self.symbols_after(name.as_ref())("")
+    }
+
+    /// Finds the symbols whose names are `stem` and some suffix, as compilers put beside a kernel.
+    pub fn symbols_after<'a>(&'a self, stem: &[u8]) -> impl Fn(&str) -> Option<Symbol<'a>> {
+        let stem = elf::Stem::new(stem);
+        move |suffix| (self.layout).find_symbol(self.bytes(), stem, suffix.as_bytes())
     }
 
     /// The names that the image needs from outside.
@@ -102,15 +109,11 @@ impl<B: AsRef<[u8]>> CodeObject<B> {
 
     /// Decodes the kernel `name`, given without `.kd`.
     pub fn kernel(&self, name: &str) -> Result<KernelInfo, Error> {
-        let descriptor = self
-            .symbol([name, DESCRIPTOR_SUFFIX].concat())
+        let descriptor = self.symbols_after(name.as_bytes())(DESCRIPTOR_SUFFIX)
             .ok_or_else(|| Error::NoSuchKernel(name.to_owned()))?;
-        let record = lock(&self.index)
+        let metadata = lock(&self.index)
             .get_or_insert_with(|| metadata::Index::new(self.scan()))
-            .find(self.bytes(), name.as_bytes())?;
-        let metadata = record
-            .map(|record| record.decode(self.bytes()))
-            .transpose()?;
+            .decode(self.bytes(), name.as_bytes())?;
         KernelInfo::new(name, &descriptor, metadata)
     }
 
@@ -133,7 +136,7 @@ impl<B: AsRef<[u8]>> CodeObject<B> {
                 kernels.push(KernelInfo::new(
                     name,
                     &descriptor,
-                    Some(record.decode(self.bytes())?),
+                    Some(scan.decode(self.bytes(), &record)?),
                 )?);
             }
         }

@@ -6,6 +6,7 @@ use rmp::{Marker, decode};
 
 use super::{Error, MAX_METADATA_DEPTH};
 
+#[derive(Clone)]
 pub(super) struct Reader<'a> {
     rest: &'a [u8],
     /// Where `rest` ends in the image.
@@ -104,6 +105,12 @@ impl<'a> Reader<'a> {
             .take(width)?
             .iter()
             .fold(0, |len, &byte| len << 8 | usize::from(byte)))
+    }
+
+    /// Passes over the next value if it is `value`, which is a whole value's bytes or empty.
+    pub fn skip_copy_of(&mut self, value: &[u8]) -> bool {
+        let rest = self.rest.strip_prefix(value).filter(|_| !value.is_empty());
+        rest.map(|rest| self.rest = rest).is_some()
     }
 
     /// Passes over one value that lies inside `depth` maps and arrays.

@@ -1,6 +1,6 @@
 //! A code object loaded on one agent.
 
-use std::ffi::CString;
+use std::ffi::CStr;
 use std::ptr;
 
 use super::bindings::*;
@@ -60,9 +60,16 @@ impl Executable {
         }
     }
 
-    fn address(&self, name: &str, attribute: hsa_executable_symbol_info_t) -> Result<u64> {
+    fn address(
+        &self,
+        name: &str,
+        suffix: &str,
+        attribute: hsa_executable_symbol_info_t,
+    ) -> Result<u64> {
         let Agent { hsa, handle: agent } = self.agent;
-        let name = CString::new(name).map_err(|_| error!(NotFound, "{name:?} holds a NUL"))?;
+        let whole = [name, suffix, "\0"].concat();
+        let name = CStr::from_bytes_with_nul(whole.as_bytes())
+            .map_err(|_| error!(NotFound, "{name:?} holds a NUL"))?;
         let mut symbol = Default::default();
         // SAFETY: the handles are live, and both attributes that reach here are 64-bit.
         unsafe {
@@ -81,12 +88,13 @@ impl Executable {
 
     pub fn kernel_object(&self, name: &str) -> Result<u64> {
         let attribute = hsa_executable_symbol_info_t::HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT;
-        self.address(&format!("{name}.kd"), attribute)
+        self.address(name, ".kd", attribute)
     }
 
     pub fn variable_address(&self, name: &str) -> Result<u64> {
         self.address(
             name,
+            "",
             hsa_executable_symbol_info_t::HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS,
         )
     }

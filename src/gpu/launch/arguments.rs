@@ -68,13 +68,14 @@ impl ArgumentLayout {
             lds_alignment: (argument.kind == ValueKind::DynamicSharedPointer)
                 .then(|| argument.pointee_align.unwrap_or(16).max(1)),
         });
-        let implicit_offsets = IMPLICIT.map(|(kind, size, _)| {
-            let argument = metadata
-                .arguments
-                .iter()
-                .find(|argument| argument.kind == kind && argument.size >= size);
-            argument.map_or(ABSENT, |argument| argument.offset)
-        });
+        let mut implicit_offsets = [ABSENT; IMPLICIT.len()];
+        for argument in metadata.arguments.iter().rev() {
+            if let Some(index) = IMPLICIT.iter().position(|one| one.0 == argument.kind)
+                && argument.size >= IMPLICIT[index].1
+            {
+                implicit_offsets[index] = argument.offset;
+            }
+        }
         Self::new(
             explicit.collect(),
             implicit_offsets,

@@ -1,7 +1,10 @@
 //! A kernel, with all that can be worked out before its first launch.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::sync::Mutex;
+
+use rustc_hash::FxBuildHasher;
 
 use super::Module;
 use crate::events::{self, Event, Topics};
@@ -30,11 +33,15 @@ pub struct Kernel {
 
 /// Streams and traces name kernels after their modules are gone. Each name is kept once.
 fn intern(name: &str) -> &'static String {
-    static NAMES: Mutex<BTreeSet<&String>> = Mutex::new(BTreeSet::new());
-    let (mut names, name) = (lock(&NAMES), name.to_owned());
-    names.get(&name).copied().unwrap_or_else(|| {
-        let name = &*Box::leak(Box::new(name));
-        names.insert(name);
+    // The hash comes first, as an image's names share a long prefix.
+    static NAMES: Mutex<BTreeMap<(u64, &str), &String>> = Mutex::new(BTreeMap::new());
+    let (mut names, hash) = (lock(&NAMES), FxBuildHasher.hash_one(name));
+    let candidates = names.range((hash, "")..);
+    let known = (candidates.take_while(|((other, _), _)| *other == hash))
+        .find_map(|(_, &known)| (known == name).then_some(known));
+    known.unwrap_or_else(|| {
+        let name = &*Box::leak(Box::new(name.to_owned()));
+        names.insert((hash, name), name);
         name
     })
 }

@@ -97,7 +97,7 @@ pub struct KernelEnvironment {
 
 impl KernelEnvironment {
     pub fn read<B: AsRef<[u8]>>(image: &CodeObject<B>, kernel: &str) -> Result<Self> {
-        let symbol = |suffix| image.symbol([kernel, suffix].concat());
+        let symbol = image.symbols_after(kernel.as_bytes());
         let is_amds = symbol("_wg_size").is_some();
         let mode = |code: Option<&u8>| ExecutionMode::decode(code.copied(), is_amds, kernel);
         // AMD's compilers state their extra modes only here, so it is checked even if unused.

@@ -117,16 +117,13 @@ impl KernelReport {
 
 impl MetadataReport {
     fn new(metadata: KernelMetadata) -> Self {
-        let arguments = metadata
-            .arguments
-            .into_iter()
-            .map(|argument| ArgumentReport {
-                offset: argument.offset,
-                size: argument.size,
-                kind: argument.kind.name(),
-                name: argument.name,
-                type_name: argument.type_name,
-            });
+        let arguments = metadata.arguments.iter().map(|argument| ArgumentReport {
+            offset: argument.offset,
+            size: argument.size,
+            kind: argument.kind.name(),
+            name: argument.name.clone(),
+            type_name: argument.type_name.clone(),
+        });
         Self {
             sgprs: metadata.sgpr_count,
             vgprs: metadata.vgpr_count,
