@@ -5,10 +5,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-
-use rustc_hash::FxHashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::gpu::hsa::{Agent, Pool, PoolMemory};
 use crate::grid_values::AMDGPU_WAVE64;
@@ -32,27 +30,34 @@ pub(crate) struct Heap {
 
 #[derive(Default)]
 struct State {
-    blocks: FxHashMap<u64, Block>,
-    /// Addresses, by class.
-    free_blocks: Vec<Vec<u64>>,
-    slabs: BTreeMap<u64, Arc<Slab>>,
+    /// A slab keeps its position for as long as it lives.
+    slabs: Vec<Option<Slab>>,
+    vacant: Vec<u32>,
+    /// Their positions, by address.
+    positions: BTreeMap<u64, u32>,
+    /// Where the last block came from, which is tried first.
+    recent: u32,
+    /// By class.
+    free_blocks: Vec<Vec<Block>>,
     /// Of all slabs.
     reserved_bytes: usize,
     /// Of the slabs with no block in use.
     idle_bytes: usize,
 }
 
+#[derive(Clone, Copy)]
 struct Block {
-    slab: Arc<Slab>,
-    in_use: bool,
+    slab: u32,
+    index: u32,
 }
 
 struct Slab {
     memory: PoolMemory,
     /// `None` for one block of an exact size, which is never cached.
     class: Option<Class>,
-    /// Changed only under the heap's lock.
-    blocks_in_use: AtomicUsize,
+    block_size: usize,
+    in_use: Box<[bool]>,
+    blocks_in_use: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,14 +101,21 @@ impl Class {
 }
 
 impl Slab {
-    fn block_size(&self) -> usize {
-        self.class.map_or(self.memory.size, |class| class.size)
+    #[inline]
+    fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.memory.address) < self.memory.size as u64
     }
 
-    fn addresses(&self) -> impl DoubleEndedIterator<Item = u64> + use<> {
-        let (start, size) = (self.memory.address, self.memory.size);
-        let block_size = self.block_size();
-        (0..size / block_size).map(move |index| start + (index * block_size) as u64)
+    #[inline]
+    fn address_of(&self, index: usize) -> u64 {
+        self.memory.address + (index * self.block_size) as u64
+    }
+
+    /// The block in use that contains one of the slab's addresses.
+    #[inline]
+    fn live_index(&self, address: u64) -> Option<usize> {
+        let index = (address - self.memory.address) as usize / self.block_size;
+        self.in_use.get(index)?.then_some(index)
     }
 }
 
@@ -158,10 +170,10 @@ impl Heap {
         Ok(lock(&self.state).add_slab(memory, class))
     }
 
-    /// Gives the cache back to HSA, for when memory has run out.
-    pub fn release_idle(&self) {
+    /// Gives the cache back to HSA, and tells how many bytes that was.
+    pub fn release_idle(&self) -> usize {
         let idle = lock(&self.state).remove_idle_slabs();
-        drop(idle);
+        idle.iter().map(|slab| slab.memory.size).sum()
     }
 
     /// Tells whether `address` was a live allocation of this heap.
@@ -169,26 +181,33 @@ impl Heap {
     pub fn free(&self, address: u64) -> bool {
         let mut guard = lock(&self.state);
         let state = &mut *guard;
-        let Some(block) = state.blocks.get_mut(&address).filter(|block| block.in_use) else {
+        let Some(position) = state.position_of(address) else {
             return false;
         };
-        block.in_use = false;
-        let slab = &block.slab;
+        let slab = state.slab_mut(position);
+        let Some(index) = (slab.live_index(address)).filter(|&one| slab.address_of(one) == address)
+        else {
+            return false;
+        };
+        slab.in_use[index] = false;
+        slab.blocks_in_use -= 1;
+        let now_idle = if slab.blocks_in_use == 0 {
+            slab.memory.size
+        } else {
+            0
+        };
         let released = if let Some(class) = slab.class {
-            let still_in_use = slab.blocks_in_use.load(Relaxed) - 1;
-            slab.blocks_in_use.store(still_in_use, Relaxed);
-            state.free_blocks[class.index].push(address);
-            if still_in_use == 0 {
-                state.idle_bytes += slab.memory.size;
-            }
+            state.free_blocks[class.index].push(Block {
+                slab: position,
+                index: index as u32,
+            });
+            state.idle_bytes += now_idle;
             if state.idle_bytes <= self.idle_limit {
                 return true;
             }
             state.remove_idle_slabs()
         } else {
-            state.reserved_bytes -= slab.memory.size;
-            state.blocks.remove(&address);
-            Vec::from_iter(state.slabs.remove(&address))
+            Vec::from_iter(state.remove_slab(position))
         };
         // HSA may enter the kernel to free, so other threads go first.
         drop(guard);
@@ -199,24 +218,23 @@ impl Heap {
     /// Whether the range lies in one slab.
     #[inline]
     pub fn holds(&self, address: u64, size: usize) -> bool {
-        if !(self.lowest.load(Relaxed)..self.highest.load(Relaxed)).contains(&address) {
-            return false;
-        }
-        let state = lock(&self.state);
-        let slab = state.slabs.range(..=address).next_back();
-        slab.is_some_and(|(start, slab)| {
-            ((address - start) as usize).saturating_add(size) <= slab.memory.size
+        (self.lowest.load(Relaxed)..self.highest.load(Relaxed)).contains(&address)
+            && self.look_up(address, size)
+    }
+
+    #[inline(never)]
+    fn look_up(&self, address: u64, size: usize) -> bool {
+        lock(&self.state).slab_at(address).is_some_and(|slab| {
+            ((address - slab.memory.address) as usize).saturating_add(size) <= slab.memory.size
         })
     }
 
     /// The block in use that contains `address`.
     pub fn live_block(&self, address: u64) -> Option<Range<u64>> {
         let state = lock(&self.state);
-        let (start, slab) = state.slabs.range(..=address).next_back()?;
-        let size = slab.block_size() as u64;
-        let block = address - (address - start) % size;
-        let in_use = state.blocks.get(&block)?.in_use;
-        in_use.then_some(block..block + size)
+        let slab = state.slab_at(address)?;
+        let index = slab.live_index(address)?;
+        Some(slab.address_of(index)..slab.address_of(index + 1))
     }
 
     pub fn has_idle_slabs(&self) -> bool {
@@ -235,64 +253,92 @@ impl Heap {
 
 impl State {
     #[inline]
+    fn slab(&self, position: u32) -> Option<&Slab> {
+        self.slabs.get(position as usize)?.as_ref()
+    }
+
+    #[inline]
+    fn slab_mut(&mut self, position: u32) -> &mut Slab {
+        self.slabs[position as usize].as_mut().expect("it is live")
+    }
+
+    #[inline]
+    fn position_of(&self, address: u64) -> Option<u32> {
+        let has_it = |&position: &u32| {
+            self.slab(position)
+                .is_some_and(|slab| slab.contains(address))
+        };
+        let search = || Some(*self.positions.range(..=address).next_back()?.1);
+        (Some(self.recent).filter(has_it)).or_else(|| search().filter(has_it))
+    }
+
+    fn slab_at(&self, address: u64) -> Option<&Slab> {
+        self.slab(self.position_of(address)?)
+    }
+
+    #[inline]
     fn take(&mut self, class: Class) -> Option<u64> {
         let lists = self.free_blocks.get_mut(class.index..)?;
-        let address = lists.iter_mut().take(class.reach()).find_map(Vec::pop)?;
-        let block = self.blocks.get_mut(&address)?;
-        block.in_use = true;
-        let in_use = block.slab.blocks_in_use.load(Relaxed);
-        block.slab.blocks_in_use.store(in_use + 1, Relaxed);
-        if in_use == 0 {
-            self.idle_bytes -= block.slab.memory.size;
+        let block = lists.iter_mut().take(class.reach()).find_map(Vec::pop)?;
+        self.recent = block.slab;
+        let slab = self.slabs[block.slab as usize].as_mut()?;
+        slab.in_use[block.index as usize] = true;
+        if slab.blocks_in_use == 0 {
+            self.idle_bytes -= slab.memory.size;
         }
-        Some(address)
+        slab.blocks_in_use += 1;
+        Some(slab.address_of(block.index as usize))
     }
 
     /// Gives the slab's first block, already in use.
     fn add_slab(&mut self, memory: PoolMemory, class: Option<Class>) -> u64 {
-        let first = memory.address;
+        let (first, block_size) = (memory.address, class.map_or(memory.size, |one| one.size));
+        let count = memory.size / block_size;
+        let position = self.vacant.pop().unwrap_or_else(|| {
+            self.slabs.push(None);
+            self.slabs.len() as u32 - 1
+        });
         self.reserved_bytes += memory.size;
-        let slab = Arc::new(Slab {
+        self.positions.insert(first, position);
+        self.slabs[position as usize] = Some(Slab {
             memory,
             class,
-            blocks_in_use: AtomicUsize::new(1),
+            block_size,
+            in_use: (0..count).map(|index| index == 0).collect(),
+            blocks_in_use: 1,
         });
-        let block = |address| {
-            (
-                address,
-                Block {
-                    slab: slab.clone(),
-                    in_use: address == first,
-                },
-            )
-        };
-        self.blocks.extend(slab.addresses().map(block));
         if let Some(class) = class {
             if self.free_blocks.len() <= class.index {
                 self.free_blocks.resize_with(class.index + 1, Vec::new);
             }
             let free = &mut self.free_blocks[class.index];
-            free.extend(slab.addresses().rev().filter(|&address| address != first));
+            let slab = position;
+            free.extend((1..count as u32).rev().map(|index| Block { slab, index }));
             free.reserve(1);
         }
-        self.slabs.insert(first, slab);
         first
     }
 
+    fn remove_slab(&mut self, position: u32) -> Option<Slab> {
+        let slab = self.slabs[position as usize].take()?;
+        self.positions.remove(&slab.memory.address);
+        self.vacant.push(position);
+        self.reserved_bytes -= slab.memory.size;
+        Some(slab)
+    }
+
     #[cold]
-    fn remove_idle_slabs(&mut self) -> Vec<Arc<Slab>> {
-        let idle: Vec<_> = self
-            .slabs
-            .extract_if(.., |_, slab| slab.blocks_in_use.load(Relaxed) == 0)
-            .map(|(_, slab)| slab)
+    fn remove_idle_slabs(&mut self) -> Vec<Slab> {
+        let idle = (0..self.slabs.len() as u32)
+            .filter_map(|position| match self.slab(position)?.blocks_in_use {
+                0 => self.remove_slab(position),
+                _ => None,
+            })
             .collect();
-        for address in idle.iter().flat_map(|slab| slab.addresses()) {
-            self.blocks.remove(&address);
-        }
         for free in &mut self.free_blocks {
-            free.retain(|address| self.blocks.contains_key(address));
+            free.retain(|block| self.slabs[block.slab as usize].is_some());
         }
-        self.reserved_bytes -= std::mem::take(&mut self.idle_bytes);
+        self.idle_bytes = 0;
         idle
     }
 }
