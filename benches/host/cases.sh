@@ -27,13 +27,16 @@ cases=(
     'Enter and exit data among 10^5|enter-exit 100000'
     'omp_target_alloc and free|alloc'
     'nowait chain|nowait'
+    'nowait chain, with hidden helper threads|nowait helpers'
     'A launch on each of 2 threads|threads 2'
     'A launch on each of 16 threads|threads 16'
     'Mapper over 10^5 elements|mapper 100000'
     'Strided update to, 1,000 rows|strided-to'
     'Strided update from, 1,000 rows|strided-from'
     'Process with one region|process one-kernel'
+    'Process with one region, libomp in the floor|process one-kernel libomp'
     'Process with 2,000 kernels|process many-kernels'
+    'Process with 2,000 kernels, each launched once|process many-kernels all'
     'Plugin calls alone: launch|plugin-calls empty'
     'Plugin calls alone: map(tofrom) 8 B|plugin-calls map'
     'Plugin calls alone: update to|plugin-calls update-to'
@@ -41,7 +44,7 @@ cases=(
     'Plugin calls alone: allocate and free|plugin-calls alloc'
 )
 
-# build OUTPUT SOURCE COMMAND...: the 2,000 kernels take minutes, so programs are kept.
+# build OUTPUT SOURCE COMMAND...: the 2,000 kernels are slow to build, so programs are kept.
 build() {
     local output=$work/$1 source=$sources/$2
     shift 2
@@ -57,7 +60,7 @@ build_programs() {
         local compile=(offload_cc "clang-$release" "$gpu" -O2 -fopenmp-version=51)
         build "operations-$release" operations.c "${compile[@]}" -pthread
         build "one-kernel-$release" startup.c "${compile[@]}"
-        if [[ 'Process with 2,000 kernels' =~ $1 ]]; then
+        if [[ 'Process with 2,000 kernels, each launched once' =~ $1 ]]; then
             build "many-kernels-$release" startup.c "${compile[@]}" -DMANY_KERNELS
         fi
     done
@@ -65,6 +68,7 @@ build_programs() {
     build process process.c cc -O2
     build plugin-calls plugin_calls.c cc -O2
     build floor floor.c cc -O2 -Wl,--no-as-needed -lhsa-runtime64
+    build floor-libomp floor.c cc -O2 -DWITH_LIBOMP -Wl,--no-as-needed -lhsa-runtime64 "$OMPRTL_TOOLCHAIN/llvm-19/lib/libomp.so.5"
     echo '__attribute__((amdgpu_kernel, visibility("protected"))) void nothing(void) {}' |
         clang-19 --target=amdgcn-amd-amdhsa "-mcpu=$gpu" -mcode-object-version=4 -nogpulib -O2 -x c - -o "$work/nothing.co"
     # LLVM 22 runs clang 19's programs, which spares it the extra work of clang 22's mappings.

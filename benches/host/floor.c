@@ -143,6 +143,11 @@ static void update_from(long count) {
 int main(int argc, char **argv) {
   if (argc < 3)
     return 2;
+#ifdef WITH_LIBOMP
+  // Any libomptarget has to ask this, which starts libomp.
+  int omp_get_default_device(void);
+  omp_get_default_device();
+#endif
   size = argc > 3 ? atol(argv[3]) : 8;
   set_up(argv[1]);
   if (!strcmp(argv[2], "once"))

@@ -187,7 +187,7 @@ static void strided_from(long count) {
 }
 
 int main(int argc, char **argv) {
-  size = argc > 2 ? atol(argv[2]) : 1;
+  size = argc > 2 && atol(argv[2]) ? atol(argv[2]) : 1;
   const struct {
     const char *name;
     void (*prepare)(void);

@@ -1,30 +1,39 @@
-// A process that runs one region. With MANY_KERNELS it holds 2,000, and runs the middle one.
+// A process that runs one region. With MANY_KERNELS it holds 2,000, and runs the middle one or,
+// given an argument, each of them once.
 #include "measure.h"
 
+#define TEN(DO, id) \
+  DO(id##0) DO(id##1) DO(id##2) DO(id##3) DO(id##4) DO(id##5) DO(id##6) DO(id##7) DO(id##8) DO(id##9)
+#define HUNDRED(DO, id) \
+  TEN(DO, id##0) TEN(DO, id##1) TEN(DO, id##2) TEN(DO, id##3) TEN(DO, id##4) \
+  TEN(DO, id##5) TEN(DO, id##6) TEN(DO, id##7) TEN(DO, id##8) TEN(DO, id##9)
+#define THOUSAND(DO, id) \
+  HUNDRED(DO, id##0) HUNDRED(DO, id##1) HUNDRED(DO, id##2) HUNDRED(DO, id##3) HUNDRED(DO, id##4) \
+  HUNDRED(DO, id##5) HUNDRED(DO, id##6) HUNDRED(DO, id##7) HUNDRED(DO, id##8) HUNDRED(DO, id##9)
+
+#ifdef MANY_KERNELS
+#define EACH_KERNEL(DO) THOUSAND(DO, 0) THOUSAND(DO, 1)
+#else
+#define EACH_KERNEL(DO) DO(1000)
+#endif
+
 // A kernel is named after its function and line, so each gets a function of its own.
-#define KERNEL(id)                                                                                 \
-  int kernel_##id(int value) {                                                                     \
+#define DEFINE(id)                                                                                 \
+  __attribute__((noinline)) int kernel_##id(int value) {                                           \
     _Pragma("omp target map(tofrom : value)") value += 1##id;                                      \
     return value;                                                                                  \
   }
-#define TEN(id) \
-  KERNEL(id##0) KERNEL(id##1) KERNEL(id##2) KERNEL(id##3) KERNEL(id##4) \
-  KERNEL(id##5) KERNEL(id##6) KERNEL(id##7) KERNEL(id##8) KERNEL(id##9)
-#define HUNDRED(id) \
-  TEN(id##0) TEN(id##1) TEN(id##2) TEN(id##3) TEN(id##4) \
-  TEN(id##5) TEN(id##6) TEN(id##7) TEN(id##8) TEN(id##9)
-#define THOUSAND(id) \
-  HUNDRED(id##0) HUNDRED(id##1) HUNDRED(id##2) HUNDRED(id##3) HUNDRED(id##4) \
-  HUNDRED(id##5) HUNDRED(id##6) HUNDRED(id##7) HUNDRED(id##8) HUNDRED(id##9)
+EACH_KERNEL(DEFINE)
 
-#ifdef MANY_KERNELS
-THOUSAND(0)
-THOUSAND(1)
-#else
-KERNEL(1000)
-#endif
+#define LAUNCH(id) kernel_##id(0), launches++;
 
-int main(void) {
-  kernel_1000(0);
-  return counter("dispatches") == 0;
+int main(int argc, char **argv) {
+  int launches = 0;
+  if (argc > 1) {
+    EACH_KERNEL(LAUNCH)
+  } else {
+    LAUNCH(1000)
+  }
+  double dispatches = counter("dispatches");
+  return dispatches >= 0 && dispatches < launches;
 }

@@ -66,8 +66,27 @@ function counts(title, runtime,    kinds, i, value, line) {
     return line
 }
 
+# The table of docs/performance.md, which leaves out the cases that only repeat another.
+function headline(    t, title, kind, line, ours) {
+    print "\nThe headline, in nanoseconds unless marked:\n"
+    print "| Case | Fastest LLVM | omprtl | Floor | LLVM / omprtl | omprtl / floor | HSA calls / copies / waits |"
+    print "|---|--:|--:|--:|--:|--:|--:|"
+    for (t = 1; t <= title_count; t++) {
+        title = titles[t]
+        if (title ~ /32 present|64 MB|among 10\^4|of 2 threads|update from|2,000 kernels$/) continue
+        for (kind = "time"; kind != ""; kind = kind == "time" && title ~ /one region$/ ? "memory" : "") {
+            if ((ours = get(title, "omprtl", kind)) == "-") continue
+            line = "| " title (kind == "memory" ? ", peak memory" : "") " | " show(least_of_llvm(title, kind), kind)
+            line = line " | " show(ours, kind) " | " show(get(title, "floor", kind), kind)
+            line = line " | " ratio(least_of_llvm(title, kind), ours) " | " ratio(ours, get(title, "floor", kind))
+            print line " | " (get(title, "omprtl", "calls") == "-" ? "-" : counts(title, "omprtl")) " |"
+        }
+    }
+}
+
 END {
-    table("Our libomptarget, in nanoseconds unless marked:",
+    headline()
+    table("Our libomptarget beside each LLVM:",
         "| Case | LLVM 16 | 16, old plugin | LLVM 19 | LLVM 22 | omprtl | Floor | Fastest LLVM / omprtl |",
         "llvm-16 llvm-16-old llvm-19 llvm-22 omprtl floor", "omprtl", "best")
     table("Our plugin under LLVM 16's libomptarget, whose own time is in every row but the last five:",
