@@ -449,6 +449,11 @@ omprtl_status omprtl_allocate(uint32_t device,
 // Any address but NULL and those from omprtl_allocate() fails with OMPRTL_ERROR_INVALID_ARGUMENT.
 omprtl_status omprtl_free(void *address);
 
+// Gives the driver back the memory that omprtl_free() has kept for reuse, so that other libraries
+// and processes can have it. `bytes`, which may be NULL, gets how much of the GPU's that was.
+// OpenMP has a cache of its own, which omp_pause_resource() empties.
+omprtl_status omprtl_release_cached_memory(uint32_t device, size_t *bytes);
+
 // Pins the program's own memory, so that copies need no staging. It must stay mapped until it is
 // unpinned, and may not overlap other pinned memory. Kernels reach it at `device_address`, which
 // may be NULL.

@@ -38,7 +38,7 @@ target_link_libraries(conformance_asan conformance_suites omprtl::amdgpu Threads
 target_link_options(conformance_asan PRIVATE -fsanitize=address)
 
 set(memcheck "${VALGRIND}" --quiet --error-exitcode=9 --fair-sched=yes --child-silent-after-fork=yes
-  --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite)
+  --leak-check=full "--suppressions=${CMAKE_CURRENT_SOURCE_DIR}/libomp.supp")
 function(list_suites out macro)
   file(STRINGS check.h lines REGEX "^ +${macro}\\(")
   string(REGEX MATCHALL "\\([a-z_0-9]+\\)" names "${lines}")

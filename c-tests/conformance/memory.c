@@ -94,6 +94,21 @@ static void check_wrong_addresses(omprtl_stream *streams[2]) {
     INVALID(omprtl_copy_to_host(streams[0], host, device, 64), "is not in a live allocation");
 }
 
+static void check_releasing_the_cache(void) {
+    enum { SIZE = 8 << 20 };
+    size_t released;
+    OK(omprtl_release_cached_memory(0, NULL));
+    char *kept = allocate(0, OMPRTL_MEMORY_DEVICE, SIZE);
+    OK(omprtl_free(allocate(0, OMPRTL_MEMORY_DEVICE, SIZE)));
+    uint64_t before = counter("live_allocations");
+    OK(omprtl_release_cached_memory(0, &released));
+    CHECK(released == SIZE && counter("live_allocations") == before - 1);
+    OK(omprtl_release_cached_memory(0, &released));
+    CHECK(released == 0);
+    FAILS(omprtl_release_cached_memory(2, NULL), NO_DEVICE, "no device 2");
+    OK(omprtl_free(kept));
+}
+
 void test_memory(void) {
     simulate("gfx90a,gfx906");
     omprtl_stream *streams[2];
@@ -103,6 +118,7 @@ void test_memory(void) {
     check_fill(streams[0], OMPRTL_MEMORY_DEVICE);
     check_fill(streams[0], OMPRTL_MEMORY_SHARED);
     check_wrong_addresses(streams);
+    check_releasing_the_cache();
     for (uint32_t device = 0; device < 2; device++) OK(omprtl_stream_destroy(streams[device]));
 }
 

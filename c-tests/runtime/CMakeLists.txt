@@ -94,6 +94,13 @@ foreach(release 19 22)
   scenario(unified_${release} in_place RUNTIME omprtl-${release} DEVICES gfx90a:xnack+ ENV HSA_XNACK=1)
 endforeach()
 
+offload_program(zero_copy SOURCES zero_copy.c GPUS gfx942)
+set(small_memory OMPRTL_SIM_MEMORY=128M)
+scenario(zero_copy in_place VARIANT .gfx942_apu DEVICES mi300a ENV HSA_XNACK=1 ${small_memory})
+scenario(zero_copy in_place VARIANT .gfx942_asked DEVICES gfx942:xnack+ ENV HSA_XNACK=1 OMPX_APU_MAPS=1 ${small_memory})
+scenario(zero_copy copied VARIANT .gfx942_card DEVICES gfx942:xnack+ ENV HSA_XNACK=1)
+scenario(zero_copy copied VARIANT .gfx942_apu DEVICES mi300a ENV OMPX_APU_MAPS=1 EXPECTS "despite OMPX_APU_MAPS.*HSA_XNACK=1")
+
 # Images and devices that do not fit
 
 offload_program(where SOURCES where.c)
@@ -189,10 +196,15 @@ scenario(loading constructor_beside_a_first_use ${library})
 add_library(plain_constructor MODULE constructor.c)
 scenario(loading constructor_beside_a_first_use OPERAND $<TARGET_FILE:plain_constructor> VARIANT .plain)
 scenario(loading constructor_waits_for_threads ${library})
+set(plain OPERAND $<TARGET_FILE:plain_constructor>)
+scenario(loading constructor_waits_for_a_first_use ${plain})
+scenario(loading constructor_beside_another_user_of_hsa ${plain})
 scenario(loading load_is_tried_again ${library} ENV OMPRTL_SIM_MEMORY=48M EXPECTS "cannot load .*libconstructor.so on device 0")
 plain_program(loading_host loading.c 19 ${for_host} -rdynamic)
 plain_program(libconstructor_host.so constructor.c 19 ${for_host} -shared -fPIC)
 scenario(loading_host constructor_beside_a_first_use OPERAND "${built}/libconstructor_host.so" NO_KERNELS)
+scenario(loading_host constructor_waits_for_a_first_use ${plain} NO_KERNELS)
+scenario(loading_host constructor_waits_for_threads OPERAND "${built}/libconstructor_host.so" NO_KERNELS)
 
 scenario(lifetime fork_before_use)
 scenario(lifetime fork_after_use EXPECTS "forked after its parent had used the GPU")
@@ -202,6 +214,7 @@ scenario(lifetime exit_status OPERAND use_library_in_atexit VARIANT .library ENV
 scenario(lifetime exit_status OPERAND use_in_destructor VARIANT .destructor EXPECTS "destructor ran on the device")
 scenario(lifetime exit_status OPERAND exit_with_threads_at_work VARIANT .threads)
 scenario(lifetime exit_status OPERAND exit_with_kernel_running VARIANT .kernel)
+scenario(lifetime exit_status OPERAND exit_with_tasks_queued VARIANT .tasks EXPECTS "^3 regions have ended$")
 
 # Threads. The seed delays and reorders what HSA leaves unordered, and small queues wrap and fill.
 
@@ -273,6 +286,7 @@ offload_test(runtime.fail_each_call.optional COMMAND "${here}/fail-each-call" "$
 offload_program(economy SOURCES economy.c)
 scenario(economy warm_constructs_allocate_nothing ENV OMPRTL_SIM_MODE=instant)
 scenario(economy large_maps_are_pinned_once)
+scenario(economy pausing_returns_cached_memory DEVICES gfx90a gfx90a EXPECTS "omp_pause_resource: there is no device 7")
 scenario(economy only_the_used_gpu_starts DEVICES gfx90a gfx90a)
 foreach(name firstprivate_data_is_copied_once mapper_over_many_elements mapper_counts strided_update)
   scenario(economy ${name})

@@ -153,7 +153,33 @@ static void only_the_used_gpu_starts(void) {
   CHECK(counter("device0_queues") == 0 && counter("device1_queues") == 1 && counter("live_executables") == 1);
 }
 
-MAIN(SCENARIO(warm_constructs_allocate_nothing), SCENARIO(mapper_over_many_elements),
+static uint64_t allocations_after_caching(void) {
+  enum { SIZE = 8 << 20 };
+  void *block = omp_target_alloc(SIZE, 0);
+  CHECK(block);
+  omp_target_free(block, 0);
+  return counter("live_allocations");
+}
+
+// With two GPUs.
+static void pausing_returns_cached_memory(void) {
+  int kept = 41;
+#pragma omp target data map(kept)
+  {
+    uint64_t before = allocations_after_caching();
+    CHECK(omp_pause_resource(omp_pause_soft, 1) == 0 && counter("live_allocations") == before);
+    CHECK(omp_pause_resource(omp_pause_soft, 0) == 0 && counter("live_allocations") < before);
+    before = allocations_after_caching();
+    CHECK(omp_pause_resource_all(omp_pause_soft) == 0 && counter("live_allocations") < before);
+    CHECK(omp_pause_resource(omp_pause_soft, 7) != 0);
+#pragma omp target map(kept)
+    kept++;
+  }
+  CHECK(kept == 42);
+  mark_device();
+}
+
+MAIN(SCENARIO(pausing_returns_cached_memory), SCENARIO(warm_constructs_allocate_nothing), SCENARIO(mapper_over_many_elements),
      SCENARIO(mapper_counts), SCENARIO(firstprivate_data_is_copied_once),
      SCENARIO(strided_update), SCENARIO(large_maps_are_pinned_once),
      SCENARIO(only_the_used_gpu_starts))

@@ -154,10 +154,34 @@ static void exit_with_kernel_running(void) {
   exit(7);
 }
 
+static int regions_ended;
+
+__attribute__((destructor)) static void count_regions(void) {
+  if (regions_ended)
+    printf("%d regions have ended\n", regions_ended);
+}
+
+static void exit_with_tasks_queued(void) {
+  mark_device();
+  uint64_t before = counter("dispatches");
+  for (int region = 0; region < 3; region++) {
+#pragma omp target nowait map(regions_ended) depend(inout : regions_ended)
+    {
+      for (volatile int i = 0; i < 30000; i++)
+        ;
+      regions_ended++;
+    }
+  }
+  while (counter("dispatches") == before)
+    usleep(100);
+  exit(7);
+}
+
 static int status_of_child(void (*body)(void)) {
   fflush(stdout);
   int status;
   if (fork() == 0) {
+    alarm(20); // The parent's does not reach it.
     ran_on_device = 0;
     body();
     exit(ran_on_device ? 0 : 5);
@@ -187,7 +211,8 @@ static void exit_status(void) {
   static const struct scenario all[] = {SCENARIO(first_use_in_atexit), SCENARIO(use_in_destructor),
                                         SCENARIO(use_library_in_atexit),
                                         SCENARIO(exit_with_threads_at_work),
-                                        SCENARIO(exit_with_kernel_running)};
+                                        SCENARIO(exit_with_kernel_running),
+                                        SCENARIO(exit_with_tasks_queued)};
   int status = 0;
   for (size_t i = 0; i < sizeof all / sizeof *all; i++)
     if (strcmp(operand, all[i].name) == 0)

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <pthread.h>
+#include <signal.h>
 
 // The library's constructor calls this, with the loader's lock held.
 void (*in_constructor)(void);
@@ -60,6 +61,50 @@ static void constructor_waits_for_threads(void) {
   CHECK(call(dlopen(operand, RTLD_NOW)) == 1);
 }
 
+static pthread_t first_user;
+
+static void start_first_user(void) {
+  pthread_create(&first_user, NULL, offload_once_the_constructor_runs, NULL);
+  wait_for_step(1);
+}
+
+static void join_the_first_user(void) {
+  step = 2;
+  pthread_join(first_user, NULL);
+}
+
+// The other thread needs the loader's lock, which it can never get.
+static void constructor_waits_for_a_first_use(void) {
+  start_first_user();
+  in_constructor = join_the_first_user;
+  CHECK(call(dlopen(operand, RTLD_NOW)) == 1);
+  struct sigaction action;
+  CHECK(sigaction(SIGURG, NULL, &action) == 0 && action.sa_handler == SIG_DFL);
+}
+
+static void *start_hsa_as_hip_does(void *hsa_init) {
+  wait_for_step(2);
+  usleep(100000);
+  CHECK(((int (*)(void))hsa_init)() == 0);
+  return NULL;
+}
+
+static void let_both_threads_go_first(void) {
+  step = 2;
+  usleep(300000);
+}
+
+// ROCr takes its own lock and then the loader's, for a thread that started later than ours.
+static void constructor_beside_another_user_of_hsa(void) {
+  pthread_t other;
+  pthread_create(&other, NULL, start_hsa_as_hip_does, dlsym(dlopen("libhsa-runtime64.so.1", RTLD_NOW), "hsa_init"));
+  start_first_user();
+  in_constructor = let_both_threads_go_first;
+  CHECK(call(dlopen(operand, RTLD_NOW)) == 1);
+  pthread_join(first_user, NULL);
+  pthread_join(other, NULL);
+}
+
 // A library that once did not fit must not stay on the host, and freeing must work meanwhile.
 static void load_is_tried_again(void) {
   enum { BLOCK = 1 << 20 };
@@ -76,4 +121,5 @@ static void load_is_tried_again(void) {
 }
 
 MAIN(SCENARIO(constructor_beside_a_first_use), SCENARIO(constructor_waits_for_threads),
+     SCENARIO(constructor_waits_for_a_first_use), SCENARIO(constructor_beside_another_user_of_hsa),
      SCENARIO(load_is_tried_again))

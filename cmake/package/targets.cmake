@@ -15,7 +15,8 @@ function(_omprtl_import prefix)
   set_target_properties(omprtl::amdgpu_static PROPERTIES
     IMPORTED_LOCATION "${prefix}/lib/libomprtl_amdgpu.a"
     INTERFACE_INCLUDE_DIRECTORIES "${prefix}/include"
-    INTERFACE_LINK_LIBRARIES "pthread;dl;m")
+    INTERFACE_LINK_LIBRARIES "pthread;dl;m"
+    INTERFACE_LINK_OPTIONS "LINKER:--export-dynamic-symbol=__omprtl_under_loader_lock")
 
   add_executable(omprtl::omprtl IMPORTED GLOBAL)
   set_target_properties(omprtl::omprtl PROPERTIES IMPORTED_LOCATION "${prefix}/bin/omprtl")

@@ -99,6 +99,21 @@ pub extern "C" fn omprtl_free(address: *mut c_void) -> omprtl_status {
     })
 }
 
+/// Gives the driver back the memory that omprtl_free() has kept for reuse, so that other libraries
+/// and processes can have it. `bytes`, which may be NULL, gets how much of the GPU's that was.
+/// OpenMP has a cache of its own, which omp_pause_resource() empties.
+#[unsafe(no_mangle)]
+pub extern "C" fn omprtl_release_cached_memory(
+    device: u32,
+    bytes: Option<&mut MaybeUninit<usize>>,
+) -> omprtl_status {
+    guard(|| {
+        let released = device::find(device)?.release_cached_memory()?;
+        bytes.map(|output| output.write(released));
+        Ok(())
+    })
+}
+
 /// Pins the program's own memory, so that copies need no staging. It must stay mapped until it is
 /// unpinned, and may not overlap other pinned memory. Kernels reach it at `device_address`, which
 /// may be NULL.

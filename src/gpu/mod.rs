@@ -1,12 +1,14 @@
 //! The GPU layer: HSA, devices, memory, streams and modules. It knows nothing of OpenMP.
 //!
 //! Its locks are leaves: none is held while another is taken or a GPU is waited for, except that
-//! the lock on starting HSA comes before all others, and a stream's held-back copies before the
+//! the dynamic loader's lock and then that on starting HSA come before all others, and a stream's held-back copies before the
 //! device's list of sleeping threads.
 
 pub mod device;
 pub(crate) mod hsa;
 pub(crate) mod launch;
+/// cbindgen:ignore
+mod loader_lock;
 pub mod machine;
 pub(crate) mod memory;
 pub(crate) mod module;
@@ -18,6 +20,7 @@ mod thread;
 
 pub use device::{Device, DeviceInfo};
 pub use launch::Grid;
+pub use loader_lock::under_loader_lock;
 pub use memory::MemoryKind;
 pub use module::{Global, Kernel, Module};
 pub use runtime::{Allocation, Runtime};

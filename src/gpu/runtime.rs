@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock};
 
 use super::hsa::{Fault, FaultSink, Hsa};
+use super::loader_lock::under_loader_lock;
 use super::machine::Machine;
 use super::platform::Platform;
 use super::settings::Settings;
@@ -33,6 +34,8 @@ type Started = Result<&'static Runtime>;
 static TENTATIVE: Mutex<Option<Started>> = Mutex::new(None);
 static IN_USE: OnceLock<Started> = OnceLock::new();
 static STARTED: AtomicBool = AtomicBool::new(false);
+/// Whether a start has ended, well or not, and has not been undone.
+static HAS_OUTCOME: AtomicBool = AtomicBool::new(false);
 static FORKED: AtomicBool = AtomicBool::new(false);
 
 impl Runtime {
@@ -44,6 +47,7 @@ impl Runtime {
 
     #[cold]
     fn take_into_use() -> Started {
+        Self::start_under_loader_lock()?;
         let mut tentative = lock_tentative()?;
         let start = || {
             let runtime = tentative.take().unwrap_or_else(Self::start)?;
@@ -51,6 +55,24 @@ impl Runtime {
             Ok(runtime)
         };
         IN_USE.get_or_init(start).clone()
+    }
+
+    /// Makes the first start, unless HSA is open already. Another library may then be in the middle
+    /// of starting it, and waiting for the loader's lock. Our own start will not need that lock.
+    fn start_under_loader_lock() -> Result {
+        if HAS_OUTCOME.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        check_not_forked()?;
+        under_loader_lock("start HSA", || {
+            if !Hsa::open().is_ok_and(|(hsa, _)| hsa.is_open()) {
+                let mut tentative = lock_tentative()?;
+                if IN_USE.get().is_none() {
+                    tentative.get_or_insert_with(Self::start);
+                }
+            }
+            Ok(())
+        })
     }
 
     /// Whether HSA is running, for a peek or for good. Never waits.
@@ -73,9 +95,11 @@ impl Runtime {
 
     /// Shuts HSA down if it has only been peeked at, so that its next start reads the environment anew.
     pub fn undo_peek() {
-        if let Ok(mut tentative) = lock_tentative() {
-            undo(&mut tentative);
-        }
+        // Only a forked child fails, and it has nothing to undo.
+        let _ = under_loader_lock("restart HSA", || {
+            undo(&mut *lock_tentative()?);
+            Ok(())
+        });
     }
 
     /// Looks at the devices without using them, so that a later `fork` gives two working processes.
@@ -83,6 +107,7 @@ impl Runtime {
         if let Some(started) = IN_USE.get() {
             return started.clone().map(|runtime| look(&runtime.devices));
         }
+        Self::start_under_loader_lock()?;
         let mut tentative = lock_tentative()?;
         let started = IN_USE
             .get()
@@ -137,6 +162,12 @@ impl Runtime {
     }
 
     fn start() -> Started {
+        let started = Self::open_devices();
+        HAS_OUTCOME.store(true, Ordering::Relaxed);
+        started
+    }
+
+    fn open_devices() -> Started {
         events::start();
         let settings = Settings::from_environment();
         let (hsa, library_path) = Hsa::open()?;
@@ -240,7 +271,9 @@ fn lock_tentative() -> Result<MutexGuard<'static, Option<Started>>> {
 }
 
 fn undo(tentative: &mut Option<Started>) {
-    if let Some(Ok(runtime)) = tentative.take() {
+    let undone = tentative.take();
+    HAS_OUTCOME.fetch_and(undone.is_none(), Ordering::Relaxed);
+    if let Some(Ok(runtime)) = undone {
         STARTED.store(false, Ordering::Relaxed);
         // SAFETY: `peek` let no handle escape.
         let _ = unsafe { runtime.platform.hsa.shut_down() };

@@ -8,7 +8,9 @@ mod kernel;
 mod program;
 pub mod services;
 mod settings;
+mod zero_copy;
 
 pub use declarations::{Declarations, Declared};
 pub use kernel::TargetKernel;
 pub use program::Program;
+pub use zero_copy::{is_zero_copy, is_zero_copy_asked};

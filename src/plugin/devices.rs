@@ -10,7 +10,7 @@ use super::host_version::host_version;
 use super::{SUCCESS, guard, required, status};
 use crate::settings::{self, Policy};
 use crate::sync::lock;
-use crate::{Device, Error, ErrorKind, Result, Runtime, error, events, log};
+use crate::{Device, Error, ErrorKind, Result, Runtime, error, events, log, openmp};
 
 /// The bits of the program's `requires` directives.
 pub static REQUIREMENTS: AtomicI64 = AtomicI64::new(0);
@@ -130,12 +130,12 @@ extern "C" fn __tgt_rtl_deinit_device(number: i32) -> i32 {
     status(|| device(number)?.wait_idle())
 }
 
-/// Whether mapped data is used in place: only where the user asks, and xnack is on.
+/// Whether mapped data is used in place. Even on an APU the user has to ask, as libomptarget 18 then
+/// no longer sets the device's pointers to `declare target link` variables.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_use_auto_zero_copy(number: i32) -> i32 {
     guard(0, || {
-        let asked = settings::flag("OMPX_APU_MAPS").unwrap_or(false);
-        Ok((asked && device(number)?.check_unified_memory().is_ok()).into())
+        Ok((openmp::is_zero_copy_asked() && openmp::is_zero_copy(device(number)?)).into())
     })
 }
 

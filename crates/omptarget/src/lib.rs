@@ -24,7 +24,8 @@
 //! 5. The core's own, such as its allocator's.
 //!
 //! Images are loaded, kernels looked up, mappers run, events delivered and work waited for with
-//! none of ours held. So nothing that may take the loader's lock runs under a later one.
+//! none of ours held. So nothing that may take the loader's lock runs under a later one. What needs
+//! that lock runs through the core's `under_loader_lock`.
 
 mod abi;
 mod backend;

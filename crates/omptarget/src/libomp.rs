@@ -37,6 +37,9 @@ struct Functions {
     default_device: unsafe extern "C" fn() -> i32,
     wall_time: unsafe extern "C" fn() -> f64,
     thread_number: unsafe extern "C" fn(Loc) -> i32,
+    thread_count: unsafe extern "C" fn(Loc) -> i32,
+    is_in_parallel: unsafe extern "C" fn() -> i32,
+    task_wait: unsafe extern "C" fn(Loc, i32) -> i32,
     has_task_team: unsafe extern "C" fn(i32) -> bool,
     async_handle: unsafe extern "C" fn(i32) -> *mut *mut c_void,
     wait_for: unsafe extern "C" fn(Loc, i32, i32, Dependences, i32, Dependences),
@@ -69,6 +72,9 @@ pub fn connect() {
             default_device: find(c"omp_get_default_device")?,
             wall_time: find(c"omp_get_wtime")?,
             thread_number: find(c"__kmpc_global_thread_num")?,
+            thread_count: find(c"__kmpc_global_num_threads")?,
+            is_in_parallel: find(c"omp_in_parallel")?,
+            task_wait: find(c"__kmpc_omp_taskwait")?,
             has_task_team: find(c"__kmpc_omp_has_task_team")?,
             async_handle: find(c"__kmpc_omp_get_target_async_handle_ptr")?,
             wait_for: find(c"__kmpc_omp_wait_deps")?,
@@ -112,6 +118,24 @@ pub fn async_slot() -> Option<*mut *mut c_void> {
             null_mut()
         };
         (!slot.is_null()).then_some(slot)
+    }
+}
+
+/// Whether libomp has other threads, to which this one may have left tasks, and no parallel region
+/// is waiting for them.
+pub fn may_have_tasks() -> bool {
+    // SAFETY: the first ignores its location, and the second takes no arguments.
+    FUNCTIONS.get().is_some_and(|libomp| unsafe {
+        (libomp.thread_count)(null()) > 1 && (libomp.is_in_parallel)() == 0
+    })
+}
+
+/// Waits for this thread's tasks, as OpenMP does at the end of a program. libomp would too, but only
+/// once it has stopped the threads that poll `nowait` constructs, and so for ever.
+pub fn finish_tasks() {
+    if let Some(libomp) = FUNCTIONS.get() {
+        // SAFETY: the thread number is this thread's own.
+        unsafe { (libomp.task_wait)(null(), (libomp.thread_number)(null())) };
     }
 }
 

@@ -11,7 +11,6 @@ use omprtl_amdgpu::image::container::{self, FileKind};
 use omprtl_amdgpu::openmp::services::FortranStatement;
 use omprtl_amdgpu::settings::{Policy, policy};
 use omprtl_amdgpu::{Declarations, LoadedObject, sync};
-use rustc_hash::FxHashMap;
 
 use crate::diagnostics::{report, warn};
 
@@ -30,7 +29,8 @@ pub struct Library {
     fortran_statement: Option<FortranStatement>,
     /// Shared by those who read its memory. Closing waits for them.
     readers: RwLock<()>,
-    kernels: OnceLock<FxHashMap<usize, Entry>>,
+    /// Sorted by host address.
+    kernels: OnceLock<Vec<Entry>>,
     section_format: OnceLock<Option<SectionFormat>>,
     is_announced: AtomicBool,
     is_closed: AtomicBool,
@@ -101,7 +101,12 @@ impl Library {
     /// As [`contents`](Self::contents), but also for a closed library if `in_use` lies in it. That
     /// is an address that a running construct gave, so the library is still in memory.
     fn contents_for(&self, in_use: usize) -> Option<Contents<'_>> {
-        Some(self.read()).filter(|_| !self.is_closed() || self.extent.contains(&in_use))
+        Some(self.read()).filter(|_| self.may_serve(in_use))
+    }
+
+    /// Whether it is open, or holds an address that a running construct gave.
+    pub fn may_serve(&self, in_use: usize) -> bool {
+        !self.is_closed() || self.extent.contains(&in_use)
     }
 
     pub fn is(&self, descriptor: *const BinaryDescriptor) -> bool {
@@ -146,19 +151,15 @@ impl Library {
     pub fn kernel_name(&self, id: usize) -> Option<CString> {
         let contents = self.contents_for(id)?;
         let kernels = self.kernels.get_or_init(|| {
-            let entries = abi::entries(contents.entry_table());
-            let mut kernels = FxHashMap::default();
-            kernels.reserve(entries.size_hint().1.unwrap_or(0));
-            let is_kernel = |entry: &Entry| entry.kind == EntryKind::Kernel;
-            kernels.extend(
-                entries
-                    .filter(is_kernel)
-                    .map(|entry| (entry.address, entry)),
-            );
+            let mut kernels: Vec<_> = abi::entries(contents.entry_table())
+                .filter(|entry| entry.kind == EntryKind::Kernel)
+                .collect();
+            kernels.sort_unstable_by_key(|entry| entry.address);
             kernels
         });
+        let position = kernels.binary_search_by_key(&id, |entry| entry.address);
         // SAFETY: the entry is from this library's table, and `contents` keeps the library.
-        Some(unsafe { kernels.get(&id)?.name() }.to_owned())
+        Some(unsafe { kernels[position.ok()?].name() }.to_owned())
     }
 
     /// How its compiler describes array sections. `in_use` is an address that a construct gave.
@@ -213,6 +214,16 @@ impl Contents<'_> {
     pub fn entry_table(&self) -> &[u8] {
         // SAFETY: the descriptor gives a range of the library's data.
         unsafe { self.descriptor().entries.bytes() }
+    }
+
+    /// The names of its kernels and variables.
+    pub fn entry_names(&self) -> Vec<CString> {
+        let named = abi::entries(self.entry_table())
+            .filter(|entry| !matches!(entry.kind, EntryKind::Requires(_)));
+        // SAFETY: the entries are from this library's table, and we keep the library in memory.
+        named
+            .map(|entry| unsafe { entry.name() }.to_owned())
+            .collect()
     }
 
     pub fn declarations(&self, is_unified: bool) -> Declarations {

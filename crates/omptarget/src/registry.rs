@@ -77,7 +77,7 @@ pub fn library_at(address: usize) -> Option<Arc<Library>> {
         .find(|library| library.extent.contains(&address))
 }
 
-fn started_devices() -> impl Iterator<Item = &'static TargetDevice> {
+pub fn started_devices() -> impl Iterator<Item = &'static TargetDevice> {
     DEVICES[..DEVICE_COUNT.load(Ordering::Acquire)]
         .iter()
         .filter_map(OnceLock::get)
@@ -159,6 +159,10 @@ pub fn unregister(descriptor: *const BinaryDescriptor) {
     else {
         return;
     };
+    // The library's device code has to outlast its tasks.
+    if libomp::may_have_tasks() && (library.is_permanent || loader::is_exiting()) {
+        libomp::finish_tasks();
+    }
     // The executable stays as it is, for threads and destructors that run until the process ends.
     if !library.is_permanent {
         library.close();
@@ -266,7 +270,7 @@ impl Fit {
     }
 
     fn find_gpus(&mut self, library: &Library) {
-        loader::start_hsa();
+        loader::apply_later_settings();
         let found = Runtime::peek(|gpus| {
             let Some(contents) = library.contents() else {
                 return;
@@ -340,10 +344,9 @@ pub fn device_for_memory(number: i64) -> Result<Option<&'static TargetDevice>> {
     usable.map_or_else(|| prepare(number), |device| Ok(Some(device)))
 }
 
-#[cold]
-fn prepare(number: i64) -> Result<Option<&'static TargetDevice>> {
+/// `None` for the host.
+fn place_of(number: i64) -> Result<Option<&'static OnceLock<&'static TargetDevice>>> {
     const INITIAL_DEVICE: i64 = -1;
-    started(number).map_or(Ok(()), |device| device.backend.check_usable())?;
     let count = device_count();
     if number == count as i64 || number == INITIAL_DEVICE || policy() == Policy::Disabled {
         return Ok(None);
@@ -353,6 +356,20 @@ fn prepare(number: i64) -> Result<Option<&'static TargetDevice>> {
             "there is no device {number}: the program has {count}, numbered from 0, and {count} is the host. \
              Check the device number and OMP_DEFAULT_DEVICE"
         );
+    };
+    Ok(Some(place))
+}
+
+/// Fails unless a device or the host has this number. It starts no device.
+pub fn check_number(number: i64) -> Result {
+    place_of(number).map(drop)
+}
+
+#[cold]
+fn prepare(number: i64) -> Result<Option<&'static TargetDevice>> {
+    started(number).map_or(Ok(()), |device| device.backend.check_usable())?;
+    let Some(place) = place_of(number)? else {
+        return Ok(None);
     };
     let device = match place.get() {
         Some(device) => device,
@@ -373,7 +390,7 @@ fn prepare(number: i64) -> Result<Option<&'static TargetDevice>> {
     let registered = Registered {
         epoch: epoch(),
         libraries: registry.libraries.clone(),
-        device_count: count as u32,
+        device_count: registry.numbered.len() as u32,
         is_unified: is_unified(),
     };
     drop(registry);
@@ -385,8 +402,7 @@ impl Hardware {
         let Self::Gpu(index) = self else {
             return Ok(Backend::Host);
         };
-        // A fork since the devices were counted has shut HSA down.
-        loader::start_hsa();
+        loader::apply_later_settings();
         let Some(gpu) = Runtime::get()?.devices().get(index) else {
             fail!("GPU {index} has gone since the devices were counted");
         };
@@ -436,7 +452,7 @@ fn prepare_for_construct(number: i64, location: Location) -> Option<&'static Tar
 /// Gives a number to every device, whether or not an image fits it, for `llvm-omp-device-info`.
 pub fn number_all_hardware() {
     device_count();
-    loader::start_hsa();
+    loader::apply_later_settings();
     let gpus = (0..Runtime::peek(<[_]>::len).unwrap_or(0)).map(Hardware::Gpu);
     lock(&REGISTRY).number(gpus.chain((0..backend::HOST_DEVICE_COUNT).map(Hardware::Host)));
 }

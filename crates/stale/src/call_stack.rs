@@ -118,7 +118,7 @@ fn lines_at(file: &[u8], address: u64) -> Option<Vec<Call>> {
     while let Some(frame) = frames.next().ok()? {
         let function = frame
             .function
-            .and_then(|name| Some(name.demangle().ok()?.into_owned()));
+            .and_then(|name| Some(omprtl_amdgpu::kernel_name::demangle(&name.raw_name().ok()?)));
         if let Some((file, number)) = frame.location.and_then(|place| place.file.zip(place.line)) {
             let file = file.to_owned();
             // The names that clang gives to outlined regions tell the reader nothing.

@@ -177,6 +177,21 @@ impl Device {
         ))
     }
 
+    /// Whether it shares its memory chips with the host's processors, as an MI300A does.
+    pub fn is_apu(&self) -> bool {
+        /// `HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU`, which is a bit's position.
+        const APU_BIT: u32 = 1;
+        let attributes = self.agent.attributes();
+        let is_stated = (attributes.memory_properties()).is_ok_and(|bits| bits >> APU_BIT & 1 != 0);
+        // An older ROCm or driver does not state it. The MI300X differs in its chip's last bit.
+        is_stated
+            || match self.target_id().processor() {
+                "gfx940" => true,
+                "gfx942" => attributes.chip_id().is_ok_and(|id| id & 1 == 0),
+                _ => false,
+            }
+    }
+
     /// Succeeds if kernels can use any host address.
     pub fn check_unified_memory(&self) -> Result<()> {
         let gpu = self.target_id().processor();
@@ -245,6 +260,16 @@ impl Device {
             "cannot free {address:#x}: it is not the start of a live allocation of GPU {}",
             self.index
         ))
+    }
+
+    /// Gives the free blocks that are kept for reuse back to HSA, pinned host memory among them,
+    /// and tells how many bytes of the GPU's that was.
+    pub fn release_cached_memory(&self) -> Result<usize> {
+        check_not_forked()?;
+        for heap in self.platform.host_memory.heaps() {
+            heap.release_idle();
+        }
+        Ok(self.heap.release_idle())
     }
 
     /// Pins host memory for all GPUs, and gives the address at which they reach it. Pins are

@@ -37,6 +37,8 @@ macro_rules! attributes {
 const TIMESTAMP_FREQUENCY: hsa_amd_agent_info_t = hsa_amd_agent_info_t(0xA016);
 /// `HSA_AMD_AGENT_INFO_MEMORY_AVAIL`, which ROCm has from 5.3.
 const MEMORY_AVAILABLE: hsa_amd_agent_info_t = hsa_amd_agent_info_t(0xA015);
+/// `HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES`, which ROCm has from 6.1.
+const MEMORY_PROPERTIES: hsa_amd_agent_info_t = hsa_amd_agent_info_t(0xA114);
 /// `HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_EXTENDED_SCOPE_FINE_GRAINED`, which ROCm has from 6.0.
 const EXTENDED_FINE_GRAINED: hsa_amd_memory_pool_global_flag_t =
     hsa_amd_memory_pool_global_flag_t(8);
@@ -63,6 +65,8 @@ attributes! {
     pci_place: u32 = hsa_amd_agent_info_t::HSA_AMD_AGENT_INFO_BDFID;
     clock_ticks_per_second: u64 = TIMESTAMP_FREQUENCY;
     available_bytes: u64 = MEMORY_AVAILABLE;
+    memory_properties: u64 = MEMORY_PROPERTIES;
+    chip_id: u32 = hsa_amd_agent_info_t::HSA_AMD_AGENT_INFO_CHIP_ID;
 }
 
 impl Agent {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::ops::Deref;
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use super::Hsa;
 use super::bindings::{Functions, hsa_agent_t, hsa_status_t};
@@ -51,8 +51,12 @@ impl Library {
 impl Hsa {
     /// Opens the first library that has every function, and tells which one that was.
     pub fn open() -> Result<(Self, PathBuf)> {
-        static OPENED: LazyLock<Result<(Hsa, PathBuf)>> = LazyLock::new(Hsa::search);
-        OPENED.clone()
+        static OPENED: OnceLock<Result<(Hsa, PathBuf)>> = OnceLock::new();
+        // The search takes the loader's lock, whose holder must not have to wait for it.
+        OPENED.get().cloned().unwrap_or_else(|| {
+            let found = Self::search();
+            OPENED.get_or_init(|| found).clone()
+        })
     }
 
     /// As [`Hsa::open`], without remembering the outcome.

@@ -83,6 +83,14 @@ impl Hsa {
         text.trim_end_matches('.').to_owned()
     }
 
+    /// Whether anyone in this process has started HSA, or is starting it.
+    pub fn is_open(self) -> bool {
+        let (attribute, mut major) = (hsa_system_info_t::HSA_SYSTEM_INFO_VERSION_MAJOR, 0u16);
+        // SAFETY: the attribute is a `u16`.
+        let status = unsafe { (self.0).hsa_system_get_info(attribute, (&raw mut major).cast()) };
+        status != hsa_status_t::HSA_STATUS_ERROR_NOT_INITIALIZED
+    }
+
     /// Starts HSA. Its threads take none of the program's signals.
     pub fn init(self) -> Result<()> {
         // SAFETY: has no preconditions.

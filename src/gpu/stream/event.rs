@@ -110,14 +110,21 @@ impl Timestamp {
 }
 
 impl Stream {
+    /// A new event that stands for all work sent so far.
+    #[inline]
+    pub fn event(&self) -> Event {
+        Event(Mutex::new(self.end()))
+    }
+
     /// Makes `event` stand for all work sent so far.
     #[inline]
     pub fn record(&self, event: &Event) {
-        *lock(&event.0) = self
-            .progress
-            .timeline
-            .end()
-            .map(|point| (self.progress, point));
+        *lock(&event.0) = self.end();
+    }
+
+    #[inline]
+    fn end(&self) -> Option<(&'static Progress, Point)> {
+        Some((self.progress, self.progress.timeline.end()?))
     }
 
     /// Makes later work wait for `event`. The host waits too only if it is another device's.

@@ -1,13 +1,14 @@
 //! The host as a device, for programs built with `-fopenmp-targets=x86_64-pc-linux-gnu`.
 
 use std::arch::asm;
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::fs::File;
 use std::io::{self, Write};
-use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd};
 
 use omprtl_amdgpu::events::{self, Event, Launch, Topics};
+use omprtl_amdgpu::gpu::under_loader_lock;
 use omprtl_amdgpu::{Error, ErrorKind, Result, error};
 
 pub fn allocate(size: usize) -> Result<u64> {
@@ -24,12 +25,19 @@ pub fn allocate(size: usize) -> Result<u64> {
 
 /// The image as a shared library. Each device has its own copy, and so its own globals.
 pub struct HostImage {
-    handle: usize,
+    /// `None` only while being dropped.
+    library: Option<OpenLibrary>,
+    /// All looked up at once, since `dlsym` takes the loader's lock.
+    symbols: BTreeMap<CString, u64>,
     device_number: u32,
-    /// The loader knows the library by this descriptor's path, which must not be reused meanwhile.
-    file: ManuallyDrop<File>,
-    path: CString,
     takes_launch_environment: bool,
+}
+
+struct OpenLibrary {
+    handle: usize,
+    /// The loader knows the library by this descriptor's path, which must not be reused meanwhile.
+    file: File,
+    path: CString,
 }
 
 fn memory_file(bytes: &[u8]) -> io::Result<File> {
@@ -44,15 +52,8 @@ fn memory_file(bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-impl HostImage {
-    /// `was_wrapped` says whether the image came in a container.
-    pub fn load(bytes: &[u8], device_number: u32, was_wrapped: bool) -> Result<Self> {
-        let file = memory_file(bytes).map_err(|cause| {
-            error!(
-                OutOfMemory,
-                "cannot write the host device's image to a memory file: {cause}"
-            )
-        })?;
+impl OpenLibrary {
+    fn open(file: File) -> Result<Self> {
         let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))
             .expect("no NUL in a number");
         // SAFETY: the image is the program's own code.
@@ -74,19 +75,55 @@ impl HostImage {
                 format_args!("cannot load the host device's image: {reason}"),
             ));
         }
-        // clang 18 both stopped wrapping images and added the argument.
-        Ok(Self {
-            handle,
-            device_number,
-            file: ManuallyDrop::new(file),
-            path,
-            takes_launch_environment: !was_wrapped,
+        Ok(Self { handle, file, path })
+    }
+
+    fn close(self) {
+        // SAFETY: no kernel of the image is left, and the path is a C string.
+        let is_kept = unsafe {
+            libc::dlclose(self.handle as *mut c_void);
+            !libc::dlopen(self.path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_null()
+        };
+        // The loader keeps a library with unique symbols, whose path then stays taken.
+        if is_kept {
+            std::mem::forget(self.file);
+        }
+    }
+}
+
+impl HostImage {
+    /// `names` are those of its entries. `was_wrapped` says whether the image came in a container.
+    pub fn load(
+        bytes: &[u8],
+        names: Vec<CString>,
+        device_number: u32,
+        was_wrapped: bool,
+    ) -> Result<Self> {
+        let file = memory_file(bytes).map_err(|cause| {
+            error!(
+                OutOfMemory,
+                "cannot write the host device's image to a memory file: {cause}"
+            )
+        })?;
+        under_loader_lock("load the host device's image", move || {
+            let library = OpenLibrary::open(file)?;
+            let with_address = |name: CString| {
+                // SAFETY: the handle is open.
+                let address = unsafe { libc::dlsym(library.handle as *mut c_void, name.as_ptr()) };
+                (name, address as u64)
+            };
+            Ok(Self {
+                symbols: names.into_iter().map(with_address).collect(),
+                library: Some(library),
+                device_number,
+                // clang 18 both stopped wrapping images and added the argument.
+                takes_launch_environment: !was_wrapped,
+            })
         })
     }
 
     pub fn symbol(&self, name: &CStr) -> Result<u64> {
-        // SAFETY: the handle is open.
-        match unsafe { libc::dlsym(self.handle as *mut c_void, name.as_ptr()) } as u64 {
+        match self.symbols.get(name).copied().unwrap_or(0) {
             0 => Err(error!(
                 NotFound,
                 "the image has no symbol named {}",
@@ -108,13 +145,11 @@ impl HostImage {
 
 impl Drop for HostImage {
     fn drop(&mut self) {
-        // SAFETY: no kernel of the image is left, and the file is dropped only here. If the loader
-        // keeps the library, as it does one with unique symbols, the path stays taken.
-        unsafe {
-            libc::dlclose(self.handle as *mut c_void);
-            if libc::dlopen(self.path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_null() {
-                ManuallyDrop::drop(&mut self.file);
-            }
+        if let Some(library) = self.library.take() {
+            let _ = under_loader_lock("unload the host device's image", || {
+                library.close();
+                Ok(())
+            });
         }
     }
 }

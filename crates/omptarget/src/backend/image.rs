@@ -2,7 +2,7 @@
 //! loaded, started and finished.
 
 use std::borrow::Cow;
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::ops::Range;
 
 use omprtl_amdgpu::events::{self, DeviceChange};
@@ -38,6 +38,8 @@ pub struct ChosenImage {
     /// Where the library has it.
     origin: Range<usize>,
     was_wrapped: bool,
+    /// Of all its entries, for the host device.
+    names: Vec<CString>,
     declarations: Declarations,
 }
 
@@ -70,6 +72,10 @@ impl ChosenImage {
             },
             origin: bytes.as_ptr().addr()..bytes.as_ptr_range().end.addr(),
             was_wrapped,
+            names: match backend {
+                Backend::Gpu(_) => Vec::new(),
+                Backend::Host => contents.entry_names(),
+            },
             declarations: contents.declarations(is_unified),
         }))
     }
@@ -80,6 +86,7 @@ impl ChosenImage {
             Backend::Gpu(gpu) => Code::Gpu(Program::load(gpu, device_number, self.bytes)?),
             Backend::Host => Code::Host(HostImage::load(
                 &self.bytes,
+                self.names,
                 device_number,
                 self.was_wrapped,
             )?),
@@ -124,7 +131,11 @@ impl Code {
 
     fn kernel(&self, name: &CStr) -> Result<Kernel> {
         Ok(match self {
-            Self::Gpu(program) => Kernel::Gpu(Box::new(program.kernel(&name.to_string_lossy())?)),
+            Self::Gpu(program) => {
+                let name =
+                    (name.to_str().map(Cow::from)).unwrap_or_else(|_| name.to_string_lossy());
+                Kernel::Gpu(Box::new(program.kernel(&name)?))
+            }
             Self::Host(image) => Kernel::Host(image.kernel(name)?),
         })
     }
@@ -222,7 +233,6 @@ impl LoadedImage {
         }
     }
 
-    /// It may call the dynamic loader.
     pub fn kernel(&self, name: &CStr) -> Result<Kernel> {
         self.code.kernel(name)
     }

@@ -47,6 +47,7 @@ impl Drop for Allocation {
 
 /// Whether several objects may lie in one allocation. Turning off the allocation cache, as
 /// `omprtl run --check` does, gives each its own.
+#[inline]
 pub fn may_share_allocations() -> bool {
     static MAY: LazyLock<bool> = LazyLock::new(|| {
         settings::text("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD").is_none_or(|size| size != "0")
@@ -112,6 +113,18 @@ impl Backend {
         match self {
             Self::Gpu(gpu) => gpu.check_unified_memory().is_ok(),
             Self::Host => true,
+        }
+    }
+
+    /// Whether all mapped data is used in place, whatever the program requires.
+    pub fn is_zero_copy(self) -> bool {
+        matches!(self, Self::Gpu(gpu) if omprtl_amdgpu::openmp::is_zero_copy(gpu))
+    }
+
+    pub fn release_cached_memory(self) -> Result {
+        match self {
+            Self::Gpu(gpu) => gpu.release_cached_memory().map(drop),
+            Self::Host => Ok(()),
         }
     }
 

@@ -233,12 +233,10 @@ impl Stream {
     /// The end of all work sent so far.
     #[inline]
     pub fn completion(&self) -> Completion {
-        let Some(stream) = &self.gpu else {
-            return Completion::Host(self.host.completion());
-        };
-        let event = Event::default();
-        stream.record(&event);
-        Completion::Gpu(event)
+        match &self.gpu {
+            Some(stream) => Completion::Gpu(stream.event()),
+            None => Completion::Host(self.host.completion()),
+        }
     }
 
     #[inline]

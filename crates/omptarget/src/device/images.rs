@@ -1,54 +1,25 @@
-//! Loads each library's image once for a device, with no lock held while it does.
-//!
-//! Loading may need the dynamic loader's lock. A thread that waits for another's load may be
-//! holding that lock itself, in a constructor, and cannot know. So it waits only for a while, and
-//! then loads a copy of its own. Whichever copy is loaded first is started and published, and any
-//! other is dropped. Starting never calls the loader, so waiting for that is always safe.
+//! The images on one device: loading and unloading them, and finding their kernels.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use omprtl_amdgpu::sync::lock;
 use omprtl_amdgpu::{Error, ErrorKind, Result};
-use rustc_hash::FxHashMap;
 
+use super::publication::{Closable, Loaded, Publications, State};
 use super::{Registered, TargetDevice};
 use crate::backend::{ChosenImage, Kernel, LoadedImage};
 use crate::diagnostics::{fail, report};
 use crate::library::Library;
 use crate::mapping::{DataEnvironment, ImageVariables};
 
-/// After this long, one more of the waiting threads starts a load of its own.
-const PATIENCE: Duration = Duration::from_millis(500);
-
-#[derive(Default)]
-pub struct Images {
-    list: Mutex<List>,
-    changed: Condvar,
-}
-
-/// In the order of loading. A library that is absent is still to be loaded.
-#[derive(Default)]
-struct List(Vec<(Arc<Library>, State)>);
-
-#[derive(Clone)]
-enum State {
-    /// `since` is when the latest thread began.
-    Loading {
-        since: Instant,
-    },
-    Starting,
-    Started(Arc<Started>),
-    /// It has no entries.
-    Empty,
-    /// This device can never run it.
-    Refused,
-}
+pub struct Images(Publications<Library, Arc<Started>>);
 
 struct Started {
     /// By host address. Boxed, as constructs keep references to them.
-    kernels: Mutex<FxHashMap<usize, Box<Kernel>>>,
+    kernels: Mutex<BTreeMap<usize, Box<Kernel>>>,
     image: LoadedImage,
     variables: ImageVariables,
     is_finished: AtomicBool,
@@ -61,19 +32,15 @@ pub struct Census {
     pub any_closed: bool,
 }
 
-impl List {
-    fn state(&self, library: &Arc<Library>) -> Option<&State> {
-        let (_, state) = self
-            .0
-            .iter()
-            .find(|(other, _)| Arc::ptr_eq(other, library))?;
-        Some(state)
+impl Closable for Library {
+    fn is_closed(&self) -> bool {
+        Library::is_closed(self)
     }
+}
 
-    fn set(&mut self, library: &Arc<Library>, state: Option<State>) {
-        self.0.retain(|(other, _)| !Arc::ptr_eq(other, library));
-        self.0
-            .extend(state.map(|state| (Arc::clone(library), state)));
+impl Default for Images {
+    fn default() -> Self {
+        Self(Publications::new(Duration::from_millis(500)))
     }
 }
 
@@ -90,147 +57,59 @@ impl Images {
     /// Returns once the library is started, refused or closed.
     pub fn load(&self, device: &TargetDevice, library: &Arc<Library>, all: &Registered) -> Result {
         let number = device.number;
-        while self.take_turn_to_load(library) {
+        let context = |verb| format!("cannot {verb} {} on device {number}", library.name());
+        let load = || {
             let chosen = ChosenImage::of(library, device.backend, all.is_unified);
-            let loaded = chosen.and_then(|image| image.map(|image| image.load(number)).transpose());
-            let next = match &loaded {
-                _ if library.is_closed() => None,
-                Ok(Some(_)) => Some(State::Starting),
-                Ok(None) => Some(State::Empty),
-                Err(error) => is_lasting(error).then_some(State::Refused),
-            };
-            if !self.end_loading(library, next) {
-                continue;
+            match chosen.and_then(|image| image.map(|image| image.load(number)).transpose()) {
+                Ok(image) => Ok(image.map_or(Loaded::Empty, Loaded::Image)),
+                Err(error) if is_lasting(&error) => Ok(Loaded::Refused(error)),
+                Err(error) => Err(error.context(context("load"))),
             }
-            let context = |verb| format!("cannot {verb} {} on device {number}", library.name());
-            match loaded {
-                Ok(Some(image)) => {
-                    return (self.start(device, library, image, all.device_count))
-                        .map_err(|error| error.context(context("start")));
-                }
-                Ok(None) => {}
-                Err(error) if is_lasting(&error) => {
-                    library.announce_fallback(&format_args!("on device {number}, {error}"));
-                }
-                Err(error) => return Err(error.context(context("load"))),
-            }
+        };
+        let start = |image: LoadedImage| {
+            let counterparts =
+                (image.start(all.device_count)).map_err(|error| error.context(context("start")))?;
+            Ok(Arc::new(Started {
+                kernels: Mutex::default(),
+                variables: device.data.add_image_variables(counterparts),
+                image,
+                is_finished: AtomicBool::new(false),
+            }))
+        };
+        if let Some(reason) = self.0.publish(library, load, start)? {
+            library.announce_fallback(&format_args!("on device {number}, {reason}"));
         }
         Ok(())
     }
 
-    /// Waits while another thread is at work on the library, and says whether this one is to load it.
-    fn take_turn_to_load(&self, library: &Arc<Library>) -> bool {
-        let mut list = lock(&self.list);
-        loop {
-            let patience = match list.state(library) {
-                Some(State::Started(_) | State::Empty | State::Refused) => return false,
-                Some(State::Starting) => PATIENCE,
-                _ if library.is_closed() => return false,
-                Some(State::Loading { since }) if since.elapsed() < PATIENCE => {
-                    PATIENCE.saturating_sub(since.elapsed())
-                }
-                Some(State::Loading { .. }) | None => {
-                    list.set(
-                        library,
-                        Some(State::Loading {
-                            since: Instant::now(),
-                        }),
-                    );
-                    return true;
-                }
-            };
-            list = self.wait(list, patience);
-        }
-    }
-
-    fn wait<'a>(&self, list: MutexGuard<'a, List>, longest: Duration) -> MutexGuard<'a, List> {
-        let waited = self.changed.wait_timeout(list, longest);
-        waited.unwrap_or_else(PoisonError::into_inner).0
-    }
-
-    /// Says whether this thread's load counts: no other has ended first, and the library is open.
-    fn end_loading(&self, library: &Arc<Library>, next: Option<State>) -> bool {
-        let mut list = lock(&self.list);
-        if !matches!(list.state(library), None | Some(State::Loading { .. })) {
-            return false;
-        }
-        // Under the lock, so that `finish` either finds the library starting or it never starts.
-        let is_open = !library.is_closed();
-        list.set(library, next.filter(|_| is_open));
-        self.changed.notify_all();
-        is_open
-    }
-
-    fn start(
-        &self,
-        device: &TargetDevice,
-        library: &Arc<Library>,
-        image: LoadedImage,
-        device_count: u32,
-    ) -> Result {
-        let (state, outcome) = match image.start(device_count) {
-            Ok(counterparts) => {
-                let started = Started {
-                    kernels: Mutex::default(),
-                    variables: device.data.add_image_variables(counterparts),
-                    image,
-                    is_finished: AtomicBool::new(false),
-                };
-                (Some(State::Started(Arc::new(started))), Ok(()))
-            }
-            Err(error) => (None, Err(error)),
-        };
-        lock(&self.list).set(library, state);
-        self.changed.notify_all();
-        outcome
-    }
-
-    fn snapshot(&self) -> Vec<(Arc<Library>, State)> {
-        lock(&self.list).0.clone()
-    }
-
     pub fn census(&self) -> Census {
-        let list = lock(&self.list);
-        let any = |test: fn(&State) -> bool| list.0.iter().any(|(_, state)| test(state));
-        Census {
-            any_started: any(|state| matches!(state, State::Started(_))),
-            any_refused: any(|state| matches!(state, State::Refused)),
-            any_closed: list.0.iter().any(|(library, _)| library.is_closed()),
-        }
+        self.0.with_all(|list| {
+            let any = |test: fn(&State<_>) -> bool| list.iter().any(|(_, state)| test(state));
+            Census {
+                any_started: any(|state| matches!(state, State::Started(_))),
+                any_refused: any(|state| matches!(state, State::Refused)),
+                any_closed: list.iter().any(|(library, _)| library.is_closed()),
+            }
+        })
     }
 
     pub fn unload_gone(&self, data: &DataEnvironment) {
-        // The snapshot keeps each image, so that it is unloaded with no lock held.
-        for (library, _) in self
-            .snapshot()
-            .iter()
-            .filter(|(library, _)| library.is_gone())
-        {
-            let mut list = lock(&self.list);
-            let state = list.state(library).cloned();
-            // Before the lock is released, as the next library may have the same addresses.
-            let variables = match &state {
-                Some(State::Started(started)) => Some(&started.variables),
-                _ => None,
-            };
-            if state.is_some() {
+        let all = self.0.with_all(<[_]>::to_vec);
+        for (library, _) in all.iter().filter(|(library, _)| library.is_gone()) {
+            // Before any thread finds it absent, as the next library may have the same addresses.
+            self.0.remove(library, |state| {
+                let variables = match state {
+                    State::Started(started) => Some(&started.variables),
+                    _ => None,
+                };
                 data.forget_library(variables, &library.extent);
-                list.set(library, None);
-            }
-            drop(list);
+            });
         }
     }
 
     pub fn finish(&self, device_number: u32, library: &Arc<Library>) {
-        let mut list = lock(&self.list);
-        while matches!(list.state(library), Some(State::Starting)) {
-            list = self.wait(list, PATIENCE);
-        }
-        let Some(State::Started(started)) = list.state(library).cloned() else {
-            return;
-        };
-        drop(list);
-        if !started.is_finished.swap(true, Ordering::Relaxed)
+        if let Some(started) = self.0.started(library)
+            && !started.is_finished.swap(true, Ordering::Relaxed)
             && let Err(error) = started.image.finish()
         {
             let name = library.name();
@@ -242,15 +121,12 @@ impl Images {
 
     pub fn kernel(&self, id: usize) -> Result<Option<&'static Kernel>> {
         let mut is_known = false;
-        let mut list = self.snapshot();
+        let mut list = self.0.with_all(<[_]>::to_vec);
         // Several libraries may list one template's kernel. The one that holds `id` is in use.
         list.sort_by_key(|(library, _)| !library.extent.contains(&id));
         for (library, state) in &list {
-            let Some(name) = library.kernel_name(id) else {
-                continue;
-            };
-            is_known = true;
             let State::Started(started) = state else {
+                is_known |= library.kernel_name(id).is_some();
                 continue;
             };
             let keep = |kernel: &Kernel| {
@@ -258,11 +134,15 @@ impl Images {
                 // construct can name its kernels.
                 Ok(Some(unsafe { &*std::ptr::from_ref(kernel) }))
             };
-            if let Some(kernel) = lock(&started.kernels).get(&id) {
+            if library.may_serve(id)
+                && let Some(kernel) = lock(&started.kernels).get(&id)
+            {
                 return keep(kernel);
             }
-            let kernel = Box::new(started.image.kernel(&name)?);
-            return keep(lock(&started.kernels).entry(id).or_insert(kernel));
+            if let Some(name) = library.kernel_name(id) {
+                let kernel = Box::new(started.image.kernel(&name)?);
+                return keep(lock(&started.kernels).entry(id).or_insert(kernel));
+            }
         }
         if !is_known {
             fail!(

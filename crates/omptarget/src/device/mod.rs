@@ -1,6 +1,7 @@
 //! An OpenMP device that is in use: its data environment, and the images that are loaded on it.
 
 mod images;
+mod publication;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,13 +11,14 @@ use omprtl_amdgpu::Result;
 
 use crate::backend::{Backend, Kernel};
 use crate::library::Library;
-use crate::mapping::DataEnvironment;
+use crate::mapping::{DataEnvironment, Sharing};
 
 pub struct TargetDevice {
     pub number: u32,
     pub backend: Backend,
     /// The registry's epoch when its libraries were last all loaded, or 0.
     ready_epoch: AtomicU64,
+    is_zero_copy: bool,
     images: Images,
     pub data: DataEnvironment,
 }
@@ -36,6 +38,7 @@ impl TargetDevice {
             number,
             backend,
             ready_epoch: AtomicU64::new(0),
+            is_zero_copy: backend.is_zero_copy(),
             images: Images::default(),
             data: DataEnvironment::new(number, backend),
         }
@@ -56,8 +59,11 @@ impl TargetDevice {
     /// answer is false and the host takes the device's place, so that data and kernels stay
     /// together. After an error, the next call tries again.
     pub fn update_libraries(&self, registered: &Registered) -> Result<bool> {
-        self.data
-            .set_unified(registered.is_unified && self.backend.reaches_host_memory());
+        self.data.set_sharing(match registered.is_unified {
+            true if self.backend.reaches_host_memory() => Sharing::UnlessClose,
+            _ if self.is_zero_copy => Sharing::Always,
+            _ => Sharing::Never,
+        });
         self.images.unload_gone(&self.data);
         for library in &registered.libraries {
             self.images.load(self, library, registered)?;

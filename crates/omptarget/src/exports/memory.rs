@@ -164,6 +164,27 @@ pub extern "C" fn llvm_omp_target_unlock_mem(address: *mut c_void, number: c_int
     });
 }
 
+/// What libomp's `omp_pause_resource` and `omp_pause_resource_all` call. Either kind of pause gives
+/// cached memory back to the driver, and keeps all data.
+#[unsafe(no_mangle)]
+pub extern "C" fn tgt_pause_resource(kind: c_int, number: c_int) -> c_int {
+    const SOFT_AND_HARD: [c_int; 2] = [1, 2];
+    const ALL_DEVICES: c_int = -11;
+    answer("omp_pause_resource", 1, || {
+        if !SOFT_AND_HARD.contains(&kind) {
+            fail!("{kind} is neither omp_pause_soft nor omp_pause_hard");
+        }
+        if number != ALL_DEVICES {
+            registry::check_number(number.into())?;
+        }
+        // A device that has not been used holds nothing, and is not started.
+        registry::started_devices()
+            .filter(|device| number == ALL_DEVICES || number == device.number as c_int)
+            .try_for_each(|device| device.data.release_cached_memory())?;
+        Ok(0)
+    })
+}
+
 fn mapped_address(routine: &str, address: *const c_void, number: c_int) -> Option<u64> {
     if address.is_null() {
         return None;

@@ -9,11 +9,14 @@ use omprtl_amdgpu::{Error, Result, error};
 
 use super::index::Place;
 use super::plan::{Reference, Unresolved, cut_into_pieces};
-use super::table::{Attachment, Lookup, Mapping, POINTER_SIZE, Slot, Storage};
-use super::transaction::{Transaction, not_present};
+use super::table::{Attachment, Lookup, Mapping, POINTER_SIZE, SMALL_BLOCK, Slot, Storage};
+use super::transaction::{Sharing, Transaction, not_present};
 use crate::abi::{Item, MapList, MapType};
 use crate::backend::{self, Allocation, Backend};
 use crate::copy::Way;
+
+/// The bits of a variable or an array section with no modifier.
+const PLAIN: u64 = MapType::TO | MapType::FROM | MapType::TARGET_PARAMETER | MapType::IMPLICIT;
 
 /// A mapper with this many components gets shared allocations for its small objects.
 const MANY_COMPONENTS: usize = 256;
@@ -85,35 +88,33 @@ impl Transaction<'_> {
     /// that the construct exits them itself.
     #[inline(always)]
     pub fn enter(&mut self, list: &MapList, is_region: bool, arguments: &mut Vec<u64>) -> Result {
-        self.enter_present(list, arguments);
+        let are_all_plain = self.enter_present(list, arguments);
         if self.any_transfer_in_flight() {
             (0..self.plan.references.len())
                 .for_each(|index| self.depend_on(self.plan.references[index].slot));
         }
         if self.plan.unresolved.is_empty() {
             Ok(())
+        } else if are_all_plain {
+            self.enter_plain(list, is_region, arguments)
         } else {
             self.enter_unresolved(list, is_region)
         }
     }
 
     /// The commonest items: scalars, and variables or pointers that an outer construct has mapped.
+    /// Says whether the others are all [`PLAIN`].
     #[inline(always)]
-    fn enter_present(&mut self, list: &MapList, arguments: &mut Vec<u64>) {
-        const PLAIN: u64 = MapType::TO
-            | MapType::FROM
-            | MapType::TARGET_PARAMETER
-            | MapType::IMPLICIT
-            | MapType::PRESENT
-            | MapType::CLOSE;
+    fn enter_present(&mut self, list: &MapList, arguments: &mut Vec<u64>) -> bool {
         const SCALAR: u64 = MapType::LITERAL | MapType::TARGET_PARAMETER;
         let (table, plan) = (&mut self.state.table, &mut *self.plan);
         let may_hurry = !list.has_mappers() && !self.topics.has(Topics::MAPPINGS_USED);
         plan.references.clear();
         plan.unresolved.clear();
+        let mut unresolved_kinds = 0;
         for (index, item) in list.items().enumerate() {
             let mut word = item.base as u64;
-            if item.kind.0 & !PLAIN == 0
+            if item.kind.0 & !(PLAIN | MapType::PRESENT | MapType::CLOSE) == 0
                 && may_hurry
                 && let Some((slot, mapping)) = table.hinted(item.begin, item.size)
             {
@@ -122,6 +123,7 @@ impl Transaction<'_> {
                 plan.references
                     .push(Reference::new(item, slot, mapping.created_by, true));
             } else if !item.kind.all(SCALAR) {
+                unresolved_kinds |= item.kind.0;
                 plan.unresolved.push(Unresolved {
                     index,
                     argument: arguments.len(),
@@ -132,6 +134,32 @@ impl Transaction<'_> {
                 arguments.push(word);
             }
         }
+        may_hurry && unresolved_kinds & !PLAIN == 0
+    }
+
+    /// What [`enter_unresolved`](Self::enter_unresolved) comes to if no item refers to another.
+    /// Only pointers to data that is not yet mapped stay unresolved.
+    #[inline(never)]
+    fn enter_plain(&mut self, list: &MapList, is_region: bool, arguments: &mut [u64]) -> Result {
+        let mut left = 0;
+        for position in 0..self.plan.unresolved.len() {
+            let unresolved = self.plan.unresolved[position];
+            let mut item = list.item(unresolved.index);
+            // It changes nothing, but lets the compiler drop the other cases.
+            item.kind.0 &= PLAIN;
+            match self.enter_item(item, is_region, Context::default())? {
+                0 => {
+                    self.plan.unresolved[left] = unresolved;
+                    left += 1;
+                }
+                begin if item.kind.any(MapType::TARGET_PARAMETER) => {
+                    arguments[unresolved.argument] = item.device_base(begin);
+                }
+                _ => {}
+            }
+        }
+        self.plan.unresolved.truncate(left);
+        Ok(())
     }
 
     fn enter_unresolved(&mut self, list: &MapList, is_region: bool) -> Result {
@@ -239,7 +267,7 @@ impl Transaction<'_> {
             }
         }
         let Some((slot, is_counted)) = self.acquire(item, item.is_counted(), context)? else {
-            let is_unified = self.state.is_unified;
+            let is_unified = self.state.is_unified();
             if let Some((slot, pointer)) = pointer {
                 self.attach(slot, pointer, if is_unified { item.base as u64 } else { 0 });
             }
@@ -314,7 +342,7 @@ impl Transaction<'_> {
             Lookup::Inside(slot) => slot,
             Lookup::Overlaps(slot) if self.state.table[slot].tolerates_overlap(item.kind) => slot,
             Lookup::Overlaps(slot) => return Err(overlap(item, &self.state.table[slot])),
-            Lookup::Absent(_) if item.kind.any(MapType::PRESENT) && !self.state.is_unified => {
+            Lookup::Absent(_) if item.kind.any(MapType::PRESENT) && !self.state.is_unified() => {
                 return Err(not_present(item, "map type"));
             }
             Lookup::Absent(_) if item.size == 0 => return Ok(None),
@@ -378,9 +406,12 @@ impl Transaction<'_> {
     #[inline(always)]
     fn stays_in_place(&self, item: Item) -> Result<bool> {
         let is_in = |extent: &Range<u64>| extent.contains(&(item.begin as u64));
-        if (self.state.is_unified && !item.kind.any(MapType::CLOSE))
-            || self.state.image_extents.iter().any(is_in)
-        {
+        let is_shared = match self.state.sharing {
+            Sharing::Never => false,
+            Sharing::UnlessClose => !item.kind.any(MapType::CLOSE),
+            Sharing::Always => true,
+        };
+        if is_shared || self.state.image_extents.iter().any(is_in) {
             return Ok(true);
         }
         (self.backend().is_device_address(item.begin))
@@ -388,7 +419,7 @@ impl Transaction<'_> {
     }
 
     #[inline(always)]
-    fn allocate(&self, item: Item, context: Context<'_>) -> Result<Placement> {
+    fn allocate(&mut self, item: Item, context: Context<'_>) -> Result<Placement> {
         if let Some(packer) = context.packer {
             return packer.place(self.backend(), &item);
         }
@@ -399,12 +430,16 @@ impl Transaction<'_> {
         } else {
             0
         };
-        let allocation = self.backend().allocate_owned(item.size + padding)?;
-        Ok((
-            allocation.address() + padding as u64,
-            padding as u32,
-            Storage::Own(allocation),
-        ))
+        let size = item.size + padding;
+        let (address, storage) = if size <= SMALL_BLOCK && backend::may_share_allocations() {
+            let spare = self.state.spare_blocks.pop();
+            let block = spare.map_or_else(|| self.backend().allocate_owned(SMALL_BLOCK), Ok)?;
+            (block.address(), Storage::Small(block))
+        } else {
+            let allocation = self.backend().allocate_owned(size)?;
+            (allocation.address(), Storage::Own(allocation))
+        };
+        Ok((address + padding as u64, padding as u32, storage))
     }
 
     #[cold]
@@ -418,7 +453,7 @@ impl Transaction<'_> {
         ))
     }
 
-    #[inline]
+    #[inline(always)]
     fn want_upload(&mut self, slot: Slot, host: Range<usize>) {
         if let Some(range) = self.range_to_copy(Way::Upload, slot, host) {
             self.become_last_copier(slot);
@@ -471,7 +506,7 @@ impl Transaction<'_> {
     #[inline(always)]
     pub fn finish_entering(&mut self, is_region: bool) {
         if !self.plan.wanted.is_empty() {
-            for (slot, range) in self.plan.wanted.drain(..) {
+            for (slot, range) in self.plan.wanted.iter().cloned() {
                 let mapping = &self.state.table[slot];
                 cut_into_pieces(
                     mapping,
@@ -481,6 +516,7 @@ impl Transaction<'_> {
                     &mut self.plan.uploads,
                 );
             }
+            self.plan.wanted.clear();
         }
         if !is_region {
             for reference in self.plan.references.drain(..).filter(|one| one.is_pointer) {

@@ -12,7 +12,7 @@ use omprtl_amdgpu::source::Name;
 use super::plan::{Plan, Unresolved};
 use super::section::Compiler;
 use super::table::{Count, Lookup, Mapping, POINTER_SIZE, Storage, Table};
-use super::transaction::{InFlight, SharedTable, State, Transaction};
+use super::transaction::{InFlight, SharedTable, Sharing, State, Transaction};
 use crate::abi::{Item, MapList, MapType};
 use crate::backend::{Backend, Counterpart};
 use crate::copy::{Copier, Idle, Way};
@@ -159,8 +159,16 @@ impl DataEnvironment {
         self.with_table(|table| table.find(host, 1).map(|slot| table[slot].translate(host)))
     }
 
-    pub fn set_unified(&self, is_unified: bool) {
-        self.shared.lock().is_unified = is_unified;
+    pub fn set_sharing(&self, sharing: Sharing) {
+        self.shared.lock().sharing = sharing;
+    }
+
+    /// Gives the memory that is kept for later mappings and allocations back to the driver.
+    pub fn release_cached_memory(&self) -> Result {
+        self.backend.check_usable()?;
+        let spare_blocks = std::mem::take(&mut self.shared.lock().spare_blocks);
+        drop(spare_blocks);
+        self.backend.release_cached_memory()
     }
 
     /// `omp_target_associate_ptr`. Associating the same again changes nothing.

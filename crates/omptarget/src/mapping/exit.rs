@@ -4,10 +4,12 @@ use omprtl_amdgpu::Result;
 use omprtl_amdgpu::events::{CountChange, DataEvent, Topics};
 
 use super::plan::Reference;
-use super::table::{Lookup, POINTER_SIZE, TransactionId};
+use super::table::{Lookup, POINTER_SIZE, Storage, TransactionId};
 use super::transaction::{InFlight, Transaction, not_present};
 use crate::abi::{Item, MapList, MapType};
 use crate::copy::Way;
+
+const MAX_SPARE_BLOCKS: usize = 16;
 
 impl Transaction<'_> {
     /// Finds the mappings of a list that an earlier construct entered.
@@ -40,7 +42,7 @@ impl Transaction<'_> {
         let slot = match self.state.table.lookup(item.begin, item.size) {
             Lookup::Inside(slot) => slot,
             Lookup::Overlaps(slot) if self.state.table[slot].tolerates_overlap(item.kind) => slot,
-            _ if item.kind.any(MapType::PRESENT) && !self.state.is_unified => {
+            _ if item.kind.any(MapType::PRESENT) && !self.state.is_unified() => {
                 return Err(not_present(item, "map type"));
             }
             _ => return Ok(()),
@@ -168,7 +170,12 @@ impl Transaction<'_> {
                 if self.topics.has(Topics::MAPPINGS_CHANGED) && !mapping.is_in_place() {
                     self.report(DataEvent::Removed(mapping.state()));
                 }
-                self.plan.garbage.push(self.state.table.remove(slot));
+                match self.state.table.remove(slot) {
+                    Storage::Small(block) if self.state.spare_blocks.len() < MAX_SPARE_BLOCKS => {
+                        self.state.spare_blocks.push(block)
+                    }
+                    storage => self.plan.garbage.push(storage),
+                }
             }
         }
         self.plan.emptied.clear();

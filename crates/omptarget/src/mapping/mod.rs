@@ -28,3 +28,4 @@ pub use mapper::Components;
 pub use plan::{Plan, Unresolved};
 pub use section::{Compiler, needs_compiler};
 pub use table::Table;
+pub use transaction::Sharing;

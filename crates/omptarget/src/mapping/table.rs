@@ -38,10 +38,15 @@ impl Count {
     }
 }
 
+/// Scalars and reductions come and go with each region, so their blocks bypass the allocator.
+pub const SMALL_BLOCK: usize = 256;
+
 /// Who owns the device memory of a mapping.
 #[derive(Default)]
 pub enum Storage {
     Own(Allocation),
+    /// [`SMALL_BLOCK`] bytes, which the next small mapping can have.
+    Small(Allocation),
     /// Small objects of one mapper share an allocation, so that they are copied together.
     Shared(Arc<Allocation>),
     /// A `declare target` variable, in its image.
@@ -142,7 +147,7 @@ impl Mapping {
     /// Tells device allocations apart, as one copy must not span two.
     pub fn allocation(&self) -> u64 {
         match &self.storage {
-            Storage::Own(allocation) => allocation.address(),
+            Storage::Own(allocation) | Storage::Small(allocation) => allocation.address(),
             Storage::Shared(allocation) => allocation.address(),
             _ => self.device,
         }

@@ -18,7 +18,7 @@ use omprtl_amdgpu::{Error, Result, error};
 use super::plan::{Plan, cut_into_pieces};
 use super::table::{Slot, Table, TransactionId};
 use crate::abi::{Item, MapType};
-use crate::backend::{Backend, Completion};
+use crate::backend::{Allocation, Backend, Completion};
 use crate::copy::Way;
 
 /// A table, and what threads need in order to share it.
@@ -33,13 +33,25 @@ pub(super) struct SharedTable {
 #[derive(Default)]
 pub(super) struct State {
     pub table: Table,
-    /// Whether unmapped data is used where it lies.
-    pub is_unified: bool,
+    pub sharing: Sharing,
+    /// The storage of small mappings that have gone, for the next ones.
+    pub spare_blocks: Vec<Allocation>,
     /// The device addresses of each image's variables, from the first to the last.
     pub image_extents: Vec<Range<u64>>,
     last_id: TransactionId,
     transfers: Vec<Transfer>,
     waiters: u32,
+}
+
+/// Whether the device uses the host's storage, so that new mappings need no copy.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Sharing {
+    #[default]
+    Never,
+    /// Unified shared memory.
+    UnlessClose,
+    /// Zero-copy, as on an APU.
+    Always,
 }
 
 /// The copies of one transaction.
@@ -51,11 +63,17 @@ struct Transfer {
 }
 
 impl State {
+    /// Whether unmapped data is used where it lies.
+    pub fn is_unified(&self) -> bool {
+        self.sharing != Sharing::Never
+    }
+
     pub fn next_id(&mut self) -> TransactionId {
         self.last_id += 1;
         self.last_id
     }
 
+    #[inline(always)]
     fn transfer(&mut self, id: TransactionId) -> Option<&mut Transfer> {
         self.transfers.iter_mut().find(|transfer| transfer.id == id)
     }
@@ -95,7 +113,7 @@ impl SharedTable {
     }
 
     /// Lets other threads wait for a transfer without its own thread.
-    #[inline]
+    #[inline(always)]
     pub fn hand_over(&self, transfer: &InFlight, completion: Completion) {
         let mut state = self.lock();
         if let Some(transfer) = state.transfer(transfer.0) {
@@ -175,8 +193,8 @@ impl<'a> Transaction<'a> {
     #[inline(always)]
     pub fn end_transfer(&mut self, InFlight(id): InFlight) -> TransactionId {
         let transfers = &mut self.state.transfers;
-        if let Some(position) = transfers.iter().position(|transfer| transfer.id == id) {
-            transfers.swap_remove(position);
+        if transfers.pop_if(|last| last.id == id).is_none() {
+            transfers.retain(|transfer| transfer.id != id);
         }
         self.shared.wake_waiters(&self.state);
         id

@@ -52,7 +52,7 @@ impl Transaction<'_> {
             return Ok(());
         }
         let Some(slot) = self.state.table.find(item.begin, item.size) else {
-            if item.kind.any(MapType::PRESENT) && !self.state.is_unified {
+            if item.kind.any(MapType::PRESENT) && !self.state.is_unified() {
                 return Err(not_present(item, "motion"));
             }
             return Ok(());
@@ -77,7 +77,7 @@ impl Transaction<'_> {
     fn update_strided(&mut self, list: &MapList, item: Item, compiler: Compiler) -> Result {
         // Whatever the section is, nothing moves.
         let is_through_pointer = item.kind.any(MapType::POINTER_AND_OBJECT);
-        if self.state.is_unified && !is_through_pointer && !self.has_own_copy(item.base) {
+        if self.state.is_unified() && !is_through_pointer && !self.has_own_copy(item.base) {
             return Ok(());
         }
         // For a member, clang 16 to 19 put the description where the structure's start belongs.

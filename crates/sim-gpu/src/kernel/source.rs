@@ -110,7 +110,7 @@ impl Source {
             lines.push(Line {
                 function: frame
                     .function
-                    .and_then(|name| Some(name.demangle().ok()?.into_owned())),
+                    .and_then(|name| Some(kernel_name::demangle(&name.raw_name().ok()?))),
                 file: location.file.unwrap_or("?").to_owned(),
                 number: location.line.unwrap_or(0),
                 column: location.column.unwrap_or(0),
