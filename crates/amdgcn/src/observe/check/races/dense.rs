@@ -67,6 +67,7 @@ fn with_avx2(cell: Cell, count: usize, lane_shift: u32, first: Stamp, horizon: &
                 break;
             }
             match is_read {
+                true if !cell.keeps_reads() => {}
                 true => host::store_vector(
                     read,
                     _mm256_blendv_epi8(last_read, own, is_hidden(last_read, own)),

@@ -22,6 +22,8 @@ pub struct Chunk {
     _memory: MmapMut,
     /// Cells have 8 bytes until an access needs smaller ones. The earlier history is then let be.
     is_fine: AtomicBool,
+    /// If not, the stamps of reads stay zero, and take no memory.
+    pub keeps_reads: bool,
 }
 
 // SAFETY: the pointer is into the chunk's own mapping, and is used only through `host`.
@@ -37,12 +39,13 @@ pub struct Cell<'a> {
 }
 
 impl Chunk {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(keeps_reads: bool) -> io::Result<Self> {
         let mut memory = reserve(2 * CELLS * size_of::<Stamp>())?;
         Ok(Self {
             stamps: memory.as_mut_ptr().cast(),
             _memory: memory,
             is_fine: AtomicBool::new(false),
+            keeps_reads,
         })
     }
 
@@ -91,8 +94,15 @@ impl Cell<'_> {
     }
 
     #[inline(always)]
+    pub fn keeps_reads(self) -> bool {
+        self.chunk.keeps_reads
+    }
+
+    #[inline(always)]
     pub fn set(self, is_read: bool, stamp: Stamp) {
-        // SAFETY: both stamps lie in the chunk's mapping.
-        unsafe { host::store(self.stamps(1)[usize::from(is_read)].cast(), 8, stamp.0) };
+        if !is_read || self.keeps_reads() {
+            // SAFETY: both stamps lie in the chunk's mapping.
+            unsafe { host::store(self.stamps(1)[usize::from(is_read)].cast(), 8, stamp.0) };
+        }
     }
 }

@@ -405,7 +405,7 @@ impl Races {
         if is_lds(address) {
             return match &mut self.lds[lds_chunk_of(address)] {
                 Some(chunk) => Ok(chunk),
-                lds => Ok(lds.insert(Arc::new(Chunk::new().map_err(lack)?))),
+                lds => Ok(lds.insert(Arc::new(Chunk::new(true).map_err(lack)?))),
             };
         }
         let number = address / CHUNK_BYTES;

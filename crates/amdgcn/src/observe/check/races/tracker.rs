@@ -19,6 +19,11 @@ use crate::machine::{
     Access, AccessKind, Fault, FaultKind, Grid, Race, Racer, Remedy, Rival, Site,
 };
 
+/// Past this many chunks, reads are kept in one of [`READS_SAMPLED`]. That nearly halves the history of
+/// large arrays, whose races repeat from one part to the next.
+const CHUNKS_WITH_READS: usize = 128;
+const READS_SAMPLED: u64 = 16;
+
 /// Finds races between whatever is run with it.
 #[derive(Default)]
 pub struct RaceTracker {
@@ -46,7 +51,8 @@ struct State {
     written: Vec<Range<u64>>,
     /// By address, in chunks.
     history: FxHashMap<u64, Arc<Chunk>>,
-    spare: Vec<Arc<Chunk>>,
+    /// Those that do not keep reads, and those that do.
+    spare: [Vec<Arc<Chunk>>; 2],
 }
 
 /// One end of a copy.
@@ -162,7 +168,7 @@ impl RaceTracker {
         let mut state = lock(&self.state);
         let wanted = grid.groups().min(SERIALS.into()) as u32;
         if state.tasks.is_empty() && state.last_serial + wanted >= SERIALS {
-            (state.last_serial, state.spare) = (0, Vec::new());
+            (state.last_serial, state.spare) = Default::default();
         }
         let serials = state.last_serial + 1..SERIALS.min(state.last_serial + 1 + wanted);
         state.last_serial = serials.end - 1;
@@ -240,7 +246,9 @@ impl RaceTracker {
         if let Some(chunk) = history.get(&number) {
             return Ok(Arc::clone(chunk));
         }
-        let chunk = spare.pop().map_or_else(|| Chunk::new().map(Arc::new), Ok)?;
+        let keeps_reads = history.len() < CHUNKS_WITH_READS || number.is_multiple_of(READS_SAMPLED);
+        let chunk = (spare[usize::from(keeps_reads)].pop())
+            .map_or_else(|| Chunk::new(keeps_reads).map(Arc::new), Ok)?;
         history.insert(number, Arc::clone(&chunk));
         Ok(chunk)
     }
@@ -257,12 +265,10 @@ impl State {
         self.copies.retain(|copy| copy.time.end > horizon);
         if self.tasks.is_empty() {
             self.written.clear();
-            self.spare.extend(
-                self.history
-                    .drain()
-                    .map(|(_, chunk)| chunk)
-                    .inspect(|chunk| chunk.recycle()),
-            );
+            for (_, chunk) in self.history.drain() {
+                chunk.recycle();
+                self.spare[usize::from(chunk.keeps_reads)].push(chunk);
+            }
         }
     }
 
