@@ -27,9 +27,8 @@ enum {
   UNIT = sizeof(struct block),
   ALLOCATED = 0xa110ca7e,
   FREED = 0xf4eeb10c,
-  LARGEST_SMALL_UNITS = 65536 / UNIT,
-  // Four for each doubling of the size.
-  SIZE_CLASSES = 48,
+  // Four for each doubling of the size, up to 1 MiB.
+  SIZE_CLASSES = 60,
   // Threads spread over this many stacks of each class, so that a wave's lanes never compete.
   STRIPES = 256,
 };
@@ -86,8 +85,13 @@ INLINE static uint32_t pop(struct heap heap, block_stack *stack, bool all) {
 
 INLINE static uint32_t class_shift(uint32_t units) { return 29 - __builtin_clz((units - 1) | 4); }
 
-INLINE static block_stack *stack_for(uint32_t units) {
-  if (units > LARGEST_SMALL_UNITS)
+// Rounding up must not keep a large block from fitting in a small heap.
+INLINE static bool is_small(struct heap heap, uint32_t units) {
+  return units <= MIN(MAX(heap.units / 256, (64 << 10) / UNIT), (1 << 20) / UNIT);
+}
+
+INLINE static block_stack *stack_for(struct heap heap, uint32_t units) {
+  if (!is_small(heap, units))
     return &other_blocks;
   uint32_t shift = class_shift(units), stripe = (team_id() * WAVE_SIZE + hardware_thread()) % STRIPES;
   return &small_blocks[4 * shift + ((units - 1) >> shift)][stripe];
@@ -199,9 +203,9 @@ __attribute__((noinline)) static void *heap_allocate(size_t size, size_t alignme
   if (size > heap_bytes || alignment > heap_bytes - size)
     return NULL;
   uint32_t units = (MAX(size, 1) + alignment + UNIT - 1) / UNIT, position = 0;
-  if (units <= LARGEST_SMALL_UNITS) {
+  if (is_small(heap, units)) {
     units = ROUND_UP(units, 1u << class_shift(units));
-    position = pop(heap, stack_for(units), false);
+    position = pop(heap, stack_for(heap, units), false);
     position = position ? position : take_untouched(heap, units);
   }
   if (!position && !(position = take_under_lock(heap, units)))
@@ -233,7 +237,7 @@ __attribute__((noinline)) static void heap_free(void *pointer) {
   header->state = FREED;
   struct heap heap = the_heap();
   struct block *block = header - header->lead;
-  push(heap, stack_for(block->units), block - heap.start + 1);
+  push(heap, stack_for(heap, block->units), block - heap.start + 1);
 }
 
 // For memory that the program cannot do without.

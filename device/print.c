@@ -9,15 +9,24 @@ struct print_record {
   uint32_t text_words_left;
 };
 
+// How many bytes come before `byte`, up to `limit`. Each exit of a loop that lanes may leave at
+// different times costs a dozen instructions a pass, so this has only one.
+INLINE static uint32_t count_until(const char *text, char byte, uint32_t limit) {
+  uint32_t count = 0;
+  for (uint32_t left = limit; left;) {
+    bool is_other = text[count] != byte;
+    count += is_other, left = opaque(is_other ? left - 1 : 0);
+  }
+  return count;
+}
+
 // Returns how many bytes it took, which a precision or the record's limit may cut short.
-static uint32_t put_string(struct print_record *print, const char *text, uint32_t precision) {
+INLINE static uint32_t put_string(struct print_record *print, const char *text, uint32_t precision) {
   if (!text) {
     put_word(&print->record, ~(uint64_t)0);
     return 0;
   }
-  uint32_t length = 0;
-  while (length < precision && length < 8 * print->text_words_left && text[length])
-    length++;
+  uint32_t length = count_until(text, 0, MIN(precision, 8 * print->text_words_left));
   put_word(&print->record, length);
   put_bytes(&print->record, text, length);
   print->text_words_left -= (length + 7) / 8;
@@ -43,44 +52,44 @@ static uint64_t next_argument(struct argument_list *list, uint32_t size) {
   return halves[0] | (uint64_t)halves[1] << 32;
 }
 
-static bool is_one_of(char c, const char *set) {
-  while (*set && *set != c)
-    set++;
-  return *set != 0;
+// The set is a constant, so this folds to the test of a bit.
+INLINE static bool is_one_of(uint8_t c, const char *set) {
+  uint64_t bits[2] = {0, 0};
+  for (; *set; set++)
+    bits[*set / 64] |= (uint64_t)1 << *set % 64;
+  return c < 128 && (c < 64 ? bits[0] : bits[1]) >> c % 64 & 1;
 }
 
 // Returns the number of arguments.
-static int encode(struct print_record *print, const char *format, struct argument_list arguments) {
+INLINE static int encode(struct print_record *print, const char *format, struct argument_list arguments) {
   int count = 0;
-  bool inside = false, is_wide = false, in_precision = false;
-  uint32_t precision = NO_PRECISION;
   const char *end = format + put_string(print, format, NO_PRECISION);
-  for (const char *at = format; at != end; at++) {
-    char c = *at;
-    if (!inside) {
-      inside = c == '%', is_wide = in_precision = false, precision = NO_PRECISION;
-    } else if (c == '.') {
-      in_precision = true, precision = 0;
-    } else if (c >= '0' && c <= '9') {
-      precision = in_precision ? 10 * precision + (c - '0') : precision;
-    } else if (c == '*') {
-      int value = next_argument(&arguments, 4);
-      precision = in_precision ? (uint32_t)value : precision;
-      put_word(&print->record, value), count++;
-    } else if (is_one_of(c, "-+ #'hljztL")) {
+  for (const char *at = format; (at += count_until(at, '%', end - at)) != end;) {
+    at++;
+    bool is_wide = false, in_precision = false;
+    uint32_t precision = NO_PRECISION;
+    char c = 0;
+    while (at != end && is_one_of(c = *at++, "-+ #'0123456789.*hljztL")) {
       is_wide |= is_one_of(c, "ljzt");
-    } else {
-      inside = false;
-      if (c == 's')
-        put_string(print, (const char *)next_argument(&arguments, 8), precision);
-      else if (is_one_of(c, "aAeEfFgGpn") || (is_wide && is_one_of(c, "bBdiouxX")))
-        put_word(&print->record, next_argument(&arguments, 8));
-      else if (is_one_of(c, "cbBdiouxX"))
-        put_word(&print->record, next_argument(&arguments, 4));
-      else
-        continue;
-      count++;
+      if (c == '.') {
+        in_precision = true, precision = 0;
+      } else if (c >= '0' && c <= '9') {
+        precision = in_precision ? 10 * precision + (c - '0') : precision;
+      } else if (c == '*') {
+        int value = next_argument(&arguments, 4);
+        precision = in_precision ? (uint32_t)value : precision;
+        put_word(&print->record, value), count++;
+      }
     }
+    if (!is_one_of(c, "aAbBcdeEfFgGinopsuxX"))
+      continue;
+    bool is_int = c == 'c' || (!is_wide && is_one_of(c, "bBdiouxX"));
+    uint64_t value = next_argument(&arguments, is_int ? 4 : 8);
+    if (c == 's')
+      put_string(print, (const char *)value, precision);
+    else
+      put_word(&print->record, value);
+    count++;
   }
   return count;
 }
@@ -90,14 +99,21 @@ __attribute__((noinline)) static int print(enum record_kind kind, const char *fo
   struct ring *ring = host_ring();
   if (!ring || !format)
     return -1;
-  struct print_record measured = {{.words = 1}, RECORD_WORD_LIMIT};
-  int count = encode(&measured, format, arguments);
-  // Only text can be cut; the size, the format's length and each argument need a word.
-  if (count + 2 >= RECORD_WORD_LIMIT)
-    return -1;
-  uint32_t words = MIN(measured.record.words, RECORD_WORD_LIMIT);
-  struct print_record written = {open_record(ring, words), words - 2 - count};
-  encode(&written, format, arguments);
+  // The first pass has no ring, and only counts. One copy of the code keeps the record in registers.
+  struct print_record written = {{.words = 1}, RECORD_WORD_LIMIT};
+  uint32_t words;
+  int count;
+#pragma nounroll
+  for (bool is_measured = false;; is_measured = true) {
+    count = encode(&written, format, arguments);
+    if (is_measured)
+      break;
+    // Only text can be cut; the size, the format's length and each argument need a word.
+    if (count + 2 >= RECORD_WORD_LIMIT)
+      return -1;
+    words = MIN(written.record.words, RECORD_WORD_LIMIT);
+    written = (struct print_record){open_record(ring, words), words - 2 - count};
+  }
   close_record(&written.record, words, kind);
   if (kind == PRINT_BEFORE_TRAP)
     wait_until_consumed(ring, 8 * (written.record.start + words));

@@ -13,27 +13,51 @@ enum {
 // Copies or combines between a list and a slot of the buffer that all teams share.
 typedef void (*slot_function_t)(void *buffer, int32_t slot, void *list);
 
-// A negative distance makes a shuffle gather each wave's first lane into the first wave's lanes.
-// That takes half the barriers of the compiler's own function, which moves 4 bytes at a time.
-enum { ACROSS_WAVES = INT16_MIN, WITH_IDLE_WAVES = 0x100, WAVE_COUNT_BITS = 0xff };
-TEAM_VARIABLE uint64_t wave_values[MAX_WAVES];
+// Our own distances. Those below 64 mean what they say, and are not known when compiling.
+enum {
+  // With a constant distance, for a wave whose lanes are all active.
+  IN_WHOLE_WAVE = 0x40,
+  // With the number of waves. It gathers each wave's first lane into the first wave's lanes, with half
+  // the barriers of the compiler's own function, which moves 4 bytes at a time.
+  ACROSS_WAVES = INT16_MIN,
+  WITH_IDLE_WAVES = 0x80,
+  NUMBER_BITS = 0x3f,
+};
+// The last takes the stores of all other lanes, which is cheaper than branching around them.
+TEAM_VARIABLE uint64_t wave_values[MAX_WAVES + 1];
 
 INLINE static uint64_t gather_waves(uint64_t value, int16_t distance) {
   context_t context = SPMD | IN_PARALLEL | (distance & WITH_IDLE_WAVES ? HAS_IDLE_WAVES : 0);
-  if (hardware_thread() % WAVE_SIZE == 0)
-    wave_values[wave_id()] = value;
+  STORE(&wave_values[hardware_thread() % WAVE_SIZE ? MAX_WAVES : wave_id()], value, TEAM_SCOPE);
   team_barrier(context);
-  if (hardware_thread() < (distance & WAVE_COUNT_BITS))
-    value = wave_values[hardware_thread()];
+  value = wave_values[MIN(hardware_thread(), (distance & NUMBER_BITS) - 1u)];
   team_barrier(context);
   return value;
 }
 
-// Only lane 0 needs a value from 32 lanes away, which newer GPUs cannot permute.
+// Only the lanes that are a multiple of twice the distance need the right value.
 INLINE static uint32_t from_lane_above(uint32_t value, int16_t distance) {
+  // DPP rotates a row of 16 lanes without the trip through LDS that the other ways make.
+  enum { ROTATE_ROW_RIGHT = 0x120, ALL = 0xf, SWAP_ROWS = 0x401f };
+#define FROM_SAME_ROW(lanes)  \
+  case IN_WHOLE_WAVE | lanes: \
+    return __builtin_amdgcn_mov_dpp(value, ROTATE_ROW_RIGHT + 16 - lanes, ALL, ALL, true);
+  switch (distance) {
+    FROM_SAME_ROW(1)
+    FROM_SAME_ROW(2)
+    FROM_SAME_ROW(4)
+    FROM_SAME_ROW(8)
+  case IN_WHOLE_WAVE | 16:
+    return WAVE_SIZE == 32 ? __builtin_amdgcn_readlane(value, 16) : __builtin_amdgcn_ds_swizzle(value, SWAP_ROWS);
+  case IN_WHOLE_WAVE | 32:
+    return __builtin_amdgcn_readlane(value, 32);
+  }
+#ifndef __GFX9__
+  // Newer GPUs permute each half of a wave by itself.
   if (WAVE_SIZE == 64 && distance == 32)
     return __builtin_amdgcn_readlane(value, 32);
-  return __builtin_amdgcn_ds_bpermute(4 * (hardware_thread() % WAVE_SIZE + distance), value);
+#endif
+  return __builtin_amdgcn_ds_bpermute(4 * (hardware_thread() + distance), value);
 }
 
 // From release 19 on, clang stores the last bytes of a value whose size is no multiple of 4 with a
@@ -65,41 +89,47 @@ INLINE int64_t __kmpc_shuffle_int64(int64_t value, int16_t distance, int16_t) {
   return from_lane_above(value, distance) | (uint64_t)from_lane_above(value >> 32, distance) << 32;
 }
 
-// Spelled out, so that each shuffle has a constant distance.
-#define FOR_EACH_DISTANCE(STEP) STEP(1) STEP(2) STEP(4) STEP(8) STEP(16) STEP(32)
-
-// Leaves in lane 0 the combination of the first `lanes` lanes, of which there are at most `most`.
-INLINE static void reduce_lanes(void *list, shuffle_t shuffle, uint32_t lanes, uint32_t most) {
-#define COMBINE_SOME(distance)               \
-  if (distance >= most || distance >= lanes) \
-    return;                                  \
-  shuffle(list, hardware_thread() % WAVE_SIZE >= lanes - distance, distance, COMBINE_IF_EVEN);
-  FOR_EACH_DISTANCE(COMBINE_SOME)
+// Leaves in lane 0 the combination of the first `lanes` lanes.
+INLINE static void reduce_lanes(void *list, shuffle_t shuffle, uint32_t lanes) {
+#pragma nounroll
+  for (uint32_t distance = 1; distance < lanes; distance *= 2)
+    shuffle(list, hardware_thread() % WAVE_SIZE + distance >= lanes, distance & NUMBER_BITS, COMBINE_IF_EVEN);
 }
 
-INLINE static void reduce_whole_wave(void *list, shuffle_t shuffle) {
-#define COMBINE_ALL(distance) \
-  if (distance < WAVE_SIZE)   \
-    shuffle(list, 0, distance, COMBINE);
-  FOR_EACH_DISTANCE(COMBINE_ALL)
+// The same for a power of two, in a wave whose lanes are all active. It is spelled out, so that each
+// shuffle has a constant distance.
+INLINE static void reduce_in_whole_wave(void *list, shuffle_t shuffle, uint32_t lanes) {
+#define COMBINE_AT(distance) \
+  if (distance >= lanes)     \
+    return;                  \
+  shuffle(list, 0, IN_WHOLE_WAVE | distance, COMBINE);
+  COMBINE_AT(1) COMBINE_AT(2) COMBINE_AT(4) COMBINE_AT(8) COMBINE_AT(16) COMBINE_AT(32)
 }
+
+INLINE static bool is_power_of_two(uint32_t value) { return (value & (value - 1)) == 0; }
 
 INLINE static int32_t reduce_threads(context_t context, void *list, shuffle_t shuffle) {
-  uint32_t threads = thread_count(context);
-  if (threads == 1)
-    return true;
-  uint32_t from_this_wave_on = threads - __builtin_amdgcn_readfirstlane(hardware_thread());
-  if (from_this_wave_on >= WAVE_SIZE)
-    reduce_whole_wave(list, shuffle);
-  else
-    reduce_lanes(list, shuffle, from_this_wave_on, WAVE_SIZE);
-  uint32_t waves = (threads + WAVE_SIZE - 1) / WAVE_SIZE & WAVE_COUNT_BITS;
-  if (waves > 1) {
-    shuffle(list, -1, ACROSS_WAVES | (context & HAS_IDLE_WAVES ? WITH_IDLE_WAVES : 0) | waves, COPY_ABOVE);
-    if (from_this_wave_on == threads)
-      reduce_lanes(list, shuffle, waves, MAX_WAVES);
+  uint32_t threads = thread_count(context), thread = thread_number(context);
+  uint32_t first_of_wave = __builtin_amdgcn_readfirstlane(thread);
+  uint32_t waves = (threads + WAVE_SIZE - 1) / WAVE_SIZE & NUMBER_BITS;
+  int16_t across_waves = ACROSS_WAVES | (context & HAS_IDLE_WAVES ? WITH_IDLE_WAVES : 0) | waves;
+  if (threads > WAVE_SIZE && is_power_of_two(threads)) {
+    // The usual team, which needs no other test.
+    reduce_in_whole_wave(list, shuffle, WAVE_SIZE);
+    shuffle(list, -1, across_waves, COPY_ABOVE);
+    if (first_of_wave == 0)
+      reduce_in_whole_wave(list, shuffle, MIN(waves, MAX_WAVES));
+  } else {
+    if (threads - first_of_wave >= WAVE_SIZE)
+      reduce_in_whole_wave(list, shuffle, WAVE_SIZE);
+    else
+      reduce_lanes(list, shuffle, threads - first_of_wave);
+    if (waves > 1)
+      shuffle(list, -1, across_waves, COPY_ABOVE);
+    if (first_of_wave == 0)
+      reduce_lanes(list, shuffle, waves);
   }
-  if (hardware_thread() == 0)
+  if (thread == 0)
     return true;
   check_shuffle(list, shuffle);
   return false;
@@ -168,7 +198,7 @@ INLINE static int32_t reduce_teams(context_t context, struct team_reduction redu
     reduction.copy_from_slot(reduction.buffer, lane, list);
     for (uint32_t slot = lane + lanes; slot < slots; slot += lanes)
       reduction.combine_from_slot(reduction.buffer, slot, list);
-    reduce_lanes(list, shuffle, lanes, WAVE_SIZE);
+    reduce_lanes(list, shuffle, lanes);
   }
   if (is_initial)
     STORE(reduction.finished_teams, 0, DEVICE_SCOPE);

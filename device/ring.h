@@ -49,13 +49,22 @@ static void put_word(struct record *record, uint64_t word) {
 }
 
 // Pads the last word with zeros.
-static void put_bytes(struct record *record, const void *bytes, uint32_t length) {
-  for (uint32_t at = 0; at < length; at += 8) {
-    uint64_t word = 0;
-    for (uint32_t i = 0; i < 8 && at + i < length; i++)
-      word |= (uint64_t)((const uint8_t *)bytes)[at + i] << 8 * i;
+INLINE static void put_bytes(struct record *record, const void *bytes, uint32_t length) {
+  if (!record->ring)
+    return (void)(record->words += (length + 7) / 8);
+  uint64_t word;
+  uint32_t whole = length & -8;
+#pragma nounroll
+  for (uint32_t at = 0; at < whole; at += 8) {
+    __builtin_memcpy(&word, (const char *)bytes + at, 8);
     put_word(record, word);
   }
+  word = 0;
+#pragma nounroll
+  for (uint32_t at = length; at > whole; at--)
+    word = word << 8 | ((const uint8_t *)bytes)[at - 1];
+  if (length > whole)
+    put_word(record, word);
 }
 
 static void close_record(struct record *record, uint64_t words, enum record_kind kind) {
