@@ -111,6 +111,15 @@ INLINE static uint64_t lanes_where(bool condition) {
   return __builtin_amdgcn_uicmp(condition, 0, NOT_EQUAL);
 }
 
+// The compiler can branch straight on a ballot, but each wave size has its own.
+INLINE static bool any_lane(bool condition) {
+#ifdef __GFX9__
+  return __builtin_amdgcn_ballot_w64(condition);
+#else
+  return __builtin_amdgcn_ballot_w32(condition);
+#endif
+}
+
 INLINE static bool is_first_active_lane(void) { return lane_id() == (uint32_t)__builtin_ctzll(lanes_where(true)); }
 
 // Runs a statement for the active lanes one after another. Lanes run in lockstep, so one that

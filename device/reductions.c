@@ -13,51 +13,50 @@ enum {
 // Copies or combines between a list and a slot of the buffer that all teams share.
 typedef void (*slot_function_t)(void *buffer, int32_t slot, void *list);
 
-// Our own distances. Those below 64 mean what they say, and are not known when compiling.
+// Threads first reduce in groups of 32 lanes, which is as far as newer GPUs can permute.
+enum { GROUP_SIZE = 32, MAX_GROUPS = MAX_THREADS / GROUP_SIZE };
+enum { DEFAULT_THREADS = OMPRTL_GV_AMDGPU_WAVE64_DEFAULT_WG_SIZE };
+
+// Our own distances. Those below 32 mean what they say, and are not known when compiling.
 enum {
-  // With a constant distance, for a wave whose lanes are all active.
-  IN_WHOLE_WAVE = 0x40,
-  // With the number of waves. It gathers each wave's first lane into the first wave's lanes, with half
-  // the barriers of the compiler's own function, which moves 4 bytes at a time.
-  ACROSS_WAVES = INT16_MIN,
+  // With a constant distance, for a group whose lanes are all active.
+  IN_WHOLE_GROUP = 0x40,
+  // With the number of groups. It gathers each group's first lane into the first group's lanes, with
+  // half the barriers of the compiler's own function, which moves 4 bytes at a time.
+  ACROSS_GROUPS = INT16_MIN,
   WITH_IDLE_WAVES = 0x80,
   NUMBER_BITS = 0x3f,
 };
-// The last takes the stores of all other lanes, which is cheaper than branching around them.
-TEAM_VARIABLE uint64_t wave_values[MAX_WAVES + 1];
+TEAM_VARIABLE uint64_t group_values[MAX_GROUPS];
 
-INLINE static uint64_t gather_waves(uint64_t value, int16_t distance) {
+INLINE static uint64_t gather_groups(uint64_t value, int16_t distance) {
   context_t context = SPMD | IN_PARALLEL | (distance & WITH_IDLE_WAVES ? HAS_IDLE_WAVES : 0);
-  STORE(&wave_values[hardware_thread() % WAVE_SIZE ? MAX_WAVES : wave_id()], value, TEAM_SCOPE);
+  if (hardware_thread() % GROUP_SIZE == 0)
+    group_values[hardware_thread() / GROUP_SIZE] = value;
   team_barrier(context);
-  value = wave_values[MIN(hardware_thread(), (distance & NUMBER_BITS) - 1u)];
+  // That all lanes read is cheaper than a branch.
+  value = group_values[MIN(hardware_thread(), (distance & NUMBER_BITS) - 1u)];
   team_barrier(context);
   return value;
 }
 
 // Only the lanes that are a multiple of twice the distance need the right value.
 INLINE static uint32_t from_lane_above(uint32_t value, int16_t distance) {
-  // DPP rotates a row of 16 lanes without the trip through LDS that the other ways make.
+  // DPP rotates a row of 16 lanes without the trip through LDS that a permute makes.
   enum { ROTATE_ROW_RIGHT = 0x120, ALL = 0xf, SWAP_ROWS = 0x401f };
-#define FROM_SAME_ROW(lanes)  \
-  case IN_WHOLE_WAVE | lanes: \
+#define FROM_SAME_ROW(lanes)   \
+  case IN_WHOLE_GROUP | lanes: \
     return __builtin_amdgcn_mov_dpp(value, ROTATE_ROW_RIGHT + 16 - lanes, ALL, ALL, true);
   switch (distance) {
     FROM_SAME_ROW(1)
     FROM_SAME_ROW(2)
     FROM_SAME_ROW(4)
     FROM_SAME_ROW(8)
-  case IN_WHOLE_WAVE | 16:
-    return WAVE_SIZE == 32 ? __builtin_amdgcn_readlane(value, 16) : __builtin_amdgcn_ds_swizzle(value, SWAP_ROWS);
-  case IN_WHOLE_WAVE | 32:
-    return __builtin_amdgcn_readlane(value, 32);
+  case IN_WHOLE_GROUP | 16:
+    return WAVE_SIZE == GROUP_SIZE ? __builtin_amdgcn_readlane(value, 16) : __builtin_amdgcn_ds_swizzle(value, SWAP_ROWS);
+  default:
+    return __builtin_amdgcn_ds_bpermute(4 * (hardware_thread() % WAVE_SIZE + distance), value);
   }
-#ifndef __GFX9__
-  // Newer GPUs permute each half of a wave by itself.
-  if (WAVE_SIZE == 64 && distance == 32)
-    return __builtin_amdgcn_readlane(value, 32);
-#endif
-  return __builtin_amdgcn_ds_bpermute(4 * (hardware_thread() + distance), value);
 }
 
 // From release 19 on, clang stores the last bytes of a value whose size is no multiple of 4 with a
@@ -78,64 +77,61 @@ INLINE int32_t __kmpc_shuffle_int32(int32_t value, int16_t distance, int16_t) {
          "Pad it, or use a wider type");
   if (distance >= READ_MARK)
     return MARK;
-  return distance < 0 ? (uint32_t)gather_waves((uint32_t)value, distance) : from_lane_above(value, distance);
+  return distance < 0 ? (uint32_t)gather_groups((uint32_t)value, distance) : from_lane_above(value, distance);
 }
 
 INLINE int64_t __kmpc_shuffle_int64(int64_t value, int16_t distance, int16_t) {
   if (distance >= READ_MARK)
     return value;
   if (distance < 0)
-    return gather_waves(value, distance);
+    return gather_groups(value, distance);
   return from_lane_above(value, distance) | (uint64_t)from_lane_above(value >> 32, distance) << 32;
 }
 
-// Leaves in lane 0 the combination of the first `lanes` lanes.
+// Leaves in the first lane of each group the combination of its lanes, of the wave's first `lanes`.
+// Hiding the distance keeps its mask, from which the optimiser sees that it is none of our own.
 INLINE static void reduce_lanes(void *list, shuffle_t shuffle, uint32_t lanes) {
 #pragma nounroll
-  for (uint32_t distance = 1; distance < lanes; distance *= 2)
-    shuffle(list, hardware_thread() % WAVE_SIZE + distance >= lanes, distance & NUMBER_BITS, COMBINE_IF_EVEN);
+  for (uint32_t distance = 1; distance < MIN(lanes, GROUP_SIZE); distance *= 2)
+    shuffle(list, hardware_thread() % WAVE_SIZE + distance >= lanes, opaque(distance) % GROUP_SIZE, COMBINE_IF_EVEN);
 }
 
-// The same for a power of two, in a wave whose lanes are all active. It is spelled out, so that each
-// shuffle has a constant distance.
-INLINE static void reduce_in_whole_wave(void *list, shuffle_t shuffle, uint32_t lanes) {
+// The same for the first `lanes` of each group, a power of two, where all lanes of the group are
+// active. It is spelled out, so that each shuffle has a constant distance.
+INLINE static void reduce_in_whole_group(void *list, shuffle_t shuffle, uint32_t lanes) {
 #define COMBINE_AT(distance) \
   if (distance >= lanes)     \
     return;                  \
-  shuffle(list, 0, IN_WHOLE_WAVE | distance, COMBINE);
-  COMBINE_AT(1) COMBINE_AT(2) COMBINE_AT(4) COMBINE_AT(8) COMBINE_AT(16) COMBINE_AT(32)
+  shuffle(list, 0, IN_WHOLE_GROUP | distance, COMBINE);
+  COMBINE_AT(1) COMBINE_AT(2) COMBINE_AT(4) COMBINE_AT(8) COMBINE_AT(16)
 }
-
-INLINE static bool is_power_of_two(uint32_t value) { return (value & (value - 1)) == 0; }
 
 INLINE static int32_t reduce_threads(context_t context, void *list, shuffle_t shuffle) {
   uint32_t threads = thread_count(context), thread = thread_number(context);
-  uint32_t first_of_wave = __builtin_amdgcn_readfirstlane(thread);
-  uint32_t waves = (threads + WAVE_SIZE - 1) / WAVE_SIZE & NUMBER_BITS;
-  int16_t across_waves = ACROSS_WAVES | (context & HAS_IDLE_WAVES ? WITH_IDLE_WAVES : 0) | waves;
-  if (threads > WAVE_SIZE && is_power_of_two(threads)) {
-    // The usual team, which needs no other test.
-    reduce_in_whole_wave(list, shuffle, WAVE_SIZE);
-    shuffle(list, -1, across_waves, COPY_ABOVE);
-    if (first_of_wave == 0)
-      reduce_in_whole_wave(list, shuffle, MIN(waves, MAX_WAVES));
-  } else {
-    if (threads - first_of_wave >= WAVE_SIZE)
-      reduce_in_whole_wave(list, shuffle, WAVE_SIZE);
+  uint32_t groups = (threads + GROUP_SIZE - 1) / GROUP_SIZE & NUMBER_BITS;
+  int16_t across_groups = ACROSS_GROUPS | (context & HAS_IDLE_WAVES ? WITH_IDLE_WAVES : 0);
+  if (threads != DEFAULT_THREADS) {
+    uint32_t first_of_wave = __builtin_amdgcn_readfirstlane(thread), lanes = MIN(threads - first_of_wave, WAVE_SIZE);
+    if (lanes % GROUP_SIZE == 0)
+      reduce_in_whole_group(list, shuffle, GROUP_SIZE);
     else
-      reduce_lanes(list, shuffle, threads - first_of_wave);
-    if (waves > 1)
-      shuffle(list, -1, across_waves, COPY_ABOVE);
+      reduce_lanes(list, shuffle, lanes);
+    if (groups > 1)
+      shuffle(list, -1, across_groups | groups, COPY_ABOVE);
     if (first_of_wave == 0)
-      reduce_lanes(list, shuffle, waves);
+      reduce_lanes(list, shuffle, groups);
+  } else {
+    // The usual team needs no other test.
+    reduce_in_whole_group(list, shuffle, GROUP_SIZE);
+    shuffle(list, -1, across_groups | DEFAULT_THREADS / GROUP_SIZE, COPY_ABOVE);
+    if (any_lane(thread == 0))
+      reduce_in_whole_group(list, shuffle, DEFAULT_THREADS / GROUP_SIZE);
   }
   if (thread == 0)
     return true;
   check_shuffle(list, shuffle);
   return false;
 }
-
-#define SLOT_FUNCTIONS slot_function_t copy_to, slot_function_t combine_into, slot_function_t copy_from, slot_function_t combine_from
 
 #if __clang_major__ < 18
 INLINE int32_t __kmpc_nvptx_parallel_reduce_nowait_v2(location_t *, int32_t thread, int32_t, size_t, void *list,
@@ -148,7 +144,7 @@ INLINE int32_t __kmpc_nvptx_parallel_reduce_nowait_v2(location_t *, int32_t thre
 static uint32_t team_reduction_lock;
 
 INLINE int32_t __kmpc_nvptx_teams_reduce_nowait_v2(location_t *, int32_t thread, void *, int32_t, void *, shuffle_t,
-                                                   void *, SLOT_FUNCTIONS) {
+                                                   void *, void *, void *, void *, void *) {
   if (!is_initial_thread(context_of(thread)))
     return false;
   acquire_spin_lock(&team_reduction_lock);
@@ -191,9 +187,9 @@ INLINE static int32_t reduce_teams(context_t context, struct team_reduction redu
   if (!__builtin_amdgcn_readfirstlane(is_initial && leave_in_slot(reduction, list)))
     return false;
   FENCE(ACQUIRE, "agent");
-  // In an SPMD kernel each thread has a list of its own, so a whole wave can help.
+  // In an SPMD kernel each thread has a list of its own, so a whole group can help.
   uint32_t slots = MIN(team_count(), reduction.slots), lane = hardware_thread() % WAVE_SIZE;
-  uint32_t lanes = mode(context) == SPMD ? MIN(slots, MIN(hardware_threads(), WAVE_SIZE)) : 1;
+  uint32_t lanes = mode(context) == SPMD ? MIN(slots, MIN(hardware_threads(), GROUP_SIZE)) : 1;
   if (lane < lanes) {
     reduction.copy_from_slot(reduction.buffer, lane, list);
     for (uint32_t slot = lane + lanes; slot < slots; slot += lanes)
@@ -206,6 +202,8 @@ INLINE static int32_t reduce_teams(context_t context, struct team_reduction redu
 }
 
 INLINE static bool is_in_initial_wave(context_t context) { return mode(context) == GENERIC || wave_id() == 0; }
+
+#define SLOT_FUNCTIONS slot_function_t copy_to, slot_function_t combine_into, slot_function_t copy_from, slot_function_t combine_from
 
 // The host gives one to each launch of a kernel that reduces over teams.
 struct launch_environment {

@@ -51,6 +51,7 @@ set(arguments_for_O0 UNOPTIMISED)
 set(arguments_for_gfx1100 GPUS gfx1100)
 set(arguments_for_gfx942 GPUS gfx942)
 set(arguments_for_cov4 CODE_OBJECT_VERSION 4)
+# Clang ignores this flag in OpenMP, so the device runtime must too.
 set(arguments_for_wave64 GPUS gfx1030 OPTIONS -mwavefrontsize64)
 
 set(other_releases "")

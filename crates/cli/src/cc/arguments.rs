@@ -38,7 +38,6 @@ pub struct Arguments {
     pub chooses_device_libraries: bool,
     pub links_fortran_runtime: bool,
     pub code_object_version: Option<u32>,
-    pub wants_wave64: bool,
     pub optimises: bool,
     /// It asks for debug information beyond line tables.
     pub describes_variables: bool,
@@ -153,8 +152,6 @@ impl Arguments {
                 self.describes_variables = true
             }
             _ if text.starts_with("-O") => self.optimises = text != "-O0",
-            ("-mwavefrontsize64", _) => self.wants_wave64 = true,
-            ("-mno-wavefrontsize64", _) => self.wants_wave64 = false,
             ("-mcode-object-version", version) => {
                 let version = version.parse().ok();
                 self.code_object_version =

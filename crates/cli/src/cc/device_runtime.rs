@@ -19,7 +19,6 @@ const TRIPLE: &str = "amdgcn-amd-amdhsa";
 #[derive(Clone, Copy, Hash)]
 pub struct Variant {
     pub code_object_version: Option<u32>,
-    pub wants_wave64: bool,
     pub has_fortran: bool,
 }
 
@@ -130,7 +129,6 @@ fn device_flags(compiler: &Compiler, target: &TargetId, variant: Variant) -> Vec
     flags.extend(version.map(|version| format!("-mcode-object-version={version}")));
     let always = "-std=gnu2x -O2 -nogpulib -nostdlibinc -fvisibility=hidden -Xclang -fconvergent-functions -emit-llvm -c";
     flags.extend(always.split(' ').map(String::from));
-    flags.extend(variant.wants_wave64.then(|| "-mwavefrontsize64".into()));
     flags.extend(variant.has_fortran.then(|| "-DOMPRTL_FORTRAN".into()));
     flags.into_iter().map(OsString::from).collect()
 }

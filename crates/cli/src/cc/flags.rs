@@ -175,7 +175,6 @@ fn add_device_runtime(
     let sources = Sources::read()?;
     let variant = Variant {
         code_object_version: arguments.code_object_version,
-        wants_wave64: arguments.wants_wave64,
         has_fortran: compiler.is_flang || arguments.links_fortran_runtime,
     };
     for target in targets {
