@@ -5,6 +5,10 @@ offload_test(interop.properties COMMAND hsa_queue properties DEVICES gfx90a gfx9
 foreach(name use_waits_for_the_queue tasks_follow_the_queue the_queue_follows_tasks)
   offload_test(interop.${name} COMMAND hsa_queue ${name})
 endforeach()
+offload_test(interop.nothing_waits_for_an_idle_task COMMAND hsa_queue nothing_waits_for_an_idle_task
+  ENV LIBOMP_USE_HIDDEN_HELPER_TASK=0)
+offload_test(interop.unfit_hip COMMAND hsa_queue use_waits_for_the_queue ENV OMPRTL_INTEROP=hip FAILS
+  EXPECTS "OMPRTL_INTEROP asks for HIP: no libamdhip64.so .*--rocm")
 foreach(release 16 22)
   offload_test(interop.the_queue_follows_tasks.libomp${release} COMMAND hsa_queue the_queue_follows_tasks RUNTIME omprtl-${release})
 endforeach()
@@ -23,6 +27,7 @@ function(on_hip name expected)
       "${PROJECT_SOURCE_DIR}/run-offload" "${CMAKE_CURRENT_BINARY_DIR}/hip_stream" ${arguments})
 endfunction()
 on_hip(order_and_device ^PASS$ HIP_VISIBLE_DEVICES=1,0 order_and_device)
+on_hip(memory_from_hip ^PASS$ memory_from_hip)
 on_hip(loaded_on_request ^PASS$ OMPRTL_INTEROP=HIP is_for_operand hip)
 on_hip(declined ^PASS$ OMPRTL_INTEROP=hsa LOAD_HIP=1 is_for_operand hsa)
 on_hip(hidden_gpu "warning: an interop object is for HSA.*GPU 0 .*ROCR_VISIBLE_DEVICES"

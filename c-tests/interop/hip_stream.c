@@ -52,6 +52,17 @@ static void order_and_device(void) {
   CHECK(has_ended);
 }
 
+// HIP's own copies know only HIP's own memory, so a buffer that both copy has to come from HIP.
+static void memory_from_hip(void) {
+  int values[4] = {1, 2, 3, 4}, copy[4] = {0};
+  void *buffer;
+  CHECK(HIP(hipMalloc)(&buffer, sizeof values) == hipSuccess);
+  CHECK(omp_target_associate_ptr(values, buffer, sizeof values, 0, 0) == 0);
+#pragma omp target map(always, to : values) map(from : ran_on_device)
+  values[3] *= 10, MARK_DEVICE();
+  CHECK(HIP(hipMemcpy)(copy, buffer, sizeof copy, hipMemcpyDeviceToHost) == hipSuccess && copy[3] == 40);
+}
+
 static void is_for_operand(void) {
   omp_interop_t object = omp_interop_none;
   if (getenv("LOAD_HIP"))
@@ -62,4 +73,4 @@ static void is_for_operand(void) {
   mark_device();
 }
 
-MAIN(SCENARIO(order_and_device), SCENARIO(is_for_operand))
+MAIN(SCENARIO(order_and_device), SCENARIO(memory_from_hip), SCENARIO(is_for_operand))

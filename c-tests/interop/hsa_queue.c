@@ -108,5 +108,25 @@ static void the_queue_follows_tasks(void) {
 #pragma omp taskwait
 }
 
+// For libomp without helper threads, where nobody runs the construct's task while these two spin.
+static void nothing_waits_for_an_idle_task(void) {
+  omp_interop_t object = omp_interop_none;
+  atomic_int is_done = 0;
+#pragma omp interop init(targetsync : object)
+#pragma omp parallel num_threads(2)
+  if (omp_get_thread_num() == 0) {
+#pragma omp interop use(object) nowait
+    hsa_signal_t end = add_work(object, (hsa_signal_t){0});
+    while (!has_ended(end))
+      usleep(100);
+    is_done = 1;
+  } else {
+    while (!is_done)
+      usleep(100);
+  }
+#pragma omp interop destroy(object)
+  mark_device();
+}
+
 MAIN(SCENARIO(properties), SCENARIO(use_waits_for_the_queue), SCENARIO(tasks_follow_the_queue),
-     SCENARIO(the_queue_follows_tasks))
+     SCENARIO(the_queue_follows_tasks), SCENARIO(nothing_waits_for_an_idle_task))

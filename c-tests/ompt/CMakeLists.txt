@@ -25,6 +25,11 @@ endforeach()
 foreach(release 16 17 18 22)
   offload_test(ompt.threads_and_nowait.libomp${release} COMMAND callbacks threads_and_nowait RUNTIME omprtl-${release} ${two} ${content})
 endforeach()
+plain_program(callbacks_host callbacks.c 19 -fopenmp-targets=x86_64-pc-linux-gnu -rdynamic -D_GNU_SOURCE)
+offload_test(ompt.threads_and_nowait.host_device COMMAND callbacks_host threads_and_nowait NO_KERNELS ${content})
+# The check for stale data watches the same events, and must not take the tool's reads for the program's.
+offload_test(ompt.merged_copies_are_seen_singly.checked COMMAND callbacks merged_copies_are_seen_singly ${content}
+  ENV OMPRTL_SIM_CHECK=1)
 
 offload_program(tracing SOURCES tracing.c DEPENDS tool.h OPTIONS -rdynamic -D_GNU_SOURCE)
 offload_test(ompt.trace.records_have_device_times COMMAND tracing records_have_device_times ${content})

@@ -36,7 +36,7 @@ set(rocr_never_repeats
   "^runtime\\.(hsa|fail_each_call|host_device|sections|doubts_[a-z0-9]+|loading_host)\\."
   "^runtime\\.(mapping_sequences\\.host|unfit\\.old_rocm|lifetime\\.reopen$|limits\\.pinned_by_others)"
   "^runtime\\.economy\\.(warm_constructs_allocate_nothing|only_the_used_gpu_starts|large_maps_are_pinned_once)"
-  "^(ompt|interop)\\..*host_device"
+  "^(ompt\\..*host_device|interop\\.unfit_hip)"
   # The driver sees whole pages, and ROCr keeps freed ones mapped.
   "^runtime\\.faults\\.(past_the_end|after_unmapping)"
   # Neither ROCr lists a generic target among a card's instruction sets.

@@ -14,7 +14,7 @@ pub struct ForeignQueue {
     hardware: Queue,
 }
 
-/// Keeps the queue's later packets from starting until it is [passed](Barrier::pass).
+/// Keeps the queue's later packets from starting until it is opened, and the earlier ones have ended.
 #[must_use]
 pub struct Barrier {
     device: &'static Device,
@@ -74,14 +74,19 @@ impl ForeignQueue {
 }
 
 impl Barrier {
-    /// Lets later packets follow the earlier ones, and waits for the earlier ones to end.
+    /// Lets later packets follow the earlier ones.
+    pub fn open(&self) {
+        self.gate.complete();
+    }
+
+    /// Opens it, and waits for the earlier packets to end.
     pub fn pass(self) -> Result {
+        self.open();
         let Self {
             device,
             gate,
             completion,
         } = self;
-        gate.complete();
         if !spin(device, completion).unwrap_or_else(|| sleep(device, completion)) {
             return Err(failure(device, None));
         }

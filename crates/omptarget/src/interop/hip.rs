@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use libloading::os::unix::{Library, RTLD_LAZY};
+use libloading::os::unix::{Library, RTLD_LAZY, RTLD_NOW};
 use omprtl_amdgpu::{Result, Runtime, error, settings};
 
 use crate::diagnostics::fail;
@@ -88,12 +88,13 @@ impl Hip {
                 .join("lib");
         let mut paths =
             (NAMES.map(PathBuf::from).into_iter()).chain(NAMES.map(|name| rocm.join(name)));
+        // Binding at once refuses a HIP that needs another HSA library, which would else crash later.
         // SAFETY: HIP's constructors ask nothing of the thread that loads it.
-        let Some(library) =
-            loaded().or_else(|| paths.find_map(|path| unsafe { Library::new(&path) }.ok()))
-        else {
+        let open = |path: PathBuf| unsafe { Library::open(Some(&path), RTLD_NOW) }.ok();
+        let Some(library) = loaded().or_else(|| paths.find_map(open)) else {
             fail!(
-                "libamdhip64.so cannot be loaded from the loader's path or from {}. Set ROCM_PATH or LD_LIBRARY_PATH",
+                "no libamdhip64.so on the loader's path or in {} suits the HSA library in use. Set ROCM_PATH or \
+                 LD_LIBRARY_PATH, and without a GPU use omprtl run --rocm",
                 rocm.display()
             );
         };

@@ -129,6 +129,10 @@ pub fn order(
     let wait: Box<dyn FnOnce() -> Result + Send> = match queue {
         Some(Queue::Hsa(queue)) => {
             let barrier = queue.add_barrier()?;
+            // Later work then need not wait until some thread takes up the task.
+            if named.is_empty() {
+                barrier.open();
+            }
             Box::new(|| barrier.pass())
         }
         // HIP's streams share hardware queues, so holding one back could also hold back the HIP
