@@ -111,6 +111,8 @@ impl Unreported {
     #[cold]
     pub fn report(&mut self, device: &Device) {
         let stream = std::ptr::from_ref(self).addr();
+        // One for all, so that they stay in order.
+        let clock = Clock::recent(device.platform.hsa);
         for (signal, activity, label) in self.operations.drain(..) {
             let (ticks, work) = match activity {
                 Activity::Kernel {
@@ -139,8 +141,7 @@ impl Unreported {
                 }
                 Activity::Barrier => continue,
             };
-            let time =
-                ticks.and_then(|ticks| Ok(Clock::recent(device.platform.hsa)?.event_time(ticks)));
+            let time = ticks.and_then(|ticks| Ok(clock.clone()?.event_time(ticks)));
             match time {
                 Ok(time) => events::emit(&Event::GpuWork {
                     gpu: device.index(),
