@@ -167,13 +167,15 @@ impl Transaction<'_> {
             let slot = self.plan.emptied[position];
             let mapping = &self.state.table[slot];
             if mapping.emptied_by == emptier && mapping.is_unreferenced() {
-                if self.topics.has(Topics::MAPPINGS_CHANGED) && !mapping.is_in_place() {
+                let is_reported =
+                    self.topics.has(Topics::MAPPINGS_CHANGED) && !mapping.is_in_place();
+                if is_reported {
                     self.report(DataEvent::Removed(mapping.state()));
                 }
+                // Another thread must not get the block before observers have heard that it is free.
+                let may_reuse = !is_reported && self.state.spare_blocks.len() < MAX_SPARE_BLOCKS;
                 match self.state.table.remove(slot) {
-                    Storage::Small(block) if self.state.spare_blocks.len() < MAX_SPARE_BLOCKS => {
-                        self.state.spare_blocks.push(block)
-                    }
+                    Storage::Small(block) if may_reuse => self.state.spare_blocks.push(block),
                     storage => self.plan.garbage.push(storage),
                 }
             }
