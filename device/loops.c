@@ -240,6 +240,8 @@ INLINE static bool distribute_on_one_thread(void) {
                                                                                                                    \
   INLINE void __kmpc_distribute_static_loop##suffix(location_t *, void (*body)(T, void *), void *argument,         \
                                                     T count, T chunk, int8_t) {                                    \
+    /* Blocks, as `dist_schedule(static)` asks. Flang passes the same for no clause at all. */                     \
+    chunk = chunk ? chunk : ((Unsigned)count - 1) / team_count() + 1;                                              \
     if (distribute_on_one_thread())                                                                                \
       run_chunks##suffix(body, argument, 0, count, chunk, team_id(), team_count());                                \
   }                                                                                                                \

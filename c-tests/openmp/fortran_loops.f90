@@ -2,7 +2,7 @@
 program fortran_loops
   use omp_lib
   implicit none
-  integer :: visits(600), i
+  integer :: visits(600), teams(500), i
   integer(8) :: j
   logical :: on_host
 
@@ -13,10 +13,12 @@ program fortran_loops
     visits(i) = visits(i) + 1
     on_host = omp_is_initial_device()
   end do
-  !$omp target teams distribute num_teams(7) map(tofrom: visits)
+  !$omp target teams distribute num_teams(7) dist_schedule(static) map(tofrom: visits, teams)
   do j = 1, 500
     visits(j) = visits(j) + 10
+    teams(j) = omp_get_team_num()
   end do
+  if (any(teams(2:) < teams(:499)) .or. teams(500) /= 6) error stop 'not one block for each team'
   !$omp target teams distribute parallel do num_teams(3) thread_limit(64) map(tofrom: visits)
   do i = 500, 1, -1
     visits(i) = visits(i) + 100

@@ -7,7 +7,6 @@ mod device_libraries;
 mod device_runtime;
 mod flags;
 mod flang;
-mod serial_statements;
 mod targets;
 
 use std::ffi::OsString;

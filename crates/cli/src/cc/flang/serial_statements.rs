@@ -1,17 +1,12 @@
 //! Finds the target regions of a Fortran file that do something outside their parallel constructs.
 //!
-//! Where such a region has just one loop, flang 22 starts every thread on the whole region. This
-//! reads flang's HLFIR, which has an operation on each line, and nests them by indentation.
+//! Where such a region has just one loop, flang 22 starts every thread on the whole region.
 
 use std::collections::HashSet;
 
-#[derive(Debug, PartialEq)]
-pub struct Region {
-    pub file: String,
-    pub line: u32,
-}
+use super::hlfir::{Location, body_of, location, operation, value};
 
-pub fn find(hlfir: &str) -> Vec<Region> {
+pub fn find(hlfir: &str) -> Vec<Location> {
     let lines: Vec<_> = hlfir.lines().collect();
     let (mut regions, mut copied) = (Vec::new(), HashSet::new());
     for (index, line) in lines.iter().enumerate() {
@@ -37,41 +32,6 @@ pub fn find(hlfir: &str) -> Vec<Region> {
         }
     }
     regions
-}
-
-/// Splits `%result:2 = name rest`.
-fn operation(line: &str) -> (&str, &str, &str) {
-    let line = line.trim_start();
-    let (result, line) = match line.split_once(" = ") {
-        Some((result, rest)) if line.starts_with('%') => (value(result), rest),
-        _ => ("", line),
-    };
-    let (name, rest) = line.split_once(' ').unwrap_or((line, ""));
-    (result, name, rest)
-}
-
-/// The name of the value with which `text` starts.
-fn value(text: &str) -> &str {
-    let end = text.find([' ', '#', ':', '(', ')', ',']);
-    &text[..end.unwrap_or(text.len())]
-}
-
-/// The lines inside the operation that `lines` start with, and the line that closes it.
-fn body_of<'a, 'b>(lines: &'a [&'b str]) -> (&'a [&'b str], &'b str) {
-    let depth = |line: &str| line.len() - line.trim_start().len();
-    let closes = |line: &str| depth(line) <= depth(lines[0]) && line.trim_start().starts_with('}');
-    match lines.iter().position(|line| closes(line)) {
-        Some(end) if lines[0].ends_with('{') => (&lines[1..end], lines[end]),
-        _ => (&[], lines[0]),
-    }
-}
-
-fn location(line: &str) -> Option<Region> {
-    let (file, rest) = line.split_once("loc(")?.1.split_once("\":")?;
-    Some(Region {
-        file: file.rsplit_once('"')?.1.to_owned(),
-        line: value(rest).parse().ok()?,
-    })
 }
 
 /// The region's arguments of which each thread has its own copy. Clauses bind them as `%x -> %arg`.
@@ -134,7 +94,7 @@ mod tests {
     }} loc("a b.f90":5:8)"#
         );
         let regions = find(&hlfir);
-        let is_the_region = |region: &Region| region.file == "a b.f90" && region.line == 5;
+        let is_the_region = |region: &Location| region.file == "a b.f90" && region.line == 5;
         assert!(regions.iter().all(is_the_region));
         !regions.is_empty()
     }

@@ -3,6 +3,10 @@
 //! Flang has no flag that applies to device code alone. But it starts its front end through `-B`,
 //! so a script in that directory can hand the device's compilation to `omprtl cc`.
 
+mod hlfir;
+mod mapped_sections;
+mod serial_statements;
+
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
@@ -12,18 +16,19 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 
+use self::hlfir::Location;
 use super::cache;
 use super::compiler::{self, Compiler};
-use super::serial_statements::{self, Region};
 
 /// Flang marks the sum of a `simd` reduction as independent from one iteration to the next, so a
 /// vectorised loop loses part of it.
 pub const NO_LOOP_VECTORS: &str = "-opt-disable=loop-vectorize,transform-warning";
 
 const EMIT_BITCODE: &str = "-emit-llvm-bc";
+const HOST_BITCODE: &str = "-fopenmp-host-ir-file-path";
 const START: &str = "@__kmpc_target_init(";
 /// The device runtime's replacement for `START`.
 const START_ONE_THREAD: &str = "@__omprtl_start_one_thread(";
@@ -69,29 +74,57 @@ pub fn run_front_end(flang: &Path, arguments: &[OsString]) -> Result<ExitCode> {
         && output != "-"
         && value_of("-x").is_none_or(|language| language != "ir")
         && arguments.iter().any(|argument| argument == EMIT_BITCODE)
+        && let Some(host) = value_of(HOST_BITCODE)
+        // Bitcode holds its symbols' names as plain text.
+        && memmem::find(&fs::read(host)?, b"__tgt_target_").is_some()
     {
-        run_serial_statements_once(flang, arguments, output)?;
+        let hlfir = hlfir_for_host(flang, arguments)?;
+        refuse_misplaced_sections(&hlfir)?;
+        run_serial_statements_once(flang, arguments, &hlfir, output)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Gives each team one thread in the kernels whose serial statements all threads would run.
-fn run_serial_statements_once(flang: &Path, arguments: &[OsString], bitcode: &OsStr) -> Result<()> {
-    // Bitcode holds its symbols' names as plain text.
-    if memmem::find(&fs::read(bitcode)?, b"__kmpc_target_init").is_none() {
-        return Ok(());
+/// The device's own HLFIR lacks the procedures that hold no kernel.
+fn hlfir_for_host(flang: &Path, arguments: &[OsString]) -> Result<String> {
+    let (mut command, mut rest) = (Command::new(flang), arguments.iter());
+    while let Some(argument) = rest.next() {
+        match argument.to_str().unwrap_or_default() {
+            "-o" | "-triple" | "-target-cpu" | "-target-feature" | HOST_BITCODE => {
+                rest.next();
+            }
+            "-fopenmp-is-target-device" => {}
+            EMIT_BITCODE => drop(command.args(["-emit-hlfir", "-o", "-"])),
+            _ => drop(command.arg(argument)),
+        }
     }
-    let hlfir = compiler::run(
-        Command::new(flang)
-            .args(arguments.iter().map(|argument| match argument {
-                _ if argument == EMIT_BITCODE => "-emit-hlfir".as_ref(),
-                _ if argument == bitcode => "-".as_ref(),
-                _ => argument.as_os_str(),
-            }))
-            .args(["-mmlir", "--mlir-print-debuginfo"])
-            .args(["-mmlir", "--mlir-print-local-scope"]),
-    )?;
-    let regions = serial_statements::find(&String::from_utf8_lossy(&hlfir));
+    command.args(["-mmlir", "--mlir-print-debuginfo"]);
+    command.args(["-mmlir", "--mlir-print-local-scope"]);
+    Ok(String::from_utf8_lossy(&compiler::run(&mut command)?).into_owned())
+}
+
+fn refuse_misplaced_sections(hlfir: &str) -> Result<()> {
+    let places = mapped_sections::find_misplaced(hlfir).into_iter();
+    let places: Vec<_> = places
+        .map(|Location { file, line }| format!("{file}:{line}"))
+        .collect();
+    ensure!(
+        places.is_empty(),
+        "{}: flang computes the wrong address for an array section that has a single subscript before its last \
+         dimension. Write that subscript as a range, as in a(:, i:i, j)",
+        places.join(", ")
+    );
+    Ok(())
+}
+
+/// Gives each team one thread in the kernels whose serial statements all threads would run.
+fn run_serial_statements_once(
+    flang: &Path,
+    arguments: &[OsString],
+    hlfir: &str,
+    bitcode: &OsStr,
+) -> Result<()> {
+    let regions = serial_statements::find(hlfir);
     if regions.is_empty() {
         return Ok(());
     }
@@ -113,7 +146,7 @@ fn run_serial_statements_once(flang: &Path, arguments: &[OsString], bitcode: &Os
         bitcode,
     ]))?;
     if !arguments.iter().any(|argument| argument == "-w") {
-        for Region { file, line } in changed {
+        for Location { file, line } in changed {
             eprintln!(
                 "{file}:{line}: warning: omprtl gives each team of this region one thread, because flang would run \
                  the statements beside its loop on every thread. For speed, move them to a target region of their own"
@@ -124,7 +157,7 @@ fn run_serial_statements_once(flang: &Path, arguments: &[OsString], bitcode: &Os
 }
 
 /// Rewrites a module in LLVM's text form, and returns the regions whose kernels it changed.
-fn start_one_thread<'a>(module: &str, regions: &'a [Region]) -> (String, Vec<&'a Region>) {
+fn start_one_thread<'a>(module: &str, regions: &'a [Location]) -> (String, Vec<&'a Location>) {
     let (mut rewritten, mut changed, mut region) = (String::new(), Vec::new(), None);
     for line in module.lines() {
         if line.starts_with("define ") {
