@@ -3,7 +3,7 @@
 use amdgcn::isa::{DecodeError, Target, WaveSize, decode};
 
 libfuzzer_sys::fuzz_target!(|code: &[u8]| {
-    for target in Target::ALL {
+    for &target in Target::ALL {
         for wave_size in [WaveSize::Wave32, WaveSize::Wave64] {
             match decode(target, wave_size, code) {
                 Ok(instruction) => {

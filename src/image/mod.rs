@@ -12,6 +12,7 @@ mod kernel;
 mod metadata;
 mod msgpack;
 mod occupancy;
+mod processor;
 mod target_id;
 
 use std::collections::HashMap;

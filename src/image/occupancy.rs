@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use super::processor::Processor;
 use super::{KernelInfo, TargetId};
 
-const KIB: u32 = 1024;
+const BARRIERS_PER_UNIT: u32 = 16;
 
 /// The resource that keeps more wavefronts from fitting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,63 +48,22 @@ struct Resources {
     lds_bytes: u32,
     vgprs: u32,
     vgpr_granule: u32,
-    /// The most SGPRs that allow 10, 9, ... wavefronts. Empty where they set no limit.
     sgpr_steps: &'static [u32],
 }
 
 impl Resources {
     fn of(processor: &str, kernel: &KernelInfo) -> Option<Self> {
-        let gcn = Self {
-            simds: 4,
-            waves_per_simd: 10,
-            barriers: 16,
-            lds_bytes: 64 * KIB,
-            vgprs: 256,
-            vgpr_granule: 4,
-            sgpr_steps: &[80, 88, 100],
-        };
-        let cdna = Self {
-            waves_per_simd: 8,
-            vgprs: 512,
-            vgpr_granule: 8,
-            ..gcn
-        };
-        let rdna = |waves_per_simd, wave64_vgprs: u32, wave64_granule: u32| {
-            let units = if kernel.workgroup_processor_mode {
-                2
-            } else {
-                1
-            };
-            let scale = 64 / kernel.wavefront_size();
-            Self {
-                simds: 2 * units,
-                waves_per_simd,
-                barriers: 16 * units,
-                lds_bytes: 64 * KIB * units,
-                vgprs: wave64_vgprs * scale,
-                vgpr_granule: wave64_granule * scale,
-                sgpr_steps: &[],
-            }
-        };
-        let in_family =
-            |prefixes: &[&str]| prefixes.iter().any(|prefix| processor.starts_with(prefix));
-        Some(match processor {
-            "gfx950" => Self {
-                lds_bytes: 160 * KIB,
-                ..cdna
-            },
-            "gfx90a" | "gfx940" | "gfx941" | "gfx942" | "gfx9-4-generic" => cdna,
-            "gfx1100" | "gfx1101" | "gfx1151" | "gfx1200" | "gfx1201" => rdna(16, 768, 12),
-            _ if in_family(&["gfx70"]) => Self {
-                sgpr_steps: &[48, 56, 64, 72, 80],
-                ..gcn
-            },
-            _ if in_family(&["gfx8", "gfx90", "gfx9-generic"]) => gcn,
-            _ if in_family(&["gfx101", "gfx10-1"]) => rdna(20, 512, 4),
-            _ if in_family(&["gfx103", "gfx10-3", "gfx110", "gfx115", "gfx11-", "gfx12-"]) => {
-                rdna(16, 512, 8)
-            }
-            _ => return None,
+        let unit = Processor::named(processor)?.unit?;
+        let units = 1 + u32::from(unit.has_partner && kernel.workgroup_processor_mode);
+        let scale = 64 / kernel.wavefront_size();
+        Some(Self {
+            simds: unit.simds * units,
+            waves_per_simd: unit.waves_per_simd,
+            barriers: BARRIERS_PER_UNIT * units,
+            lds_bytes: unit.lds_bytes * units,
+            vgprs: unit.vgprs * scale,
+            vgpr_granule: unit.vgpr_granule * scale,
+            sgpr_steps: unit.sgpr_steps,
         })
     }
 }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use omprtl_amdgpu::image::container::{self, Container, FileKind};
 use omprtl_amdgpu::image::{CodeObject, Error, KernelInfo, Limiter, TargetId};
 
-use crate::{GFX90A, assemble, compile, pipe};
+use crate::{GFX90A, KERNELS, assemble, compile, compile_with, pipe};
 
 type Fields = BTreeMap<String, String>;
 
@@ -150,14 +150,47 @@ fn metadata_agrees_with_readelf() {
 
 #[test]
 fn occupancy_agrees_with_the_compiler() {
-    for target in [
+    let targets = [
         "gfx906",
         "gfx90a",
         "gfx1010",
         "gfx1030 -mwavefrontsize64",
         "gfx1100",
         "gfx1102 -mcumode",
-    ] {
+    ];
+    check_occupancy(19, KERNELS, &targets);
+}
+
+#[test]
+fn occupancy_agrees_with_the_compiler_on_recent_processors() {
+    let kernel = |name: &str, body: &str| {
+        format!(
+            "__attribute__((reqd_work_group_size(256, 1, 1))) kernel void {name}(void) {{ {body} }}\n"
+        )
+    };
+    let registers = [71, 96, 119, 200].map(|last| {
+        kernel(
+            &format!("v{last}"),
+            &format!(r#"__asm__ volatile("" ::: "v{last}");"#),
+        )
+    });
+    let source =
+        registers.concat() + &kernel("lds", "volatile local char tile[40000]; tile[0] = 0;");
+    let targets = [
+        "gfx950",
+        "gfx9-4-generic",
+        "gfx1150",
+        "gfx1151",
+        "gfx11-generic",
+        "gfx1201 -mwavefrontsize64",
+        "gfx12-generic",
+    ];
+    check_occupancy(22, &source, &targets);
+}
+
+fn check_occupancy(release: u32, source: &str, targets: &[&str]) {
+    let compile = |flags: &str| compile_with(release, source, flags);
+    for target in targets {
         let assembly = String::from_utf8(compile(&format!("-mcpu={target} -S"))).unwrap();
         let expected: Vec<u32> = assembly
             .lines()

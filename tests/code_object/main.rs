@@ -31,8 +31,15 @@ fn pipe(command: &str, input: &[u8]) -> Vec<u8> {
 }
 
 fn compile(flags: &str) -> Vec<u8> {
-    let clang = "clang-19 --target=amdgcn-amd-amdhsa -nogpulib -O2 -x cl -cl-std=CL2.0 -cl-no-stdinc -cl-kernel-arg-info";
-    pipe(&format!("{clang} {flags} - -o -"), KERNELS.as_bytes())
+    compile_with(19, KERNELS, flags)
+}
+
+fn compile_with(release: u32, source: &str, flags: &str) -> Vec<u8> {
+    let options = "--target=amdgcn-amd-amdhsa -nogpulib -O2 -x cl -cl-std=CL2.0 -cl-no-stdinc -cl-kernel-arg-info";
+    pipe(
+        &format!("clang-{release} {options} {flags} - -o -"),
+        source.as_bytes(),
+    )
 }
 
 /// A linked image with the bare kernel `k`, and `metadata` as the body of its note.

@@ -29,7 +29,7 @@ mod dispatch;
 mod schedule;
 
 pub use dispatch::{
-    Compilation, Descriptor, Dispatch, MAX_LDS_BYTES, MAX_WORKITEMS, Options, Program, Statistics,
+    Compilation, Descriptor, Dispatch, MAX_WORKITEMS, Options, Program, Statistics,
     UnsupportedProcessor, check_limits, resident_groups,
 };
 pub use machine::memory::{

@@ -25,7 +25,7 @@ pub mod thread;
 pub use agent::{Agent, Gpu, MAX_GPUS};
 pub use failure::{Failure, FaultReason, MemoryFault, QueueError};
 pub use front_end::{FrontEnd, Machine};
-pub use kernel::{MAX_LDS_BYTES as LDS_BYTES, MAX_WORKITEMS as MAX_WORKGROUP_SIZE};
+pub use kernel::MAX_WORKITEMS as MAX_WORKGROUP_SIZE;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -120,9 +120,9 @@ pub fn uuid(gpu: &Gpu) -> String {
 /// The instruction sets that a GPU runs, its own first. That one is repeated after a generic one,
 /// because LLVM up to 19 takes the last for the device's own, and would then load nothing.
 pub fn isas(gpu: &Gpu) -> impl Iterator<Item = TargetId> + use<> {
-    let generic = gpu.model.generic.map(|(processor, _)| TargetId {
-        processor,
-        sramecc: gpu.target.sramecc.filter(|_| processor != "gfx9-generic"),
+    let generic = gpu.model.target.generic.map(|generic| TargetId {
+        processor: generic.name,
+        sramecc: gpu.target.sramecc.filter(|_| generic.has_sramecc),
         ..gpu.target
     });
     let rest = generic.map(|generic| [generic, gpu.target]);

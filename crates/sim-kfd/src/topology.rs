@@ -3,7 +3,7 @@
 //! The CPU's NUMA nodes come first, then one node for each GPU.
 
 use sim_gpu::model::Model;
-use sim_gpu::{Agent, Gpu, LDS_BYTES};
+use sim_gpu::{Agent, Gpu};
 
 use crate::driver::{Driver, gpu_id};
 
@@ -159,12 +159,9 @@ fn gpu_node(driver: &Driver, agent: &Agent, gpu: &Gpu) -> Node {
         ("cpu_cores_count", 0),
         ("simd_count", model.compute_units * model.simds_per_unit),
         ("simd_id_base", 0x8000_0000 + 0x1000 * gpu.position as u32),
-        (
-            "max_waves_per_simd",
-            model.waves_per_unit / model.simds_per_unit,
-        ),
-        ("lds_size_in_kb", LDS_BYTES >> 10),
-        ("wave_front_size", model.wave_size),
+        ("max_waves_per_simd", model.target.simd.wave_slots),
+        ("lds_size_in_kb", model.target.lds.bytes >> 10),
+        ("wave_front_size", model.wave_size()),
         ("array_count", model.shader_engines),
         ("simd_arrays_per_engine", 1),
         (
@@ -231,8 +228,8 @@ fn cache(model: &Model, level: u64, bytes: u32) -> Properties {
 }
 
 /// 90010 for gfx90a: the last two characters of a name are hexadecimal digits.
-pub fn target_version(model: &Model) -> u32 {
-    let digits = model.processor.trim_start_matches("gfx");
+fn target_version(model: &Model) -> u32 {
+    let digits = model.target.name.trim_start_matches("gfx");
     let (major, rest) = digits.split_at(digits.len() - 2);
     let rest = u32::from_str_radix(rest, 16).unwrap_or(0);
     major.parse().unwrap_or(0) * 10_000 + rest / 16 * 100 + rest % 16

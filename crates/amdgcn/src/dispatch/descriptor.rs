@@ -55,15 +55,14 @@ impl Descriptor {
     }
 
     /// The MODE register of a new wave.
-    pub(super) fn mode(&self) -> u32 {
-        self.first_resource(12, 8)
-            | self.first_resource(21, 1) << 8
-            | self.first_resource(23, 1) << 9
+    pub(super) fn mode(&self, target: Target) -> u32 {
+        let ieee = self.first_resource(21, 1) << 8 | self.first_resource(23, 1) << 9;
+        self.first_resource(12, 8) | if target.set.has_ieee_mode { ieee } else { 0 }
     }
 
     /// How many dwords of arguments start in SGPRs, and the number of the first.
     pub(super) fn preloaded_arguments(&self, target: Target) -> (u32, u32) {
-        match target.has_kernarg_preload() {
+        match target.set.has_kernarg_preload {
             true => (self.0[14] >> 16 & 0x7f, self.0[14] >> 23),
             false => (0, 0),
         }
@@ -71,7 +70,8 @@ impl Descriptor {
 
     /// With the accumulation registers, where they share the file.
     pub(super) fn vector_registers(&self, target: Target) -> u32 {
-        let is_coarse = target.has_unified_register_file() || self.wave_size() == WaveSize::Wave32;
+        let is_coarse =
+            target.set.has_unified_register_file() || self.wave_size() == WaveSize::Wave32;
         (self.first_resource(0, 6) + 1) * if is_coarse { 8 } else { 4 }
     }
 

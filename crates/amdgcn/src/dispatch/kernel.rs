@@ -2,7 +2,7 @@
 
 use super::resources;
 use super::{Descriptor, Dispatch};
-use crate::isa::{Generation, WaveSize};
+use crate::isa::{Generation, WaveSize, register};
 use crate::machine::memory::{LocalSizes, host};
 use crate::machine::{FaultKind, Grid, Invalid, Placement, Reg, Wave, all_lanes};
 use crate::step::access::buffer::stack_descriptor;
@@ -28,12 +28,20 @@ pub struct Kernel {
     mode: u32,
     user_sgprs: [u32; MAX_USER_SGPRS],
     has_stack_descriptor: bool,
-    /// The SGPR for each dimension's work-group ID.
-    group_id_regs: [Reg; 3],
+    group_ids: GroupIds,
     group_info_reg: Reg,
     scratch_offset_reg: Reg,
     id_dimensions: usize,
     packs_ids: bool,
+}
+
+/// Where a wave finds its work-group's ID.
+#[derive(Clone, Copy)]
+enum GroupIds {
+    /// An SGPR for each dimension.
+    Listed([Reg; 3]),
+    /// x in ttmp9, and y below z in ttmp7. Compilers count on a z that is not enabled being 0.
+    Architected { has_z: bool },
 }
 
 fn read(dispatch: &Dispatch, address: u64, dwords: &mut [u32]) -> Option<()> {
@@ -79,10 +87,10 @@ fn read_descriptor(dispatch: &Dispatch) -> Result<Descriptor, String> {
     read(dispatch, address, &mut dwords)
         .ok_or_else(|| format!("there is no kernel descriptor at {address:#x}"))?;
     let descriptor = Descriptor::from_dwords(dwords);
-    if descriptor.wave_size() == WaveSize::Wave32 && target.generation() == Generation::Gfx9 {
+    if descriptor.wave_size() == WaveSize::Wave32 && target.set.generation == Generation::Gfx9 {
         return Err(format!("{target} has no wave32 mode"));
     }
-    if descriptor.mode() & ROUNDING_MODES != 0 {
+    if descriptor.mode(target) & ROUNDING_MODES != 0 {
         return Err("the kernel asks for a rounding mode other than to nearest even".into());
     }
     Ok(descriptor)
@@ -98,6 +106,7 @@ impl Kernel {
         );
         let (lds, stack) = (dispatch.group_segment_size, dispatch.private_segment_size);
         resources::check_limits(
+            target,
             &descriptor,
             dispatch.grid_size,
             dispatch.workgroup_size,
@@ -106,7 +115,7 @@ impl Kernel {
         )
         .map_err(|(part, reason)| FaultKind::InvalidDispatch(part, reason))?;
         let user_sgprs = user_sgprs(dispatch, &descriptor).map_err(invalid)?;
-        let (wave_size, mode) = (descriptor.wave_size(), descriptor.mode());
+        let (wave_size, mode) = (descriptor.wave_size(), descriptor.mode(target));
         let workitems: usize = dispatch.workgroup_size.map(usize::from).iter().product();
         let waves = workitems.div_ceil(wave_size.lanes());
         // A kernel with preloaded arguments starts with 256 bytes for hardware that cannot preload.
@@ -120,7 +129,7 @@ impl Kernel {
             }
         };
         let id_dimensions = descriptor.second_resource(11, 2).min(2) as usize + 1;
-        let packs_ids = target.has_packed_work_item_ids();
+        let packs_ids = target.set.packs_work_item_ids;
         Ok(Self {
             entry: dispatch
                 .kernel_object
@@ -141,9 +150,14 @@ impl Kernel {
             mode,
             user_sgprs: std::array::from_fn(|index| user_sgprs.get(index).copied().unwrap_or(0)),
             has_stack_descriptor: descriptor.has_property(0),
-            group_id_regs: [7, 8, 9].map(&mut system_sgpr),
+            group_ids: match target.set.has_architected_group_ids {
+                true => GroupIds::Architected {
+                    has_z: descriptor.second_resource(9, 1) != 0,
+                },
+                false => GroupIds::Listed([7, 8, 9].map(&mut system_sgpr)),
+            },
             group_info_reg: system_sgpr(10),
-            scratch_offset_reg: if target.has_architected_scratch() {
+            scratch_offset_reg: if target.set.has_architected_scratch {
                 Reg::DISCARD
             } else {
                 system_sgpr(0)
@@ -183,8 +197,18 @@ impl Kernel {
         if self.has_stack_descriptor {
             wave.scalars[1] = self.user_sgprs[1] | slot as u32;
         }
-        for (reg, id) in self.group_id_regs.into_iter().zip(group.id) {
-            wave.set_scalar(reg, id);
+        match self.group_ids {
+            GroupIds::Listed(regs) => {
+                for (reg, id) in regs.into_iter().zip(group.id) {
+                    wave.set_scalar(reg, id);
+                }
+            }
+            GroupIds::Architected { has_z } => {
+                let ([x, y, z], ttmp) = (group.id, Reg::scalar(register::TTMP0));
+                wave.set_scalar(ttmp.plus(7), y & 0xffff | if has_z { z << 16 } else { 0 });
+                wave.set_scalar(ttmp.plus(8), (wave.number() as u32) << 25);
+                wave.set_scalar(ttmp.plus(9), x);
+            }
         }
         let info = ((group.workitems() + size - 1) >> size.trailing_zeros()) as u32
             | u32::from(first == 0) << 31;

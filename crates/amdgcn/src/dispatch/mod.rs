@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use descriptor::Descriptor;
 pub use kernel::Kernel;
 pub use program::{Program, UnsupportedProcessor};
-pub use resources::{MAX_LDS_BYTES, MAX_WORKITEMS, check_limits, resident_groups};
+pub use resources::{MAX_WORKITEMS, check_limits, resident_groups};
 
 use crate::machine::memory::DeviceMemory;
 use crate::observe::check::Checks;

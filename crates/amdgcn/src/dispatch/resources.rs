@@ -2,20 +2,19 @@
 //! it holds at once. The figures are those of LLVM's AMDGPU back end.
 
 use super::{Descriptor, Dispatch};
-use crate::isa::{Generation, Target};
+use crate::isa::{Generation, Simd, Target};
 use crate::machine::Invalid;
 use crate::machine::memory::LocalSizes;
 
 /// In a work-group.
 pub const MAX_WORKITEMS: u32 = 1024;
-pub const MAX_LDS_BYTES: u32 = 64 << 10;
-const LDS_GRANULE: u32 = 512;
 /// The most that the field for a wave's scratch size can express.
 const MAX_WAVE_STACK_BYTES: u32 = 8191 << 10;
 const BARRIERS_PER_COMPUTE_UNIT: u32 = 16;
 
 /// On failure, gives the part of a dispatch that a card would refuse, and the reason.
 pub fn check_limits(
+    target: Target,
     descriptor: &Descriptor,
     grid: [u32; 3],
     group: [u16; 3],
@@ -40,7 +39,7 @@ pub fn check_limits(
             "LDS",
             lds_bytes,
             descriptor.group_segment_size(),
-            MAX_LDS_BYTES,
+            target.lds.bytes,
         ),
         (
             Invalid::Stack,
@@ -68,10 +67,10 @@ pub fn check_limits(
 /// A card rounds LDS and stacks up to granules, and correct code may use the excess. Checks do not.
 pub fn local_sizes(dispatch: &Dispatch, descriptor: &Descriptor, waves: usize) -> LocalSizes {
     let lanes = descriptor.wave_size().lanes();
-    let (lds_granule, wave_granule) = match dispatch.program.target().generation() {
-        _ if dispatch.options.checks.is_some() => (1, lanes),
-        Generation::Gfx9 | Generation::Gfx10 => (LDS_GRANULE, 1024),
-        Generation::Gfx11 => (LDS_GRANULE, 256),
+    let target = dispatch.program.target();
+    let (lds_granule, wave_granule) = match dispatch.options.checks {
+        Some(_) => (1, lanes),
+        None => (target.lds.granule, target.set.scratch_granule as usize),
     };
     LocalSizes {
         lds: dispatch.group_segment_size.next_multiple_of(lds_granule),
@@ -84,19 +83,17 @@ pub fn local_sizes(dispatch: &Dispatch, descriptor: &Descriptor, waves: usize) -
 
 /// The waves that one SIMD has slots and registers for.
 fn waves_per_simd(target: Target, descriptor: &Descriptor) -> u32 {
-    // The file and its granule are in registers of 64 lanes.
-    let (slots, file, granule) = match target {
-        Target::Gfx906 | Target::Gfx908 => (10, 256, 4),
-        Target::Gfx90a | Target::Gfx942 => (8, 512, 8),
-        Target::Gfx1030 => (16, 512, 8),
-        Target::Gfx1100 => (16, 768, 12),
-    };
+    let Simd {
+        wave_slots: slots,
+        vector_registers: file,
+        register_granule: granule,
+    } = target.simd;
     let scale = 64 / descriptor.wave_size().lanes() as u32;
     let by_vectors = file * scale
         / descriptor
             .vector_registers(target)
             .next_multiple_of(granule * scale);
-    let by_scalars = match (target.generation(), descriptor.scalar_registers()) {
+    let by_scalars = match (target.set.generation, descriptor.scalar_registers()) {
         (Generation::Gfx9, 81..=88) => 9,
         (Generation::Gfx9, 89..=104) => 8,
         (Generation::Gfx9, 105..) => 7,
@@ -108,7 +105,7 @@ fn waves_per_simd(target: Target, descriptor: &Descriptor) -> u32 {
 /// How many work-groups of this many waves the card holds at once, when it runs nothing else.
 pub fn resident_groups(dispatch: &Dispatch, descriptor: &Descriptor, waves: usize) -> u64 {
     let target = dispatch.program.target();
-    let (units, simds) = match target.generation() {
+    let (units, simds) = match target.set.generation {
         Generation::Gfx9 => (1, 4),
         _ if descriptor.uses_workgroup_processor() => (2, 4),
         _ => (1, 2),
@@ -119,8 +116,12 @@ pub fn resident_groups(dispatch: &Dispatch, descriptor: &Descriptor, waves: usiz
     } else {
         u32::MAX
     };
-    let lds = dispatch.group_segment_size.next_multiple_of(LDS_GRANULE);
-    let by_lds = (units * MAX_LDS_BYTES).checked_div(lds).unwrap_or(u32::MAX);
+    let lds = dispatch
+        .group_segment_size
+        .next_multiple_of(target.lds.granule);
+    let by_lds = (units * target.lds.bytes)
+        .checked_div(lds)
+        .unwrap_or(u32::MAX);
     let groups = by_waves.min(by_barriers).min(by_lds).max(1);
     u64::from(groups) * u64::from((dispatch.compute_units / units).max(1))
 }

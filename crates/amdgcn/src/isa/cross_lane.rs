@@ -55,6 +55,24 @@ pub enum CrossLane {
         fetch_inactive: bool,
         zero_invalid: bool,
     },
+    /// `v_permlane16_var_b32` and `v_permlanex16_var_b32`: as `PermuteRow`, but the low four bits of
+    /// each lane's own `select` name the lane that it reads.
+    PermuteRowByLane {
+        dst: Operand,
+        src: Operand,
+        select: Operand,
+        other_row: bool,
+        fetch_inactive: bool,
+        zero_invalid: bool,
+    },
+    /// `v_permlane16_swap_b32` and `v_permlane32_swap_b32`: of each two neighbouring runs of `length`
+    /// lanes, the second run of `dst` changes places with the first of `src`. Only active lanes are
+    /// written.
+    SwapRuns {
+        dst: Operand,
+        src: Operand,
+        length: u8,
+    },
     /// `v_permlane64_b32` in wave64: each active lane reads lane `lane ^ 32`, active or not.
     SwapHalves { dst: Operand, src: Operand },
     /// `v_movrel*_b32`: a move in each active lane, with M0 added to the VGPR numbers so marked.

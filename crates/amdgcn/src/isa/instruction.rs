@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{CrossLane, Fence, Memory, Operand, Scalar, ScalarLoad, Vector};
+use super::{CrossLane, Fence, Matrix, Memory, Operand, Scalar, ScalarLoad, Vector};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Instruction {
@@ -24,6 +24,9 @@ pub enum Operation {
     ///
     /// This is VOPD, every `v_pk_*` instruction (low half, high half) and `v_swap_b32`.
     Pair([Vector; 2]),
+    /// A float operation that runs once, on scalars, whatever EXEC is. A comparison sets SCC.
+    Uniform(Vector),
+    Matrix(Matrix),
     CrossLane(CrossLane),
     Memory(Memory),
 }
@@ -48,6 +51,7 @@ pub enum Control {
         link: Operand,
         address: Operand,
     },
+    /// On gfx12, the wait for a barrier. Signalling it is a [`Nop`](Self::Nop).
     Barrier,
     Sleep,
     /// `s_trap` with its ID: 2 is abort, 3 a debugger's breakpoint.

@@ -14,6 +14,14 @@ pub struct ScalarLoad {
     pub offset: i32,
     /// `s_buffer_load_*`: `base` is a buffer descriptor, and dwords past its end read as 0.
     pub buffer: bool,
+    pub narrow: Option<Narrow>,
+}
+
+/// A scalar load of 1 or 2 bytes, aligned to that size and extended to a dword.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Narrow {
+    pub bytes: u8,
+    pub signed: bool,
 }
 
 /// An access by each active lane.
@@ -82,6 +90,8 @@ pub enum AtomicOp {
     ReverseSub,
     /// `old.saturating_sub(x)`
     SaturatingSub,
+    /// `if old >= x { old - x } else { old }`
+    ConditionalSub,
     Min,
     Max,
     And,

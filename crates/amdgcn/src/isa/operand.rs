@@ -7,6 +7,8 @@ pub mod register {
     /// FLAT_SCRATCH on gfx9. Later targets have plain SGPRs here, and use `s_setreg`.
     pub const GFX9_FLAT_SCRATCH: u8 = 102;
     pub const VCC: u8 = 106;
+    /// The trap handler's first register.
+    pub const TTMP0: u8 = 108;
     pub const M0: u8 = 124;
     pub const EXEC: u8 = 126;
     /// Every scalar operand, with all its dwords, lies below this.
@@ -60,6 +62,8 @@ pub enum Type {
     U16,
     I16,
     F16,
+    /// bfloat16, which is only converted and multiplied. No mode or output modifier applies to it.
+    Bf16,
     U32,
     I32,
     F32,
@@ -74,7 +78,7 @@ impl Type {
     /// The width; for a mask, that of wave64.
     pub const fn bits(self) -> u32 {
         match self {
-            Self::U16 | Self::I16 | Self::F16 => 16,
+            Self::U16 | Self::I16 | Self::F16 | Self::Bf16 => 16,
             Self::U32 | Self::I32 | Self::F32 => 32,
             Self::U64 | Self::I64 | Self::F64 | Self::Mask => 64,
         }

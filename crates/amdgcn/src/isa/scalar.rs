@@ -73,6 +73,8 @@ pub enum ScalarBinary {
     Add,
     /// SCC = the borrow (unsigned) or the overflow (signed).
     Sub,
+    WrappingAdd,
+    WrappingSub,
     /// `a + b + SCC`; SCC = the carry.
     AddCarry,
     /// `a - b - SCC`; SCC = the borrow.
@@ -125,7 +127,13 @@ impl HardwareField {
     pub const MEMORY_BASES: u8 = 15;
     pub const FLAT_SCRATCH_LOW: u8 = 20;
     pub const FLAT_SCRATCH_HIGH: u8 = 21;
+    /// 20 bits wide.
     pub const SHADER_CYCLES: u8 = 29;
+    /// gfx12 gives some numbers to other registers. The decoder moves those past the field's range.
+    pub const WIDE_CYCLES_LOW: u8 = 64;
+    pub const WIDE_CYCLES_HIGH: u8 = 65;
+    pub const PERFORMANCE_SNAPSHOT: u8 = 66;
+    pub const SCHEDULING_MODE: u8 = 67;
 }
 
 impl ScalarOp {

@@ -11,6 +11,8 @@ pub enum VectorOp {
     Unary(Unary, Type),
     Binary(Binary, Type),
     Ternary(Ternary, Type),
+    /// A float minimum or maximum of gfx12 or gfx950, which takes both kinds of NaN alike.
+    Extremum(Extremum, Nans, Type),
     /// To a float: rounds by the mode. To an integer: truncates and saturates, NaN giving 0.
     /// Between integers: extends, or drops high bits.
     Convert {
@@ -44,12 +46,48 @@ pub enum VectorOp {
         a_signed: bool,
         b_signed: bool,
     },
-    /// `c +` the products of the two f16 in `a` and `b`, at this type (`F32` or `F16`).
-    /// Negation arrives apart from the sources: bit 0 for the low product, bit 1 for the high.
+    /// `c +` the products of the two `halves` (`F16` or `Bf16`) in `a` and `b`, at `ty`, which is that
+    /// type or `F32`. Negation arrives apart from the sources: bit 0 for the low product, bit 1 for
+    /// the high.
     DotHalves {
         ty: Type,
+        halves: Type,
         negate: u8,
     },
+}
+
+/// These mean what their namesakes in [`Binary`] and [`Ternary`] do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extremum {
+    Min,
+    Max,
+    Min3,
+    Max3,
+    Median,
+    MinMax,
+    MaxMin,
+}
+
+/// Whether a NaN loses to a number, as in IEEE 754's minimumNumber, or wins, as in its minimum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nans {
+    Lose,
+    Win,
+}
+
+impl Extremum {
+    /// The operation that gives the same result unless an operand is a NaN.
+    pub const fn ordinary(self, ty: Type) -> VectorOp {
+        match self {
+            Self::Min => VectorOp::Binary(Binary::Min, ty),
+            Self::Max => VectorOp::Binary(Binary::Max, ty),
+            Self::Min3 => VectorOp::Ternary(Ternary::Min3, ty),
+            Self::Max3 => VectorOp::Ternary(Ternary::Max3, ty),
+            Self::Median => VectorOp::Ternary(Ternary::Median, ty),
+            Self::MinMax => VectorOp::Ternary(Ternary::MinMax, ty),
+            Self::MaxMin => VectorOp::Ternary(Ternary::MaxMin, ty),
+        }
+    }
 }
 
 /// The type is that of `a`.
@@ -92,6 +130,12 @@ pub enum Unary {
     NearestToInt,
     /// The two i16 of `a`, each saturated to a u8, in the low two bytes.
     SaturateBytes,
+    /// `a` as one half of [`Binary::PackNormalized`].
+    Normalize {
+        signed: bool,
+    },
+    /// `v_prng_b32`: the next state of a linear feedback shift register.
+    NextRandom,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,6 +175,12 @@ pub enum Binary {
     /// `a` in the low half and `b` in the high, each made 16 bits: `F16` as it is, `F32` to f16
     /// rounding toward zero, `U32` and `I32` saturated.
     Pack,
+    /// As `Pack`, each f32 rounded to the nearest even value of this type: `F16` or `Bf16`.
+    PackRounded(Type),
+    /// As `Pack`, each f32 truncated and saturated to an i16 or a u16.
+    PackTruncated {
+        signed: bool,
+    },
     /// As `Pack`, each float clamped to -1..=1 or 0..=1, scaled to the whole i16 or u16 range and
     /// rounded to nearest.
     PackNormalized {
@@ -171,6 +221,12 @@ pub enum Ternary {
     Add3,
     Or3,
     Xor3,
+    /// `v_bitop3`: each bit of the result is bit `4a + 2b + c` of this table.
+    TruthTable(u8),
+    /// `a >> c % 32` in the low byte and `b >> c % 32` in the next, each saturated.
+    ShiftToBytes {
+        signed: bool,
+    },
     /// `(a & b) | c`
     AndOr,
     /// `(a ^ b) + c`
@@ -192,6 +248,9 @@ pub enum Ternary {
     AverageBytes,
     /// `c` with byte `b % 4` replaced by the f32 `a`, rounded and saturated to a u8.
     InsertFloatAsByte,
+    /// `v_mullit_f32`: `MulLegacy` of `a` and `b`, but the lowest finite number unless `b` is above
+    /// that and `c` above 0.
+    MulLit,
     /// `v_div_fixup`: the quotient `a`, given the sign and special cases of `c / b`.
     DivFixup,
 }
@@ -217,17 +276,25 @@ impl VectorOp {
             Self::Unary(Unary::FrexpExponent, ty) => one(exponent(ty), ty),
             Self::Unary(Unary::ByteToFloat(_), ty) => one(F32, ty),
             Self::Unary(Unary::FloorToInt | Unary::NearestToInt, ty) => one(I32, ty),
-            Self::Unary(Unary::SaturateBytes, ty) => one(U16, ty),
+            Self::Unary(Unary::SaturateBytes | Unary::Normalize { .. }, ty) => one(U16, ty),
             Self::Unary(_, ty) => one(ty, ty),
             Self::Convert { to, from } => one(to, from),
             Self::Binary(Binary::ShiftLeft | Binary::ShiftRight | Binary::TrigPreop, ty) => {
                 two(ty, ty, amount(ty))
             }
             Self::Binary(Binary::Ldexp, ty) => two(ty, ty, exponent(ty)),
-            Self::Binary(Binary::Pack | Binary::PackNormalized { .. }, ty) => two(U32, ty, ty),
+            Self::Binary(
+                Binary::Pack
+                | Binary::PackRounded(_)
+                | Binary::PackTruncated { .. }
+                | Binary::PackNormalized { .. },
+                ty,
+            ) => two(U32, ty, ty),
             Self::Binary(_, ty) => two(ty, ty, ty),
             Self::Ternary(Ternary::MulAdd16, I32) => three(I32, I16, I16, I32),
             Self::Ternary(Ternary::MulAdd16, ty) => three(ty, U16, U16, ty),
+            Self::Extremum(extremum, _, ty) => return extremum.ordinary(ty).signature(),
+            Self::Ternary(Ternary::ShiftToBytes { .. }, ty) => three(U16, ty, ty, U32),
             Self::Ternary(Ternary::ShiftAdd, ty) => three(ty, ty, U32, ty),
             Self::Ternary(Ternary::InsertFloatAsByte, _) => three(U32, F32, U32, U32),
             Self::Ternary(_, ty) | Self::DivScale(ty) | Self::DivFmas(ty) => three(ty, ty, ty, ty),

@@ -58,7 +58,7 @@ impl AccessEvent {
     pub fn scalar(pc: u64, load: &ScalarLoad, address: u64, all_lanes: u64) -> Self {
         let access = VectorAccess {
             pointer: Pointer::flat(Reg::ZERO, 0),
-            bytes: 4 * load.dwords as u8,
+            bytes: load.bytes as u8,
             direction: Direction::Load {
                 dst: load.dst,
                 signed: false,

@@ -4,6 +4,7 @@
 pub mod access;
 pub mod alu;
 pub mod cross_lane;
+pub mod matrix;
 pub mod ordering;
 mod usage;
 

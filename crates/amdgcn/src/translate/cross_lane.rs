@@ -2,6 +2,7 @@
 
 use super::{Translator, destination, register};
 use crate::isa::{CrossLane, Operand};
+use crate::machine::{Row, Wave};
 use crate::step::Step;
 use crate::step::cross_lane::{Permutation, RelativeMove, gather};
 
@@ -68,18 +69,48 @@ impl Translator {
                 fetch_inactive,
                 zero_invalid,
             } => {
-                let (dst, src) = (destination(dst), register(src));
                 let selects = selects.map(|select| self.input(select));
+                let column = move |wave: &Wave, lane: usize| {
+                    selects[lane / 8 % 2].scalar(wave) >> (4 * (lane % 8))
+                };
+                permute_row(
+                    [dst, src, Operand::None],
+                    [other_row, fetch_inactive, zero_invalid],
+                    column,
+                )
+            }
+            CrossLane::PermuteRowByLane {
+                dst,
+                src,
+                select,
+                other_row,
+                fetch_inactive,
+                zero_invalid,
+            } => {
+                let column = move |wave: &Wave, lane: usize| wave.lane(register(select), lane);
+                permute_row(
+                    [dst, src, select],
+                    [other_row, fetch_inactive, zero_invalid],
+                    column,
+                )
+            }
+            CrossLane::SwapRuns { dst, src, length } => {
+                let (dst, src, length) = (destination(dst), destination(src), usize::from(length));
                 Step::on_registers([dst, src], move |wave| {
-                    let (exec, selects) = (wave.exec(), selects.map(|select| select.scalar(wave)));
-                    let (row, old) = (wave.read(src), wave.read(dst));
+                    let (first, second) = (wave.read(dst), wave.read(src));
+                    wave.write(src, |lane| {
+                        if lane & length == 0 {
+                            first[lane + length]
+                        } else {
+                            second[lane]
+                        }
+                    });
+                    let kept = wave.read(dst);
                     wave.write(dst, |lane| {
-                        let column = selects[lane / 8 % 2] >> (4 * (lane % 8)) & 15;
-                        let from = (lane & !15 ^ (16 * usize::from(other_row))) | column as usize;
-                        match fetch_inactive || exec >> from & 1 != 0 {
-                            true => row[from],
-                            false if zero_invalid => 0,
-                            false => old[lane],
+                        if lane & length == 0 {
+                            kept[lane]
+                        } else {
+                            second[lane - length]
                         }
                     });
                 })
@@ -112,4 +143,29 @@ impl Translator {
         self.push(step);
         Some(())
     }
+}
+
+/// Each lane reads the lane of a row that the low four bits of `column` name.
+fn permute_row(
+    operands: [Operand; 3],
+    [other_row, fetch_inactive, zero_invalid]: [bool; 3],
+    column: impl Fn(&Wave, usize) -> u32 + Send + Sync + 'static,
+) -> Step {
+    let touches @ [dst, src, _] = operands.map(register);
+    Step::on_registers(
+        touches.into_iter().filter(|reg| reg.is_vector()),
+        move |wave| {
+            let (exec, row, old) = (wave.exec(), wave.read(src), wave.read(dst));
+            let result: Row = std::array::from_fn(|lane| {
+                let from =
+                    (lane & !15 ^ (16 * usize::from(other_row))) | column(wave, lane) as usize & 15;
+                match fetch_inactive || exec >> from & 1 != 0 {
+                    true => row[from],
+                    false if zero_invalid => 0,
+                    false => old[lane],
+                }
+            });
+            wave.write(dst, |lane| result[lane]);
+        },
+    )
 }

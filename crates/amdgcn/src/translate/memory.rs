@@ -2,40 +2,38 @@
 
 use super::{Translator, destination, overlap, register};
 use crate::isa::{
-    Address, AtomicOp, Extension, Memory, MemoryOp, Operand, Part, Rest, ScalarLoad, Scope, Type,
+    Address, AtomicOp, Extension, Memory, MemoryOp, Narrow, Operand, Part, Rest, ScalarLoad,
+    ScalarOp, ScalarUnary, Scope, Type,
 };
 use crate::machine::Reg;
 use crate::machine::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
-use crate::step::Step;
 use crate::step::access::{self, BufferAddress, Direction, Pointer, VectorAccess, buffer};
-use crate::step::alu::{atomic, modifier};
+use crate::step::alu::{atomic, modifier, scalar};
+use crate::step::{Input, Step};
 
 impl Translator {
     pub(super) fn scalar_load(&mut self, load: ScalarLoad) -> Option<()> {
-        let (dst, base, index) = (
-            destination(load.dst),
-            register(load.base),
-            self.input(load.index),
-        );
-        if load.buffer {
-            self.push(buffer::scalar_load(
-                dst,
-                load.dwords,
-                base,
-                index,
-                load.offset,
-            ));
-            return Some(());
-        }
-        let (dwords, offset) = (load.dwords.into(), load.offset.into());
-        let load = access::ScalarLoad {
+        let (dst, dwords) = (destination(load.dst), usize::from(load.dwords));
+        let step = access::ScalarLoad {
             dst,
             dwords,
-            base,
-            index,
-            offset,
+            bytes: load.narrow.map_or(4 * dwords, |narrow| narrow.bytes.into()),
+            base: register(load.base),
+            index: self.input(load.index),
+            offset: load.offset.into(),
         };
-        self.push(Step::ScalarLoad(load));
+        self.push(match load.buffer {
+            true => buffer::scalar_load(step),
+            false => Step::ScalarLoad(step),
+        });
+        if let Some(Narrow {
+            bytes,
+            signed: true,
+        }) = load.narrow
+        {
+            let extend = ScalarOp::Unary(ScalarUnary::SignExtend(8 * bytes), Type::I32);
+            self.push(scalar::step(extend, dst, [dst.into(), Input::ZERO])?);
+        }
         Some(())
     }
 

@@ -13,7 +13,7 @@ pub use scalar::ROUNDING_MODES;
 use crate::isa::{self, Aperture, DecodeError, Operand, Operation, WaveSize};
 use crate::machine::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::machine::{FaultKind, LaneFault, Reg};
-use crate::step::{Input, Step, Stop, Translated};
+use crate::step::{Input, Step, Stop, Translated, matrix};
 
 /// What besides the code decides a translation.
 #[derive(Clone, Copy)]
@@ -42,6 +42,8 @@ pub struct Translator {
     goes_on: bool,
     scalar_temporaries: usize,
     vector_temporaries: usize,
+    /// Whether the current instruction is an [`Operation::Uniform`], whose steps are all scalar.
+    is_uniform: bool,
     /// The mode of `s_set_gpr_idx_on`.
     indexing: Option<u8>,
     /// The vector registers that last got a sum or a difference.
@@ -56,6 +58,7 @@ impl Translator {
             goes_on: true,
             scalar_temporaries: 0,
             vector_temporaries: 0,
+            is_uniform: false,
             indexing: None,
             computed: Vec::new(),
         }
@@ -91,11 +94,18 @@ impl Translator {
             }
         })?;
         (self.scalar_temporaries, self.vector_temporaries) = (0, 0);
+        self.is_uniform = matches!(instruction.operation, Operation::Uniform(_));
         match instruction.operation {
             Operation::Control(control) => self.control(control, next),
             Operation::Scalar(scalar) => self.scalar(scalar, next),
             Operation::ScalarLoad(load) => self.scalar_load(load),
             Operation::Vector(vector) => self.vector(vector),
+            Operation::Uniform(vector) => self.unindexed(vector),
+            Operation::Matrix(operation) => {
+                let src = operation.src.map(|operand| self.input(operand));
+                self.push(matrix::step(operation, destination(operation.dst), src));
+                Some(())
+            }
             Operation::Pair(pair) => self.pair(pair),
             Operation::CrossLane(operation) => self.cross_lane(operation),
             Operation::Memory(memory) => self.memory(memory),

@@ -25,6 +25,16 @@ fn mask(field: HardwareField) -> u32 {
     (((1u64 << field.width) - 1) << field.offset) as u32
 }
 
+/// How a register that counts cycles follows from the time.
+fn cycle_counter(register: u8) -> Option<fn(u64) -> u32> {
+    Some(match register {
+        HardwareField::SHADER_CYCLES => |now| now as u32 & 0xf_ffff,
+        HardwareField::WIDE_CYCLES_LOW => |now| now as u32,
+        HardwareField::WIDE_CYCLES_HIGH => |now| (now >> 32) as u32,
+        _ => return None,
+    })
+}
+
 fn hardware_register(wave: &Wave, register: u8) -> u32 {
     match register {
         HardwareField::MODE => wave.scalar(Reg::MODE),
@@ -83,9 +93,9 @@ impl Translator {
         };
         let step = match scalar.op {
             ScalarOp::GetPc => copy(2, dst, Input::constant(next)),
-            ScalarOp::GetRegister(field) if field.register == HardwareField::SHADER_CYCLES => {
+            ScalarOp::GetRegister(field) if let Some(counter) = cycle_counter(field.register) => {
                 clock(Box::new(move |now| {
-                    ((now as u32 & 0xf_ffff & mask(field)) >> field.offset).into()
+                    ((counter(now) & mask(field)) >> field.offset).into()
                 }))
             }
             ScalarOp::GetRegister(field) => reading(Box::new(move |wave| {
@@ -93,9 +103,11 @@ impl Translator {
             })),
             ScalarOp::SetRegister(field) => match field.register {
                 HardwareField::MODE => set_mode(field, inputs[0]),
-                // The stack is found without FLAT_SCRATCH, and nothing raises exceptions.
+                // The stack is found without FLAT_SCRATCH, nothing raises exceptions, and
+                // instructions never overlap.
                 HardwareField::FLAT_SCRATCH_LOW
                 | HardwareField::FLAT_SCRATCH_HIGH
+                | HardwareField::SCHEDULING_MODE
                 | HardwareField::TRAP_STATUS => return Some(()),
                 _ => return None,
             },

@@ -19,11 +19,13 @@ impl Translator {
     pub(super) fn vector(&mut self, vector: Vector) -> Option<()> {
         match self.indexing {
             Some(mode) => self.indexed_move(vector, mode),
-            None => {
-                let inputs = vector.src.map(|source| self.input(source.operand));
-                self.vector_of(vector, inputs)
-            }
+            None => self.unindexed(vector),
         }
+    }
+
+    pub(super) fn unindexed(&mut self, vector: Vector) -> Option<()> {
+        let inputs = vector.src.map(|source| self.input(source.operand));
+        self.vector_of(vector, inputs)
     }
 
     pub(super) fn pair(&mut self, [first, second]: [Vector; 2]) -> Option<()> {
@@ -59,12 +61,26 @@ impl Translator {
     }
 
     pub(super) fn compute(&mut self, semantics: Semantics, dst: Reg, inputs: &[Input]) {
-        self.push(Step::Vector(semantics.on(dst, inputs)));
+        self.push_computation(semantics.on(dst, inputs));
+    }
+
+    fn push_computation(&mut self, computation: Computation) {
+        self.push(match self.is_uniform {
+            true => Step::Scalar(computation),
+            false => Step::Vector(computation),
+        });
+    }
+
+    fn temporary(&mut self) -> Reg {
+        match self.is_uniform {
+            true => self.scalar_temporary(),
+            false => self.vector_temporary(),
+        }
     }
 
     /// Runs an operation into a temporary.
     pub(super) fn apply(&mut self, semantics: Semantics, inputs: &[Input]) -> Input {
-        let result = self.vector_temporary();
+        let result = self.temporary();
         self.compute(semantics, result, inputs);
         result.into()
     }
@@ -107,22 +123,19 @@ impl Translator {
         if let VectorOp::Binary(Binary::Add | Binary::Sub, _) | VectorOp::AddCarry = vector.op {
             self.computed.push(dst);
         }
-        let result = if is_whole {
-            dst
-        } else {
-            self.vector_temporary()
-        };
+        let result = if is_whole { dst } else { self.temporary() };
 
         let mask = match vector.mask_dst {
+            Operand::Scc => Reg::SCC,
             _ if !vector.writes_exec => destination(vector.mask_dst),
             Operand::None if vector.dpp.is_none() => Reg::EXEC,
             Operand::None => self.scalar_temporary(),
             operand => destination(operand),
         };
-        self.push(Step::Vector(Computation {
+        self.push_computation(Computation {
             flag: mask,
             ..semantics.on(result, &inputs[..arity])
-        }));
+        });
 
         if is_float && self.variant.flushes {
             let (flush, keep) = modifier::flush(ty, Side::Result);

@@ -132,7 +132,7 @@ fn region(start: u64, words: &mut [u64]) -> Region {
 impl Image {
     /// Compiles freestanding C, or gives clang's first error.
     pub fn compile(machine: Machine, source: &str, flags: &[&str]) -> Result<Self, String> {
-        let mut clang = clang();
+        let mut clang = clang(machine.clang_release());
         clang.args([
             "--target=amdgcn-amd-amdhsa",
             &format!("-mcpu={}", machine.target),
@@ -224,7 +224,7 @@ impl Image {
     }
 
     fn load(machine: Machine, bytes: Vec<u8>, symbols: HashMap<String, u64>) -> Self {
-        let program = Arc::new(Program::new(machine.target.name(), LOAD_ADDRESS, &bytes).unwrap());
+        let program = Arc::new(Program::new(machine.target.name, LOAD_ADDRESS, &bytes).unwrap());
         Self {
             bytes,
             symbols,

@@ -5,7 +5,7 @@ use omprtl_amdgcn::isa::Generation::{self, *};
 
 use crate::Machine;
 
-/// A field's lowest bit, counting through both dwords, its width and its kind.
+/// A field's lowest bit, counting through all dwords, its width and its kind.
 type Field = (u32, u32, Kind);
 
 #[derive(Clone, Copy)]
@@ -21,17 +21,17 @@ use Kind::*;
 pub struct Encoding {
     generation: Generation,
     dwords: usize,
-    base: u64,
+    base: u128,
     opcode_shift: u32,
-    pub opcodes: u64,
+    pub opcodes: u128,
     /// Operand bits, one of which suits any opcode.
-    plain: &'static [u64],
+    plain: &'static [u128],
     fields: Vec<Field>,
     /// Where the first source's code lies, if it can announce an SDWA or DPP word.
     extensible_at: Option<u32>,
 }
 
-const V0: u64 = 256;
+const V0: u128 = 256;
 const SCALAR: &[Field] = &[(0, 8, Source), (8, 8, Source), (16, 7, Register)];
 const SHORT: &[Field] = &[(0, 9, Source), (9, 8, Register), (17, 8, Register)];
 #[rustfmt::skip]
@@ -51,13 +51,27 @@ const SMEM: &[Field] = &[
     (32, 21, Bits), (57, 7, Register),
 ];
 #[rustfmt::skip]
+const GFX12_SMEM: &[Field] = &[
+    (0, 6, Register), (6, 7, Register), (21, 4, Bits), (32, 24, Bits), (57, 7, Register),
+];
+#[rustfmt::skip]
+const GFX12_FLAT: &[Field] = &[
+    (0, 7, Register), (32, 8, Register), (49, 1, Bits), (50, 2, Bits), (52, 3, Bits),
+    (55, 8, Register), (64, 8, Register), (72, 24, Bits),
+];
+#[rustfmt::skip]
+const GFX12_BUFFER: &[Field] = &[
+    (0, 7, Register), (32, 8, Register), (41, 7, Register), (50, 2, Bits), (52, 3, Bits),
+    (62, 2, Bits), (64, 8, Register), (72, 23, Bits),
+];
+#[rustfmt::skip]
 const DUAL: &[Field] = &[
     (0, 9, Source), (9, 8, Bits), (22, 4, Bits), (32, 9, Source), (41, 8, Bits), (49, 15, Bits),
 ];
 
 pub fn encodings(machine: Machine) -> Vec<Encoding> {
     let generation = machine.generation();
-    let by_generation = |values: [u64; 3]| values[generation as usize];
+    let by_generation = |values: [u128; 3]| values[generation.min(Gfx11) as usize];
     let new = |dwords, base, opcode_shift, opcodes, plain, fields: &[Field]| Encoding {
         generation,
         dwords,
@@ -73,7 +87,7 @@ pub fn encodings(machine: Machine) -> Vec<Encoding> {
         ..new(1, base, opcode_shift, opcodes, &[V0, 0], fields)
     };
     let long = |base, opcodes, plain| Encoding {
-        extensible_at: (generation == Gfx11).then_some(32),
+        extensible_at: (generation >= Gfx11).then_some(32),
         ..new(2, base, 16, opcodes, plain, LONG)
     };
     let mut all = vec![
@@ -96,21 +110,24 @@ pub fn encodings(machine: Machine) -> Vec<Encoding> {
         ),
         new(1, 0xbf00_0000, 16, 128, &[0], &SCALAR[..2]),
         new(1, 0xbf80_0000, 16, 128, &[0], &[(0, 16, Bits)]),
-        new(
-            2,
-            by_generation([0xc000_0000, 0xf400_0000, 0xf400_0000]),
-            18,
-            256,
-            &[0],
-            SMEM,
-        ),
+        match generation {
+            Gfx9 => new(2, 0xc000_0000, 18, 256, &[0], SMEM),
+            Gfx10 | Gfx11 => new(2, 0xf400_0000, 18, 256, &[0], SMEM),
+            Gfx12 => new(2, 0xf400_0000, 13, 64, &[0, 124 << 57], GFX12_SMEM),
+        },
         short(0, 25, 62, SHORT),
         short(0x7e00_0000, 9, 256, &[(0, 9, Source), (17, 8, Register)]),
         short(0x7c00_0000, 17, 256, &SHORT[..2]),
         long(
             by_generation([0xd000_0000, 0xd400_0000, 0xd400_0000]),
             by_generation([896, 1024, 1024]),
-            &[V0 << 32, 0, V0 << 32 | 126],
+            &[
+                V0 << 32,
+                0,
+                V0 << 32 | 126,
+                (V0 | V0 << 9) << 32,
+                (V0 | V0 << 9 | V0 << 18) << 32,
+            ],
         ),
         long(
             by_generation([0xd380_0000, 0xcc00_0000, 0xcc00_0000]),
@@ -118,6 +135,7 @@ pub fn encodings(machine: Machine) -> Vec<Encoding> {
             &[
                 (V0 | V0 << 9 | V0 << 18 | 3 << 27) << 32 | 1 << 14,
                 (V0 | 3 << 27) << 32 | 1 << 14,
+                (V0 | V0 << 9 | V0 << 18) << 32,
             ],
         ),
         // DS, with and without the bit for the global data share.
@@ -125,25 +143,43 @@ pub fn encodings(machine: Machine) -> Vec<Encoding> {
             Gfx9 => new(2, 0xd800_0000, 17, 256, &[0, 1 << 16], MEMORY).with_field((25, 1, Bits)),
             _ => new(2, 0xd800_0000, 18, 256, &[0, 1 << 17], MEMORY),
         },
-        new(
-            2,
-            0xe000_0000,
-            18,
-            by_generation([128, 256, 256]),
-            &[0, 1 << 14, 1 << 16],
-            MEMORY,
-        )
-        .with_field((14, 1, Bits)),
+        match generation {
+            Gfx12 => new(
+                3,
+                0xc400_0000 | 1 << 55,
+                14,
+                256,
+                &[0, 1 << 52],
+                GFX12_BUFFER,
+            ),
+            _ => new(
+                2,
+                0xe000_0000,
+                18,
+                by_generation([128, 256, 256]),
+                &[0, 1 << 14, 1 << 16],
+                MEMORY,
+            )
+            .with_field((14, 1, Bits)),
+        },
     ];
     for segment in 0..3 {
         let base = 0xdc00_0000 | segment << by_generation([14, 14, 16]);
         let base = base | by_generation([0, 0x7d, 0x7c]) << 48;
         all.push(match generation {
+            Gfx12 => new(
+                3,
+                0xec00_007c | segment << 24,
+                14,
+                256,
+                &[0, 1 << 52],
+                GFX12_FLAT,
+            ),
             Gfx11 => new(2, base, 18, 128, &[0, 1 << 14], MEMORY).with_field((14, 1, Bits)),
             _ => new(2, base, 18, 128, &[0, 1 << 16], MEMORY).with_field((16, 1, Bits)),
         });
     }
-    if generation == Gfx11 && machine.lanes() == 32 {
+    if generation >= Gfx11 && machine.lanes() == 32 {
         all.push(new(
             2,
             0xc800_0000,
@@ -165,11 +201,11 @@ impl Encoding {
         self
     }
 
-    fn words(&self, bits: u64) -> Vec<u32> {
-        [bits as u32, (bits >> 32) as u32][..self.dwords].to_vec()
+    fn words(&self, bits: u128) -> Vec<u32> {
+        [0, 32, 64].map(|low| (bits >> low) as u32)[..self.dwords].to_vec()
     }
 
-    pub fn plain_forms(&self, opcode: u64) -> impl Iterator<Item = Vec<u32>> {
+    pub fn plain_forms(&self, opcode: u128) -> impl Iterator<Item = Vec<u32>> {
         self.plain
             .iter()
             .map(move |plain| self.words(self.base | opcode << self.opcode_shift | plain))
@@ -180,10 +216,10 @@ impl Encoding {
         let mut bits = words
             .iter()
             .rev()
-            .fold(0, |bits, &word| bits << 32 | u64::from(word));
+            .fold(0, |bits, &word| bits << 32 | u128::from(word));
         let mut set = |low: u32, width: u32, value: u64| {
             let mask = ((1 << width) - 1) << low;
-            bits = (bits & !mask) | (value << low & mask);
+            bits = (bits & !mask) | (u128::from(value) << low & mask);
         };
         for _ in 0..rng.u32(2..6) {
             let (low, width, kind) = self.fields[rng.usize(..self.fields.len())];
@@ -209,7 +245,7 @@ impl Encoding {
                     rng.u32(..100) | selections | second | sometimes(rng, 0xb8b8_e000),
                 )
             }
-            (2, Gfx10 | Gfx11) => (rng.u64(233..=234), rng.u32(..)),
+            (2, Gfx10 | Gfx11 | Gfx12) => (rng.u64(233..=234), rng.u32(..)),
             _ => {
                 let control = if rng.bool() {
                     rng.u32(0x100..0x170)
@@ -233,7 +269,7 @@ fn random_value(kind: Kind, rng: &mut Rng) -> u64 {
         (Source, 1) => rng.u64(128..=208),
         (Source, 2) => rng.u64(240..=248),
         (Source, 3) => [235, 236, 237, 238, 251, 252, 253, 255, 255, 255][rng.usize(..10)],
-        (Source, 4..7) => V0 + 2 * rng.u64(..60),
+        (Source, 4..7) => V0 as u64 + 2 * rng.u64(..60),
         _ => 4 * rng.u64(..24),
     }
 }

@@ -21,7 +21,7 @@ fn run(machine: Machine, words: &[u32], check: bool) -> Option<Result<(), String
         }) => return None,
         _ => code.truncate(usize::from(instruction.length) / 4),
     }
-    let s_endpgm = if machine.generation() == Generation::Gfx11 {
+    let s_endpgm = if machine.generation() >= Generation::Gfx11 {
         0xbfb0_0000
     } else {
         0xbf81_0000

@@ -11,9 +11,11 @@ mod instructions;
 mod layers;
 mod litmus;
 mod llvm_mc;
+mod matrices;
 mod profile;
 mod progress;
 mod random_words;
+mod targets;
 mod tools;
 
 use omprtl_amdgcn::isa::{Generation, Target, WaveSize};
@@ -26,41 +28,52 @@ struct Machine {
 }
 
 impl Machine {
-    const GFX906: Self = Self::usual(Target::Gfx906);
-    const GFX908: Self = Self::usual(Target::Gfx908);
-    const GFX90A: Self = Self::usual(Target::Gfx90a);
-    const GFX942: Self = Self::usual(Target::Gfx942);
-    const GFX1030: Self = Self::usual(Target::Gfx1030);
-    const GFX1100: Self = Self::usual(Target::Gfx1100);
-    const GFX1030_WAVE64: Self = Self::wave64(Target::Gfx1030);
-    const GFX1100_WAVE64: Self = Self::wave64(Target::Gfx1100);
-    const ALL: [Self; 8] = [
+    const GFX906: Self = Self::usual("gfx906");
+    const GFX908: Self = Self::usual("gfx908");
+    const GFX90A: Self = Self::usual("gfx90a");
+    const GFX942: Self = Self::usual("gfx942");
+    const GFX950: Self = Self::usual("gfx950");
+    const GFX1030: Self = Self::usual("gfx1030");
+    const GFX1100: Self = Self::usual("gfx1100");
+    const GFX1151: Self = Self::usual("gfx1151");
+    const GFX1201: Self = Self::usual("gfx1201");
+    /// One target of each instruction set, and one of each later generation in wave64.
+    const ALL: [Self; 12] = [
         Self::GFX906,
         Self::GFX908,
         Self::GFX90A,
         Self::GFX942,
         Self::GFX1030,
         Self::GFX1100,
-        Self::GFX1030_WAVE64,
-        Self::GFX1100_WAVE64,
+        Self::GFX1030.in_wave64(),
+        Self::GFX1100.in_wave64(),
+        Self::GFX950,
+        Self::GFX1151,
+        Self::GFX1201,
+        Self::GFX1201.in_wave64(),
     ];
 
-    const fn usual(target: Target) -> Self {
-        Self {
-            target,
-            wave_size: target.default_wave_size(),
-        }
+    const fn usual(name: &str) -> Self {
+        let target = Target::named(name);
+        let wave_size = target.set.default_wave_size();
+        Self { target, wave_size }
     }
 
-    const fn wave64(target: Target) -> Self {
-        Self {
-            target,
-            wave_size: WaveSize::Wave64,
-        }
+    const fn in_wave64(self) -> Self {
+        let wave_size = WaveSize::Wave64;
+        Self { wave_size, ..self }
     }
 
     fn generation(self) -> Generation {
-        self.target.generation()
+        self.target.set.generation
+    }
+
+    /// The release of clang that builds for it, unless a later one is asked for.
+    fn clang_release(self) -> u64 {
+        let is_recent = [Self::GFX950, Self::GFX1151, Self::GFX1201]
+            .iter()
+            .any(|recent| recent.target == self.target);
+        if is_recent { 22 } else { 19 }
     }
 
     fn lanes(self) -> usize {

@@ -32,7 +32,17 @@ fn registers_exist(machine: Machine, operation: &Operation) -> bool {
                 .all(|source| fits(source.operand, dwords(source.ty)))
     };
     match operation {
-        Operation::Vector(vector) => vector_fits(vector),
+        Operation::Matrix(matrix) => {
+            let sizes = [
+                matrix.factor_dwords(),
+                matrix.factor_dwords(),
+                matrix.sum_dwords(),
+                matrix.sum_dwords(),
+            ];
+            let mut operands = matrix.src.into_iter().chain([matrix.dst]).zip(sizes);
+            operands.all(|(operand, dwords)| fits(operand, dwords as u32))
+        }
+        Operation::Vector(vector) | Operation::Uniform(vector) => vector_fits(vector),
         Operation::Pair(pair) => pair.iter().all(vector_fits),
         Operation::ScalarLoad(load) => fits(load.dst, load.dwords.into()),
         Operation::Scalar(scalar) => [scalar.dst, scalar.src[0], scalar.src[1]]
@@ -74,10 +84,11 @@ fn random_bytes_decode_or_fail_cleanly() {
 
 #[test]
 fn errors_name_the_instruction_or_hold_its_words() {
-    let error = |words| decode(Target::Gfx90a, WaveSize::Wave64, &bytes_of(words)).unwrap_err();
+    let error =
+        |words| decode(Target::named("gfx90a"), WaveSize::Wave64, &bytes_of(words)).unwrap_err();
     assert_eq!(
-        error(&[0xd3c4_0000, 0x0402_0300]).to_string(),
-        "unsupported instruction v_mfma_f32_32x32x2f32: matrix instructions are not modelled"
+        error(&[0xd1c4_0000, 0x0402_0300]).to_string(),
+        "unsupported instruction v_cubeid_f32: it is not modelled"
     );
     assert_eq!(
         error(&[0xf000_0100, 0]).to_string(),

@@ -19,12 +19,17 @@ pub fn setting(name: &str, default: u64) -> u64 {
     optional_setting(name).unwrap_or(default)
 }
 
-pub fn clang() -> Command {
-    Command::new(format!("clang-{}", setting("AMDGCN_TEST_CLANG", 19)))
+pub fn clang(least_release: u64) -> Command {
+    Command::new(format!(
+        "clang-{}",
+        setting("AMDGCN_TEST_CLANG", 0).max(least_release)
+    ))
 }
 
 pub fn llvm_mc(machine: Machine) -> Command {
-    let mut command = Command::new("llvm-mc-19");
+    let mut command = Command::new("llvm-mc-22");
+    // A crash is then quick.
+    command.env("LLVM_DISABLE_SYMBOLIZATION", "1");
     command.args([
         "-triple=amdgcn-amd-amdhsa",
         &format!("-mcpu={}", machine.target),

@@ -1,5 +1,6 @@
 //! Checks a dispatch packet as a GPU's packet processor would.
 
+use amdgcn::isa::Target;
 use amdgcn::{Descriptor, Invalid};
 
 use crate::QueueError;
@@ -18,7 +19,7 @@ pub fn error_for(part: Invalid) -> QueueError {
     }
 }
 
-pub fn check(kernel: &Descriptor, packet: &Packet) -> Result<(), Refusal> {
+pub fn check(target: Target, kernel: &Descriptor, packet: &Packet) -> Result<(), Refusal> {
     let (dimensions, group, grid) = (
         packet.dimensions(),
         packet.workgroup_size(),
@@ -32,6 +33,6 @@ pub fn check(kernel: &Descriptor, packet: &Packet) -> Result<(), Refusal> {
         return Err((QueueError::Dimensions, reason));
     }
     let (lds, stack) = (packet.group_segment_size(), packet.private_segment_size());
-    amdgcn::check_limits(kernel, grid, group, lds, stack)
+    amdgcn::check_limits(target, kernel, grid, group, lds, stack)
         .map_err(|(part, reason)| (error_for(part), reason))
 }

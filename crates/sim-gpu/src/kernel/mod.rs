@@ -14,7 +14,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-pub use amdgcn::{Descriptor, MAX_LDS_BYTES, MAX_WORKITEMS, PRIVATE_APERTURE, SHARED_APERTURE};
+pub use amdgcn::{Descriptor, MAX_WORKITEMS, PRIVATE_APERTURE, SHARED_APERTURE};
 use amdgcn::{Dispatch, Executor, FaultKind, Options, Program};
 pub use descriptor::descriptor_at;
 pub use limits::Refusal;
@@ -50,7 +50,7 @@ pub struct Code(Arc<Program>);
 impl Code {
     /// Copies `bytes`, which `agent` sees at `address`.
     pub fn new(agent: &Agent, address: u64, bytes: &[u8]) -> Result<Self, String> {
-        let processor = agent.gpu.as_ref().map_or("", |gpu| gpu.model.processor);
+        let processor = agent.gpu.as_ref().map_or("", |gpu| gpu.model.target.name);
         let program = Program::new(processor, address, bytes).map_err(|cause| cause.to_string())?;
         Ok(Self(Arc::new(program)))
     }
@@ -90,7 +90,7 @@ pub fn admit(
             let reason = "its kernel object is no descriptor".to_owned();
             (QueueError::KernelObject, reason)
         })?;
-        limits::check(&descriptor, packet)?;
+        limits::check(code.0.target(), &descriptor, packet)?;
         front.check_arguments(agent, packet, &descriptor)?;
         Ok((code, descriptor))
     };

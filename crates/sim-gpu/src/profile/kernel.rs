@@ -42,7 +42,7 @@ impl KernelProfile {
             counts: Arc::new(Profile::new(card.cacheline_bytes, sampling)),
             symbol,
             card,
-            wave_size: card.wave_size,
+            wave_size: card.wave_size(),
             launches: BTreeMap::new(),
         }
     }
@@ -133,10 +133,10 @@ fn card_record(card: &Model) -> Value {
     let unit_clocks = u64::from(card.compute_units) * u64::from(card.clock_mhz) * 1_000_000;
     let transfers = u64::from(card.memory_clock_mhz * card.transfers_per_clock) * 1_000_000;
     json!({
-        "processor": card.processor,
+        "processor": card.target.name,
         "product": card.product,
         "compute_units": card.compute_units,
-        "wave_slots": card.compute_units * card.waves_per_unit,
+        "wave_slots": card.compute_units * card.waves_per_unit(),
         "segment_bytes": card.cacheline_bytes,
         "peak_f32_operations": unit_clocks * u64::from(card.f32_operations_per_clock),
         "peak_f64_operations": unit_clocks * u64::from(card.f64_operations_per_clock),

@@ -73,7 +73,10 @@ fn agent_info(runtime: &Runtime, agent: &Agent, attribute: u32, value: Answer) -
     let on_gpu = |number: u32| if gpu.is_some() { number } else { 0 };
     let of_gpu = |number: fn(&Gpu) -> u32| gpu.map_or(0, number);
     match attribute {
-        info::NAME => value.set_text(gpu.map_or("Host CPU", |gpu| gpu.model.processor), NAME_SIZE),
+        info::NAME => value.set_text(
+            gpu.map_or("Host CPU", |gpu| gpu.model.target.name),
+            NAME_SIZE,
+        ),
         info::VENDOR_NAME => value.set_text(gpu.map_or("CPU", |_| "AMD"), NAME_SIZE),
         info::PRODUCT_NAME => {
             let name = gpu.map_or("Host CPU".to_owned(), Gpu::product_name);
@@ -89,7 +92,7 @@ fn agent_info(runtime: &Runtime, agent: &Agent, attribute: u32, value: Answer) -
         info::MACHINE_MODEL => value.set(1u32),
         info::PROFILE => value.set(u32::from(gpu.is_none())),
         info::ROUNDING_MODE | info::BASE_PROFILE_ROUNDING_MODES => value.set(ROUND_TO_NEAREST),
-        info::WAVEFRONT_SIZE => value.set(of_gpu(|gpu| gpu.model.wave_size)),
+        info::WAVEFRONT_SIZE => value.set(of_gpu(|gpu| gpu.model.wave_size())),
         info::WORKGROUP_MAX_DIM => value.set([on_gpu(MAX_WORKGROUP_SIZE) as u16; 3]),
         info::WORKGROUP_MAX_SIZE => value.set(on_gpu(MAX_WORKGROUP_SIZE)),
         info::GRID_MAX_DIM => value.set([on_gpu(u32::MAX); 3]),
@@ -115,7 +118,7 @@ fn agent_info(runtime: &Runtime, agent: &Agent, attribute: u32, value: Answer) -
         info::MAX_ADDRESS_WATCH_POINTS => value.set(on_gpu(4)),
         info::MEMORY_WIDTH => value.set(of_gpu(|gpu| gpu.model.memory_width)),
         info::MEMORY_MAX_FREQUENCY => value.set(of_gpu(|gpu| gpu.model.memory_clock_mhz)),
-        info::MAX_WAVES_PER_CU => value.set(of_gpu(|gpu| gpu.model.waves_per_unit)),
+        info::MAX_WAVES_PER_CU => value.set(of_gpu(|gpu| gpu.model.waves_per_unit())),
         info::NUM_SIMDS_PER_CU => value.set(of_gpu(|gpu| gpu.model.simds_per_unit)),
         info::NUM_SHADER_ENGINES => value.set(of_gpu(|gpu| gpu.model.shader_engines)),
         info::COOPERATIVE_QUEUES => value.set(false),

@@ -1,7 +1,7 @@
 //! Queries about memory pools, and about regions, which are the same things by their standard name.
 
+use sim_gpu::Agent;
 use sim_gpu::memory::PAGE;
-use sim_gpu::{Agent, LDS_BYTES};
 
 use super::arguments::{Answer, Visitor, visit};
 use crate::runtime::Runtime;
@@ -46,11 +46,16 @@ mod info {
 fn pool_info(runtime: &Runtime, pool: &Pool, attribute: u32, value: Answer) -> Result {
     const SEGMENT_GROUP: u32 = 3;
     let global = pool.kind != PoolKind::Group;
-    let bytes = runtime.topology.agents[pool.owner].memory_bytes;
+    let owner = &runtime.topology.agents[pool.owner];
+    let bytes = owner.memory_bytes;
+    let lds_bytes = owner
+        .gpu
+        .as_ref()
+        .map_or(0, |gpu| gpu.model.target.lds.bytes);
     match attribute {
         info::SEGMENT => value.set(if global { 0 } else { SEGMENT_GROUP }),
         info::GLOBAL_FLAGS => value.set(pool.flags()),
-        info::SIZE => value.set(if global { bytes } else { LDS_BYTES.into() }),
+        info::SIZE => value.set(if global { bytes } else { lds_bytes.into() }),
         info::ALLOC_ALLOWED => value.set(global),
         info::ALLOC_GRANULE | info::ALLOC_ALIGNMENT | info::RECOMMENDED_GRANULE => {
             value.set(if global { PAGE } else { 0 })

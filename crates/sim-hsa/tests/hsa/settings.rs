@@ -7,10 +7,10 @@ fn list_gpus(settings: &[(&str, &str)]) -> String {
 }
 
 #[test]
-fn the_six_cards() {
+fn the_main_cards() {
     insta::assert_snapshot!(list_gpus(&[(
         "OMPRTL_SIM_DEVICES",
-        "gfx906,gfx908:sramecc-,gfx90a:xnack+,gfx942,gfx1030,gfx1100"
+        "gfx906,gfx908:sramecc-,gfx90a:xnack+,gfx942,gfx950,gfx1030,gfx1100,gfx1201"
     )]));
 }
 

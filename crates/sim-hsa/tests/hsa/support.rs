@@ -61,9 +61,10 @@ pub fn kernels(target: &str) -> PathBuf {
     static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
     let build = || {
         let image = SCRATCH.join(format!("{target}.co"));
+        let is_recent = ["gfx950", "gfx9-4-generic", "gfx1153"].contains(&target);
         let version = if target.contains("generic") { 6 } else { 5 };
         output_of(
-            Command::new("clang-19")
+            Command::new(if is_recent { "clang-22" } else { "clang-19" })
                 .current_dir(Path::new(SOURCES).join("probe"))
                 .args([
                     "--target=amdgcn-amd-amdhsa",

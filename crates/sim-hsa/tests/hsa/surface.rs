@@ -75,6 +75,13 @@ fn every_card_runs_its_own_and_its_generic_code() {
         ("gfx1030", "gfx10-3-generic"),
         ("gfx1100", "gfx1100"),
         ("gfx1100", "gfx11-generic"),
+        ("gfx950", "gfx950"),
+        ("gfx950", "gfx9-4-generic"),
+        ("gfx1036", "gfx1036"),
+        ("gfx1151", "gfx11-generic"),
+        ("gfx1153", "gfx1153"),
+        ("gfx1200", "gfx12-generic"),
+        ("gfx1201", "gfx1201"),
     ] {
         passes(
             probe("kernels_compute")

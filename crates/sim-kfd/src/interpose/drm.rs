@@ -9,7 +9,6 @@ use sim_gpu::{Gpu, MAX_GPUS};
 use super::Original;
 use crate::driver::Driver;
 use crate::memory::Node;
-use crate::topology::target_version;
 
 /// A simulated GPU's `amdgpu_device_handle` is the address of its element.
 static DEVICES: [OnceLock<CString>; MAX_GPUS] = [const { OnceLock::new() }; _];
@@ -43,15 +42,6 @@ struct GpuInfo {
 
 /// `AMDGPU_IDS_FLAGS_FUSION`, which marks an APU.
 const FUSION: u64 = 1;
-
-/// `AMDGPU_FAMILY_AI`, `_NV` and `_GC_11_0_0`.
-fn family(gpu: &Gpu) -> u32 {
-    match target_version(gpu.model) / 10_000 {
-        9 => 141,
-        10 => 143,
-        _ => 145,
-    }
-}
 
 replace! {
     fn amdgpu_device_initialize(descriptor: c_int, major: *mut u32, minor: *mut u32, handle: *mut Handle) -> c_int {
@@ -88,7 +78,7 @@ replace! {
             let answer = GpuInfo {
                 chip_id: gpu.model.chip_id,
                 _revisions: [0; _],
-                family: family(gpu),
+                family: gpu.model.driver_family,
                 flags: if gpu.model.is_apu { FUSION } else { 0 },
                 _engines: [0; _],
                 counter_khz: (REAL_TIME_CLOCK_HZ / 1000) as u32,

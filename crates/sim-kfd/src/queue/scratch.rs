@@ -11,7 +11,6 @@ use sim_gpu::kernel::{self, descriptor_at};
 
 use super::{AqlQueue, Queue, notify};
 use crate::stats::DriverCounter;
-use crate::topology::target_version;
 
 /// What the queue stores in its signal.
 const NEEDED_FOR_WAVE64: i64 = 1;
@@ -64,10 +63,8 @@ pub fn release(queue: &Queue, ring: &AqlQueue) -> Result<(), Failure> {
 }
 
 fn bytes_per_wave(queue: &Queue, ring: &AqlQueue) -> u64 {
-    let is_gfx11 =
-        (queue.agent.gpu.as_ref()).is_some_and(|gpu| target_version(gpu.model) >= 110_000);
-    let unit = if is_gfx11 { 256 } else { 1024 };
-    u64::from(ring.record.scratch_size.load(Relaxed) >> 12) * unit
+    let unit = (queue.agent.gpu.as_ref()).map_or(0, |gpu| gpu.model.target.set.scratch_granule);
+    u64::from(ring.record.scratch_size.load(Relaxed) >> 12) * u64::from(unit)
 }
 
 /// ROCr answers with plain stores. Returns false if the queue was stopped first.

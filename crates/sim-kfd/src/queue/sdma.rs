@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use sim_gpu::copy::{self, Rectangle, Refused, Strides, Transfer};
 use sim_gpu::memory::Lease;
+use sim_gpu::model::Generation;
 use sim_gpu::{Agent, Failure, FrontEnd, QueueError, timestamp};
 
 use super::{Queue, Resident};
@@ -75,7 +76,7 @@ struct Poll {
 
 impl Command {
     /// Returns its length in words too.
-    fn decode(word: impl Fn(u64) -> u32) -> (Self, u64) {
+    fn decode(generation: Generation, word: impl Fn(u64) -> u32) -> (Self, u64) {
         const EQUALS_IN_MEMORY: u32 = 8 | 3;
         const ADD_64_BITS: u32 = 47;
         const FILLS_WORDS: u32 = 2;
@@ -94,21 +95,26 @@ impl Command {
             ),
             (1, 4) => {
                 let element = 1 << (header >> 29);
+                let (xy_bits, z_bits, pitch_bits, slice_bits) = match generation {
+                    Generation::Gfx9 | Generation::Gfx10 | Generation::Gfx11 => (14, 11, 19, 28),
+                    Generation::Gfx12 => (16, 14, 16, 32),
+                };
                 // An address, an offset in x, y and z, and the strides, all in elements.
                 let end = |first| {
                     let strides = Strides {
-                        row: (field(first + 3, 13, 19) + 1) * element,
-                        layer: (field(first + 4, 0, 28) + 1) * element,
+                        row: (field(first + 3, 32 - pitch_bits, pitch_bits) + 1) * element,
+                        layer: (field(first + 4, 0, slice_bits) + 1) * element,
                     };
-                    let offset = field(first + 2, 0, 14) * element
-                        + strides.offset(field(first + 2, 16, 14), field(first + 3, 0, 11));
+                    let offset = field(first + 2, 0, xy_bits) * element
+                        + strides
+                            .offset(field(first + 2, 16, xy_bits), field(first + 3, 0, z_bits));
                     (pair(first).wrapping_add(offset), strides)
                 };
                 let ((from, source), (to, destination)) = (end(1), end(6));
                 let shape = Rectangle {
-                    width: (field(11, 0, 14) + 1) * element,
-                    rows: field(11, 16, 14) + 1,
-                    layers: field(12, 0, 11) + 1,
+                    width: (field(11, 0, xy_bits) + 1) * element,
+                    rows: field(11, 16, xy_bits) + 1,
+                    layers: field(12, 0, z_bits) + 1,
                     destination,
                     source,
                 };
@@ -237,10 +243,11 @@ impl SdmaQueue {
             self.announced.store(end.min(whole_ring), Relaxed);
         }
         std::iter::from_fn(move || {
+            let generation = queue.agent.gpu.as_ref()?.model.target.set.generation;
             let (mut end, mut gate, mut commands) = (self.fetched.load(Relaxed), None, Vec::new());
             while end < self.announced.load(Relaxed) {
                 let word = |index| words[(end / 4 + index) as usize % words.len()].load(Relaxed);
-                let (command, length) = Command::decode(word);
+                let (command, length) = Command::decode(generation, word);
                 if let Command::Poll(poll) = command {
                     if !commands.is_empty() {
                         break;

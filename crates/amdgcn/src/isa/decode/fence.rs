@@ -1,21 +1,21 @@
 //! Waits, cache operations, and the bits that give an access its scope.
 
 use super::{Decoder, Word};
-use crate::isa::{Address, Counters, Fence, Generation, MemoryOp, Scope, Target};
+use crate::isa::{Address, Counters, Fence, Generation, MemoryOp, Scope};
 
 /// The cache bits of a FLAT or MUBUF instruction, under their usual names.
 #[derive(Clone, Copy)]
 pub struct CacheBits {
-    /// `sc0` on gfx942. For an atomic, it asks for the old value instead.
+    /// `sc0` where there are scope bits. For an atomic, it asks for the old value instead.
     pub glc: bool,
     /// With `glc` on gfx9, the access is only non-temporal.
     pub slc: bool,
-    /// `sc1` on gfx942.
+    /// `sc1` where there are scope bits.
     pub dlc: bool,
 }
 
 impl CacheBits {
-    /// gfx942 spells the scope out.
+    /// For an instruction set that has scope bits.
     fn as_scope(self) -> Scope {
         match (self.dlc, self.glc) {
             (false, false) => Scope::Wave,
@@ -31,7 +31,7 @@ impl Decoder<'_> {
         let [glc, slc, dlc] = match self.generation {
             Generation::Gfx9 => [16, 17, 25],
             Generation::Gfx10 => [16, 17, 12],
-            Generation::Gfx11 => [14, 15, 13],
+            Generation::Gfx11 | Generation::Gfx12 => [14, 15, 13],
         }
         .map(|bit| word.bit(bit));
         CacheBits { glc, slc, dlc }
@@ -41,18 +41,18 @@ impl Decoder<'_> {
         let (slc, dlc) = match self.generation {
             Generation::Gfx9 => (word.bit(17), word.bit(15)),
             Generation::Gfx10 => (second.bit(22), word.bit(15)),
-            Generation::Gfx11 => (word.bit(12), word.bit(13)),
+            Generation::Gfx11 | Generation::Gfx12 => (word.bit(12), word.bit(13)),
         };
         let glc = word.bit(14);
         CacheBits { glc, slc, dlc }
     }
 
     pub(super) fn scope(&self, op: MemoryOp, address: Address, bits: CacheBits) -> Scope {
-        match (op, self.target) {
+        match (op, self.set.has_scope_bits) {
             _ if matches!(address, Address::Scratch { .. }) => Scope::Wave,
-            (MemoryOp::Atomic(..), Target::Gfx942) if bits.dlc => Scope::System,
+            (MemoryOp::Atomic(..), true) if bits.dlc => Scope::System,
             (MemoryOp::Atomic(..), _) => Scope::Agent,
-            (_, Target::Gfx942) => bits.as_scope(),
+            (_, true) => bits.as_scope(),
             // Elsewhere, every store writes through to the cache that the whole GPU shares.
             (MemoryOp::Store { .. }, _) => Scope::Agent,
             _ => match self.generation {
@@ -69,7 +69,7 @@ impl Decoder<'_> {
     pub(super) fn cache_operation(&self, bits: CacheBits) -> Option<Fence> {
         Some(match self.mnemonic {
             "buffer_inv" => Fence::Invalidate(bits.as_scope()),
-            "buffer_wbl2" if self.target == Target::Gfx942 => Fence::WriteBack(bits.as_scope()),
+            "buffer_wbl2" if self.set.has_scope_bits => Fence::WriteBack(bits.as_scope()),
             "buffer_wbl2" => Fence::WriteBack(Scope::System),
             "buffer_invl2" => Fence::Invalidate(Scope::System),
             "buffer_gl0_inv" => Fence::Invalidate(Scope::Workgroup),
@@ -94,10 +94,12 @@ impl Decoder<'_> {
                 63,
             ),
             Generation::Gfx11 => (word.bits(15, 10), word.bits(9, 4), 63),
+            // It ignores its operand, and waits for everything.
+            Generation::Gfx12 => (0, 0, 63),
         };
         Fence::Wait(Counters {
             loads: vector != 63,
-            stores: vector != 63 && self.generation == Generation::Gfx9,
+            stores: vector != 63 && matches!(self.generation, Generation::Gfx9 | Generation::Gfx12),
             lds: lds != no_lds,
         })
     }

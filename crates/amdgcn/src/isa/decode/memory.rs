@@ -4,14 +4,14 @@ use super::{Decoder, Result, Word};
 use crate::isa::mnemonics::{self, memory::LdsOperation};
 use crate::isa::{
     Address, AtomicOp, Control, CrossLane, Generation, Memory, MemoryOp, Operand, Operation, Scope,
-    Target, Type, tables,
+    Type, tables,
 };
 
 /// The scalar address field's value for "none" on gfx9, and for "no address at all" on gfx10.
 const ADDRESS_OFF: u32 = 0x7f;
 
 /// The register numbers in a memory instruction's data fields.
-struct DataFields {
+pub(super) struct DataFields {
     dst: Option<u32>,
     data: [u32; 2],
     accumulation: bool,
@@ -33,7 +33,7 @@ fn operand_sizes(op: MemoryOp) -> [u32; 3] {
 }
 
 impl Decoder<'_> {
-    fn access(
+    pub(super) fn access(
         &self,
         op: MemoryOp,
         address: Address,
@@ -41,7 +41,7 @@ impl Decoder<'_> {
         fields: DataFields,
         scope: Scope,
     ) -> Result<Operation> {
-        let accumulation = fields.accumulation && self.target.has_unified_register_file();
+        let accumulation = fields.accumulation && self.set.has_unified_register_file();
         let registers = |number: Option<u32>, dwords| match number {
             Some(number) if dwords > 0 => self.vector_registers(number, dwords, accumulation),
             _ => Ok(Operand::None),
@@ -64,7 +64,8 @@ impl Decoder<'_> {
         let second = self.next_word()?;
         let (opcode, global_share) = match self.generation {
             Generation::Gfx9 => (word.bits(24, 17), word.bit(16)),
-            _ => (word.bits(25, 18), word.bit(17)),
+            Generation::Gfx10 | Generation::Gfx11 => (word.bits(25, 18), word.bit(17)),
+            Generation::Gfx12 => (word.bits(25, 18), false),
         };
         let mnemonic = self.look_up(&tables::DS, opcode)?;
         if global_share {
@@ -103,16 +104,12 @@ impl Decoder<'_> {
     }
 
     fn lds_permutation(&self, word: Word, second: Word) -> Result<Operation> {
-        let accumulation = word.bit(25) && self.target.has_unified_register_file();
+        let accumulation = word.bit(25) && self.set.has_unified_register_file();
         let dst = self.vector_registers(second.bits(31, 24), 1, accumulation)?;
         let src = self.vector_registers(second.bits(15, 8), 1, accumulation)?;
         let address = self.vgprs(second.bits(7, 0), 1)?;
         let offset = word.bits(15, 0) as u16;
-        let span = if self.generation == Generation::Gfx9 {
-            64
-        } else {
-            32
-        };
+        let span = self.set.permute_span;
         Ok(Operation::CrossLane(match self.mnemonic {
             "ds_bpermute_b32" => CrossLane::Gather {
                 dst,
@@ -152,7 +149,7 @@ impl Decoder<'_> {
             .copied();
         let mnemonic = self.look_up(table.ok_or_else(|| self.unknown())?, word.bits(24, 18))?;
         let op = mnemonics::memory::vector_memory(mnemonic).ok_or_else(|| self.not_modelled())?;
-        if !self.target.has_architected_scratch() {
+        if !self.set.has_architected_scratch {
             self.refuse_transfer_to_lds(word.bit(13))?;
         }
         let sign_bit = if self.generation == Generation::Gfx10 {
@@ -166,7 +163,10 @@ impl Decoder<'_> {
                 (Address::Flat { base }, word.bits(sign_bit - 1, 0) as i32)
             }
             1 => (self.scratch_address(word, second)?, word.signed(sign_bit)),
-            _ => (self.global_address(second)?, word.signed(sign_bit)),
+            _ => (
+                self.global_address(second.bits(7, 0), self.scalar_address(second, 2)?)?,
+                word.signed(sign_bit),
+            ),
         };
         let fields = vector_memory_fields(op, second.bits(31, 24), bits.glc, second);
         self.access(op, address, offset, fields, self.scope(op, address, bits))
@@ -179,9 +179,8 @@ impl Decoder<'_> {
         }
     }
 
-    fn global_address(&self, second: Word) -> Result<Address> {
-        let vector = second.bits(7, 0);
-        Ok(match self.scalar_address(second, 2)? {
+    pub(super) fn global_address(&self, vector: u32, scalar: Operand) -> Result<Address> {
+        Ok(match scalar {
             Operand::None => Address::Global {
                 base: self.vgprs(vector, 2)?,
                 index: Operand::None,
@@ -195,11 +194,11 @@ impl Decoder<'_> {
 
     fn scratch_address(&self, word: Word, second: Word) -> Result<Address> {
         let scalar = self.scalar_address(second, 1)?;
-        let has_vector = match self.target {
-            Target::Gfx942 => word.bit(13),
-            Target::Gfx1100 => second.bit(23),
-            Target::Gfx1030 if second.bits(22, 16) == ADDRESS_OFF => false,
-            _ => scalar == Operand::None,
+        let has_vector = match self.generation {
+            Generation::Gfx9 if self.set.has_architected_scratch => word.bit(13),
+            Generation::Gfx10 if second.bits(22, 16) == ADDRESS_OFF => false,
+            Generation::Gfx9 | Generation::Gfx10 => scalar == Operand::None,
+            Generation::Gfx11 | Generation::Gfx12 => second.bit(23),
         };
         Ok(Address::Scratch {
             vector: self.vgpr_if(has_vector, second.bits(7, 0))?,
@@ -223,26 +222,47 @@ impl Decoder<'_> {
             Generation::Gfx11 => (second.bit(22), second.bit(23), second.bit(21)),
             _ => {
                 self.refuse_transfer_to_lds(word.bit(16))?;
-                let reports_failure = second.bit(23) && !self.target.has_unified_register_file();
+                let reports_failure = second.bit(23) && !self.set.has_unified_register_file();
                 (word.bit(12), word.bit(13), reports_failure)
             }
         };
-        if reports_failure {
-            return Err(self.unsupported("its tfe form is not modelled"));
-        }
+        self.refuse_failure_report(reports_failure)?;
         self.literal_allowed = false;
-        let address = Address::Buffer {
-            descriptor: self.sgprs(4 * second.bits(20, 16), 4)?,
-            index: self.vgpr_if(has_index, second.bits(7, 0))?,
-            vector: self.vgpr_if(has_offset, second.bits(7, 0) + u32::from(has_index))?,
-            scalar: self.source(second.bits(31, 24), Type::U32)?,
-        };
+        let scalar = self.source(second.bits(31, 24), Type::U32)?;
+        let address = self.buffer_address(
+            4 * second.bits(20, 16),
+            second.bits(7, 0),
+            [has_index, has_offset],
+            scalar,
+        )?;
         let fields = vector_memory_fields(op, second.bits(15, 8), bits.glc, second);
         let scope = self.scope(op, address, bits);
         self.access(op, address, word.bits(11, 0) as i32, fields, scope)
     }
 
-    fn vgpr_if(&self, present: bool, number: u32) -> Result<Operand> {
+    pub(super) fn buffer_address(
+        &self,
+        descriptor: u32,
+        vector: u32,
+        [has_index, has_offset]: [bool; 2],
+        scalar: Operand,
+    ) -> Result<Address> {
+        Ok(Address::Buffer {
+            descriptor: self.sgprs(descriptor, 4)?,
+            index: self.vgpr_if(has_index, vector)?,
+            vector: self.vgpr_if(has_offset, vector + u32::from(has_index))?,
+            scalar,
+        })
+    }
+
+    pub(super) fn refuse_failure_report(&self, reports_failure: bool) -> Result<()> {
+        if reports_failure {
+            return Err(self.unsupported("its tfe form is not modelled"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn vgpr_if(&self, present: bool, number: u32) -> Result<Operand> {
         if present {
             self.vgprs(number, 1)
         } else {
@@ -258,12 +278,25 @@ impl Decoder<'_> {
     }
 }
 
-/// FLAT and MUBUF keep a compare-and-swap's two values in one run of registers.
+impl DataFields {
+    /// All but LDS keep a compare-and-swap's two values in one run of registers.
+    pub(super) fn in_one_run(op: MemoryOp, dst: u32, data: u32, atomic_returns: bool) -> Self {
+        let returns = match op {
+            MemoryOp::Atomic(..) => atomic_returns,
+            _ => matches!(op, MemoryOp::Load { .. }),
+        };
+        Self {
+            dst: returns.then_some(dst),
+            data: [data, data + operand_sizes(op)[1]],
+            accumulation: false,
+        }
+    }
+}
+
+/// Of FLAT and MUBUF.
 fn vector_memory_fields(op: MemoryOp, dst: u32, atomic_returns: bool, second: Word) -> DataFields {
-    let data = second.bits(15, 8);
     DataFields {
-        dst: (atomic_returns || matches!(op, MemoryOp::Load { .. })).then_some(dst),
-        data: [data, data + operand_sizes(op)[1]],
         accumulation: second.bit(23),
+        ..DataFields::in_one_run(op, dst, second.bits(15, 8), atomic_returns)
     }
 }

@@ -1,23 +1,28 @@
 //! The decoder: bit fields to an [`Instruction`], by way of the opcode's mnemonic.
 
 mod fence;
+mod gfx12_memory;
+mod matrix;
 mod memory;
 mod operands;
 mod packed;
 mod scalar;
+mod uniform;
 mod vector;
 mod vector_fields;
 
 use super::tables::{self, Table};
-use super::{DecodeError, Generation, Instruction, Operation, Target, WaveSize, mnemonics};
+use super::{
+    DecodeError, Generation, Instruction, InstructionSet, Operation, Target, WaveSize, mnemonics,
+};
 
 type Result<T> = std::result::Result<T, DecodeError>;
 
 /// Decodes the instruction at the start of `code`, which may hold any bytes.
 pub fn decode(target: Target, wave_size: WaveSize, code: &[u8]) -> Result<Instruction> {
     let mut decoder = Decoder {
-        target,
-        generation: target.generation(),
+        set: target.set,
+        generation: target.set.generation,
         wave_size,
         code,
         words_read: 0,
@@ -55,7 +60,7 @@ impl Word {
 
 /// The state of decoding one instruction.
 struct Decoder<'a> {
-    target: Target,
+    set: &'static InstructionSet,
     generation: Generation,
     wave_size: WaveSize,
     code: &'a [u8],
@@ -73,16 +78,21 @@ impl Decoder<'_> {
         match (word.bits(31, 26), self.generation) {
             (0x00..=0x1f, _) => self.short_vector(word),
             (0x20..=0x2f, _) => self.scalar(word),
-            (0x30, Gfx9) | (0x3d, Gfx10 | Gfx11) => self.scalar_memory(word),
+            (0x30, Gfx9) | (0x3d, Gfx10 | Gfx11 | Gfx12) => self.scalar_memory(word),
             (0x34, Gfx9) if word.bits(25, 23) == 7 => self.packed(word),
-            (0x33, Gfx10 | Gfx11) if word.bits(25, 23) == 0 => self.packed(word),
-            (0x34, Gfx9) | (0x35, Gfx10 | Gfx11) => self.long_vector(word),
-            (0x32, Gfx11) => self.dual(word),
+            (0x33, Gfx10 | Gfx11 | Gfx12) if word.bits(25, 23) == 0 => self.packed(word),
+            (0x34, Gfx9) | (0x35, Gfx10 | Gfx11 | Gfx12) => self.long_vector(word),
+            (0x32, Gfx11 | Gfx12) => self.dual(word),
             (0x36, _) => self.lds(word),
-            (0x37, _) => self.flat(word),
-            (0x38, _) => self.buffer(word),
-            (0x3a, _) => self.refuse_family("tbuffer_*"),
-            (0x3c, _) => self.image(word),
+            (0x37, Gfx9 | Gfx10 | Gfx11) => self.flat(word),
+            (0x3b, Gfx12) => self.gfx12_flat(word),
+            (0x38, Gfx9 | Gfx10 | Gfx11) => self.buffer(word),
+            (0x31, Gfx12) => self.gfx12_buffer(word),
+            (0x3a, Gfx9 | Gfx10 | Gfx11) => self.refuse_family("tbuffer_*"),
+            (0x3c, Gfx9) => self.image(word.bits(24, 18)),
+            (0x3c, Gfx10) => self.image(word.bits(24, 18) | word.bits(0, 0) << 7),
+            (0x3c, Gfx11) => self.image(word.bits(25, 18)),
+            (0x34 | 0x39, Gfx12) => self.refuse_family("image_*"),
             _ => Err(self.unknown()),
         }
     }
@@ -96,7 +106,7 @@ impl Decoder<'_> {
 
     /// Finds the mnemonic, and keeps it for the instruction or its error.
     fn look_up(&mut self, table: &Table, opcode: u32) -> Result<&'static str> {
-        self.mnemonic = (table.mnemonic(self.target, opcode)).ok_or_else(|| self.unknown())?;
+        self.mnemonic = (table.mnemonic(self.set, opcode)).ok_or_else(|| self.unknown())?;
         Ok(self.mnemonic)
     }
 
@@ -107,12 +117,7 @@ impl Decoder<'_> {
             .ok_or_else(|| self.not_modelled())
     }
 
-    fn image(&mut self, word: Word) -> Result<Operation> {
-        let opcode = match self.generation {
-            Generation::Gfx9 => word.bits(24, 18),
-            Generation::Gfx10 => word.bits(24, 18) | word.bits(0, 0) << 7,
-            Generation::Gfx11 => word.bits(25, 18),
-        };
+    fn image(&mut self, opcode: u32) -> Result<Operation> {
         self.next_word()?;
         self.look_up(&tables::MIMG, opcode)?;
         Err(self.not_modelled())
@@ -144,7 +149,8 @@ impl Decoder<'_> {
     fn not_modelled(&self) -> DecodeError {
         self.unsupported(
             match self.mnemonic.split('_').take(2).collect::<Vec<_>>()[..] {
-                ["v", "mfma" | "smfmac" | "wmma"] => "matrix instructions are not modelled",
+                ["v", "mfma" | "wmma"] => "matrices of this element type are not modelled",
+                ["v", "smfmac" | "swmmac"] => "sparse matrices are not modelled",
                 ["image", _] => "image instructions are not modelled",
                 ["s", "code"] | ["v", "illegal"] => "it is padding, and must never run",
                 _ => "it is not modelled",

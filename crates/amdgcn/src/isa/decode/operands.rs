@@ -31,13 +31,15 @@ impl Decoder<'_> {
     /// A run of scalar registers, or the null register.
     pub(super) fn sgprs(&self, code: u32, dwords: u32) -> Result<Operand> {
         let number = match (code, self.generation) {
-            (125, Generation::Gfx10) | (124, Generation::Gfx11) => return Ok(Operand::None),
+            (125, Generation::Gfx10) | (124, Generation::Gfx11 | Generation::Gfx12) => {
+                return Ok(Operand::None);
+            }
             (125, Generation::Gfx9) => return Err(self.unknown()),
-            (125, Generation::Gfx11) => register::M0.into(),
+            (125, Generation::Gfx11 | Generation::Gfx12) => register::M0.into(),
             _ => code,
         };
         let fits = (number + dwords) as usize <= register::SCALAR_COUNT;
-        self.require(fits && number.is_multiple_of(dwords.min(4)))?;
+        self.require(fits && number.is_multiple_of(dwords.next_power_of_two().min(4)))?;
         Ok(Operand::Sgpr(number as u8))
     }
 
@@ -83,6 +85,7 @@ impl Decoder<'_> {
                 let (half, single, double) = INLINE_FLOATS[code as usize - 240];
                 Operand::Constant(match ty {
                     Type::F16 => half.into(),
+                    Type::Bf16 => (single >> 16).into(),
                     _ if self.dwords(ty) == 1 => single.into(),
                     _ => double,
                 })

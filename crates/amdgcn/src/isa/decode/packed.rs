@@ -3,19 +3,23 @@
 use super::operands::FIRST_VGPR;
 use super::vector_fields::{Fields, Layout};
 use super::{Decoder, Result, Word};
+use crate::isa::mnemonics::matrix;
 use crate::isa::mnemonics::vector::{self as mnemonics, Form, Mnemonic};
 use crate::isa::{
     Extension, Operand, Operation, Part, Rest, Type, Vector, VectorOp, WaveSize, tables,
 };
 
 impl Decoder<'_> {
-    fn meaning_of(&self, name: &str) -> Result<Mnemonic> {
+    pub(super) fn meaning_of(&self, name: &str) -> Result<Mnemonic> {
         mnemonics::alu(name).ok_or_else(|| self.not_modelled())
     }
 
     pub(super) fn packed(&mut self, word: Word) -> Result<Operation> {
         let second = self.next_word()?;
         let name = &self.look_up(&tables::VOP3P, word.bits(22, 16))?["v_".len()..];
+        if let Some(product) = matrix::product(self.mnemonic) {
+            return self.matrix(product, word, second);
+        }
         let half_name = name.strip_prefix("pk_");
         let parsed = self.meaning_of(half_name.unwrap_or(name))?;
         let mut fields = self.long_fields(Layout::Long, word, second)?;
@@ -49,6 +53,9 @@ impl Decoder<'_> {
     /// `v_pk_fmac_f16`, the one packed instruction with a short encoding.
     pub(super) fn packed_accumulation(&mut self, mut fields: Fields) -> Result<Operation> {
         self.require(fields.dst_selection.is_none())?;
+        if fields.layout != Layout::Short {
+            return Err(self.unsupported("its VOP3 form is not modelled"));
+        }
         let parsed = Mnemonic {
             form: Form::Plain,
             ..self.meaning_of("fmac_f16")?

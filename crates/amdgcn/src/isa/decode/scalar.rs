@@ -1,15 +1,18 @@
 //! SOP1, SOP2, SOPK, SOPC, SOPP and SMEM.
 
 use super::operands::{LITERAL, integer_constant};
+use super::uniform::scalar_float;
 use super::{Decoder, Result, Word};
 use crate::isa::mnemonics::{self, memory::width_named};
 use crate::isa::{
-    Control, Generation, HardwareField, Operand, Operation, Scalar, ScalarBinary, ScalarLoad,
-    ScalarOp, Type, tables,
+    Control, Generation, HardwareField, Narrow, Operand, Operation, Scalar, ScalarBinary,
+    ScalarLoad, ScalarOp, Type, tables,
 };
 
 const DEALLOCATE_VGPRS: u16 = 3;
 const GET_REALTIME: u32 = 131;
+/// The number of the barrier that a whole work-group shares, on gfx12.
+const WORKGROUP_BARRIER: i16 = -1;
 
 fn scalar(op: ScalarOp, dst: Operand, src: [Operand; 2]) -> Result<Operation> {
     Ok(Operation::Scalar(Scalar { op, dst, src }))
@@ -45,7 +48,9 @@ impl Decoder<'_> {
             0x7d => self.sop1(word),
             opcode @ 0x60.. => self.sopk(opcode - 0x60, word),
             opcode => {
-                self.look_up(&tables::SOP2, opcode)?;
+                if let Some(parsed) = scalar_float(self.look_up(&tables::SOP2, opcode)?) {
+                    return self.scalar_float(parsed, word.bits(22, 16), source_codes(word));
+                }
                 let op = self.scalar_op()?;
                 let dst = self.sgprs(word.bits(22, 16), op.types()[0].dwords())?;
                 scalar(op, dst, self.two_sources(op, word)?)
@@ -59,10 +64,8 @@ impl Decoder<'_> {
 
     fn two_sources(&mut self, op: ScalarOp, word: Word) -> Result<[Operand; 2]> {
         let [_, a, b] = op.types();
-        Ok([
-            self.source(word.bits(7, 0), a)?,
-            self.source(word.bits(15, 8), b)?,
-        ])
+        let [first, second] = source_codes(word);
+        Ok([self.source(first, a)?, self.source(second, b)?])
     }
 
     fn sopc(&mut self, word: Word) -> Result<Operation> {
@@ -70,6 +73,9 @@ impl Decoder<'_> {
             let index = self.source(word.bits(7, 0), Type::U32)?;
             let mode = word.bits(11, 8) as u8;
             return Ok(Operation::Control(Control::IndexingOn { index, mode }));
+        }
+        if let Some(parsed) = scalar_float(self.mnemonic) {
+            return self.scalar_float(parsed, 0, source_codes(word));
         }
         let op = self.scalar_op()?;
         scalar(op, Operand::None, self.two_sources(op, word)?)
@@ -82,7 +88,20 @@ impl Decoder<'_> {
             "s_swappc_b64" => return self.jump(self.sgprs(dst, 2)?, source),
             "s_sendmsg_rtn_b32" => returning_message(source, Type::U32),
             "s_sendmsg_rtn_b64" => returning_message(source, Type::U64),
-            _ => self.scalar_op()?,
+            "s_barrier_signal" => {
+                let number = self.source(source, Type::U32)?;
+                let is_whole_group =
+                    number == integer_constant(WORKGROUP_BARRIER.into(), Type::U32);
+                return self.split_barrier(is_whole_group, Control::Nop);
+            }
+            "s_sleep_var" => {
+                self.source(source, Type::U32)?;
+                return self.without_operands();
+            }
+            mnemonic => match scalar_float(mnemonic) {
+                Some(parsed) => return self.scalar_float(parsed, dst, [source, 0]),
+                None => self.scalar_op()?,
+            },
         };
         let [dst_type, a, b] = op.types();
         let dst = self.sgprs(dst, dst_type.dwords())?;
@@ -95,6 +114,26 @@ impl Decoder<'_> {
         with_one_source(op, dst, source)
     }
 
+    /// Waves meet where they wait. A card may let one pass sooner, once the others have signalled.
+    fn split_barrier(&self, is_whole_group: bool, control: Control) -> Result<Operation> {
+        match is_whole_group {
+            true => Ok(Operation::Control(control)),
+            false => Err(self.unsupported("only the work-group's own barrier is modelled")),
+        }
+    }
+
+    fn hardware_register(&self, number: u32) -> u8 {
+        match (self.generation, number as u8) {
+            (Generation::Gfx12, 15) => HardwareField::PERFORMANCE_SNAPSHOT,
+            // The two registers into which it was split.
+            (Generation::Gfx12, 17 | 18) => HardwareField::TRAP_STATUS,
+            (Generation::Gfx12, 26) => HardwareField::SCHEDULING_MODE,
+            (Generation::Gfx12, 29) => HardwareField::WIDE_CYCLES_LOW,
+            (Generation::Gfx12, 30) => HardwareField::WIDE_CYCLES_HIGH,
+            (_, number) => number,
+        }
+    }
+
     fn jump(&mut self, link: Operand, source: u32) -> Result<Operation> {
         let address = self.source(source, Type::U64)?;
         Ok(Operation::Control(Control::Jump { link, address }))
@@ -103,7 +142,7 @@ impl Decoder<'_> {
     fn sopk(&mut self, opcode: u32, word: Word) -> Result<Operation> {
         let register = word.bits(22, 16);
         let field = HardwareField {
-            register: word.bits(5, 0) as u8,
+            register: self.hardware_register(word.bits(5, 0)),
             offset: word.bits(10, 6) as u8,
             width: word.bits(15, 11) as u8 + 1,
         };
@@ -141,12 +180,16 @@ impl Decoder<'_> {
             };
             set_register(field, Operand::Constant(immediate.into()))
         };
-        let deallocates = self.generation == Generation::Gfx11 && immediate == DEALLOCATE_VGPRS;
+        let deallocates = self.generation >= Generation::Gfx11 && immediate == DEALLOCATE_VGPRS;
         Ok(Operation::Control(
             match self.look_up(&tables::SOPP, word.bits(22, 16))? {
                 "s_round_mode" => return set_mode(0),
                 "s_denorm_mode" => return set_mode(4),
                 "s_waitcnt" => Control::Fence(self.wait(word)),
+                "s_barrier_wait" => {
+                    return self
+                        .split_barrier(immediate as i16 == WORKGROUP_BARRIER, Control::Barrier);
+                }
                 "s_trap" => Control::Trap(immediate as u8),
                 "s_sethalt" if immediate == 0 => Control::Nop,
                 "s_sethalt" | "s_sendmsghalt" => Control::Halt,
@@ -166,7 +209,11 @@ impl Decoder<'_> {
     pub(super) fn scalar_memory(&mut self, word: Word) -> Result<Operation> {
         let second = self.next_word()?;
         let dst = word.bits(12, 6);
-        let mnemonic = self.look_up(&tables::SMEM, word.bits(25, 18))?;
+        let opcode = match self.generation {
+            Generation::Gfx9 | Generation::Gfx10 | Generation::Gfx11 => word.bits(25, 18),
+            Generation::Gfx12 => word.bits(18, 13),
+        };
+        let mnemonic = self.look_up(&tables::SMEM, opcode)?;
         let (buffer, width) = match mnemonic.rsplit_once('_') {
             Some(("s", "memtime")) => {
                 return without_sources(ScalarOp::Cycles, self.sgprs(dst, 2)?);
@@ -178,14 +225,18 @@ impl Decoder<'_> {
             Some(("s_buffer_load", width)) => (true, width),
             _ => return self.without_operands(),
         };
-        let dwords = width_named(width).ok_or_else(|| self.not_modelled())?.0 / 4;
+        let (bytes, signed) = width_named(width).ok_or_else(|| self.not_modelled())?;
+        let dwords = bytes.div_ceil(4);
         // gfx9 has a bit for each of the two offset fields; without either, the immediate's
         // field names the register.
         let (index, offset) = match (self.generation, word.bit(17), word.bit(14)) {
             (Generation::Gfx9, false, false) => (self.sgprs(second.bits(6, 0), 1)?, 0),
             (Generation::Gfx9, false, true) => (self.sgprs(second.bits(31, 25), 1)?, 0),
             (Generation::Gfx9, true, false) => (Operand::None, second.signed(20)),
-            _ => (self.sgprs(second.bits(31, 25), 1)?, second.signed(20)),
+            (Generation::Gfx9 | Generation::Gfx10 | Generation::Gfx11, ..) => {
+                (self.sgprs(second.bits(31, 25), 1)?, second.signed(20))
+            }
+            (Generation::Gfx12, ..) => (self.sgprs(second.bits(31, 25), 1)?, second.signed(23)),
         };
         Ok(Operation::ScalarLoad(ScalarLoad {
             dst: self.sgprs(dst, dwords.into())?,
@@ -194,8 +245,14 @@ impl Decoder<'_> {
             index,
             offset,
             buffer,
+            narrow: (bytes < 4).then_some(Narrow { bytes, signed }),
         }))
     }
+}
+
+/// Of SOP2 and SOPC.
+fn source_codes(word: Word) -> [u32; 2] {
+    [word.bits(7, 0), word.bits(15, 8)]
 }
 
 fn returning_message(message: u32, ty: Type) -> ScalarOp {

@@ -15,6 +15,9 @@ impl Decoder<'_> {
         if name == "pk_fmac_f16" {
             return self.packed_accumulation(fields);
         }
+        if let Some(name) = name.strip_prefix("s_") {
+            return self.uniform(self.meaning_of(name)?, fields);
+        }
         let Some(parsed) = mnemonics::alu(name) else {
             return self.cross_lane(fields);
         };
@@ -23,6 +26,17 @@ impl Decoder<'_> {
             return self.swap(vector);
         }
         Ok(Operation::Vector(vector))
+    }
+
+    pub(super) fn truth_table(&mut self, table: u8, mut fields: Fields) -> Result<Operation> {
+        let mut parsed = self.meaning_of(&self.mnemonic["v_".len()..])?;
+        if let VectorOp::Ternary(op, _) = &mut parsed.op {
+            *op = Ternary::TruthTable(table);
+        }
+        for source in &mut fields.src {
+            (source.abs, source.neg) = (false, false);
+        }
+        self.vector(parsed, fields).map(Operation::Vector)
     }
 
     pub(super) fn vector(&mut self, parsed: Mnemonic, mut fields: Fields) -> Result<Vector> {
@@ -115,17 +129,20 @@ impl Decoder<'_> {
             Extension::Zero,
         );
         let (part, extension) = match selection.unwrap_or(whole) {
-            (part, Extension::Sign) if ty.is_float() => (part, Extension::Zero),
+            (part, Extension::Sign) if ty.is_float() || ty == Type::Bf16 => (part, Extension::Zero),
             selection => selection,
         };
-        let holds_halves =
-            extension == Extension::Half || (index < 2 && matches!(op, VectorOp::DotHalves { .. }));
+        let constant_type = match op {
+            VectorOp::DotHalves { halves, .. } if index < 2 => halves,
+            _ if extension == Extension::Half => Type::F16,
+            _ => ty,
+        };
         // LLVM folds a float's negation into these even though their operands are integers.
         let takes_sign = matches!(op, VectorOp::Select(_)) || self.mnemonic.starts_with("v_pk_");
-        if (abs || neg) && !ty.is_float() && !takes_sign {
+        if (abs || neg) && !ty.is_float() && ty != Type::Bf16 && !takes_sign {
             return Err(self.unsupported("neg and abs are not modelled on this operand"));
         }
-        let operand = self.source(code, if holds_halves { Type::F16 } else { ty })?;
+        let operand = self.source(code, constant_type)?;
         Ok(Source {
             operand,
             ty,
@@ -167,9 +184,9 @@ impl Decoder<'_> {
         })
     }
 
-    /// gfx11's short encodings name the high halves of v0 to v127 as 128 to 255.
+    /// From gfx11 on, short encodings name the high halves of v0 to v127 as 128 to 255.
     fn is_high_half(&self, fields: &Fields, ty: Type, number: u32) -> bool {
-        self.generation == Generation::Gfx11
+        self.generation >= Generation::Gfx11
             && fields.layout == Layout::Short
             && ty.bits() == 16
             && fields.dst_selection.is_none()
@@ -177,7 +194,7 @@ impl Decoder<'_> {
     }
 
     fn has_op_sel(&self, fields: &Fields) -> bool {
-        self.generation == Generation::Gfx11
+        self.generation >= Generation::Gfx11
             || (fields.layout == Layout::Long && !self.mnemonic.contains("legacy"))
     }
 
@@ -189,7 +206,7 @@ impl Decoder<'_> {
             || matches!(self.mnemonic, "v_mac_f16" | "v_madmk_f16" | "v_madak_f16")
     }
 
-    /// 64-bit operands have no parts, and only one DPP pattern, on gfx90a and gfx942.
+    /// 64-bit operands have no parts, and only one DPP pattern, from gfx90a on.
     fn check_wide_operands(&self, vector: &Vector, fields: &Fields) -> Result<()> {
         let mut types = vector
             .src
@@ -264,6 +281,23 @@ impl Decoder<'_> {
                 other_row: self.mnemonic == "v_permlanex16_b32",
                 fetch_inactive: fields.src[0].high,
                 zero_invalid: fields.src[1].high,
+            },
+            "v_permlane16_var_b32" | "v_permlanex16_var_b32" => CrossLane::PermuteRowByLane {
+                dst,
+                src: self.vgpr_source(a)?,
+                select: self.vgpr_source(b)?,
+                other_row: self.mnemonic == "v_permlanex16_var_b32",
+                fetch_inactive: fields.src[0].high,
+                zero_invalid: fields.src[1].high,
+            },
+            "v_permlane16_swap_b32" | "v_permlane32_swap_b32" => CrossLane::SwapRuns {
+                dst,
+                src: self.vgpr_source(a)?,
+                length: if self.mnemonic.contains("lane16") {
+                    16
+                } else {
+                    32
+                },
             },
             "v_permlane64_b32" => CrossLane::SwapHalves {
                 dst,

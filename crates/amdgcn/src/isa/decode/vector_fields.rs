@@ -3,8 +3,7 @@
 use super::operands::FIRST_VGPR;
 use super::{Decoder, Result, Word};
 use crate::isa::{
-    Dpp, DppPattern, Extension, Generation, Operation, OutputScale, Part, Rest, Target, register,
-    tables,
+    Dpp, DppPattern, Extension, Generation, Operation, OutputScale, Part, Rest, register, tables,
 };
 
 const DPP8: u32 = 233;
@@ -128,6 +127,10 @@ impl Decoder<'_> {
         fields.scale = output_scale(second.bits(28, 27));
         if mnemonic.starts_with("v_cmp") {
             fields.mask_dst = fields.dst;
+        } else if mnemonic.starts_with("v_bitop3") {
+            // The table takes the place of `omod`, `abs` and `neg`.
+            let table = second.bits(28, 27) << 6 | word.bits(10, 8) << 3 | second.bits(31, 29);
+            return self.truth_table(table as u8, fields);
         } else if has_two_destinations(mnemonic) {
             fields.mask_dst = word.bits(14, 8);
             fields.dst_high = false;
@@ -139,12 +142,11 @@ impl Decoder<'_> {
     }
 
     fn has_long_form(&self, mnemonic: &str) -> bool {
-        const SHORT_ONLY: [&str; 9] = [
+        const SHORT_ONLY: [&str; 8] = [
             "v_readfirstlane",
             "v_swap",
             "v_permlane64",
             "v_accvgpr",
-            "v_pk_",
             "v_madmk",
             "v_madak",
             "v_fmamk",
@@ -173,7 +175,7 @@ impl Decoder<'_> {
         match self.generation {
             Generation::Gfx9 => self.literal_allowed = false,
             Generation::Gfx10 => {}
-            Generation::Gfx11 => self.dpp(&mut fields)?,
+            Generation::Gfx11 | Generation::Gfx12 => self.dpp(&mut fields)?,
         }
         Ok(fields)
     }
@@ -278,9 +280,7 @@ impl Decoder<'_> {
             0x141 => RowHalfMirror,
             0x142 if gfx9 => Broadcast15,
             0x143 if gfx9 => Broadcast31,
-            0x150..=0x15f if !matches!(self.target, Target::Gfx906 | Target::Gfx908) => {
-                RowShare(amount)
-            }
+            0x150..=0x15f if self.set.has_row_share => RowShare(amount),
             0x160..=0x16f if !gfx9 => RowXor(amount),
             _ => return Err(self.unknown()),
         })

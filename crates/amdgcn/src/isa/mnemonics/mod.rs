@@ -1,5 +1,6 @@
 //! From a mnemonic to its operation. Each function gives `None` for what is not modelled.
 
+pub mod matrix;
 pub mod memory;
 pub mod scalar;
 pub mod vector;
@@ -11,6 +12,7 @@ fn type_named(suffix: &str) -> Option<Type> {
         "b16" | "u16" => Type::U16,
         "i16" => Type::I16,
         "f16" => Type::F16,
+        "bf16" => Type::Bf16,
         "b32" | "u32" => Type::U32,
         "i32" => Type::I32,
         "f32" => Type::F32,

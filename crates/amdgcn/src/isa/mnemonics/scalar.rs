@@ -50,10 +50,12 @@ fn unary(stem: &str) -> Option<ScalarUnary> {
 fn binary(stem: &str) -> Option<ScalarBinary> {
     use ScalarBinary::*;
     Some(match stem {
-        "add" | "addk" => Add,
-        "sub" => Sub,
-        "addc" => AddCarry,
-        "subb" => SubBorrow,
+        "add" | "addk" | "add_co" | "addk_co" => Add,
+        "sub" | "sub_co" => Sub,
+        "add_nc" => WrappingAdd,
+        "sub_nc" => WrappingSub,
+        "addc" | "add_co_ci" => AddCarry,
+        "subb" | "sub_co_ci" => SubBorrow,
         "min" => Min,
         "max" => Max,
         "mul" | "mulk" => Mul,
@@ -104,13 +106,15 @@ pub fn branch_condition(mnemonic: &str) -> Option<Condition> {
 
 /// Instructions of any encoding whose operands make no difference.
 pub fn without_operands(mnemonic: &str) -> Option<Control> {
-    const HINTS: [&str; 20] = [
+    const HINTS: [&str; 22] = [
         "s_nop",
         "s_wait",
         "s_delay_alu",
         "s_clause",
         "s_inst_prefetch",
         "s_set_inst_prefetch_distance",
+        "s_prefetch",
+        "s_buffer_prefetch",
         "s_setprio",
         "s_wakeup",
         "s_version",
@@ -131,11 +135,13 @@ pub fn without_operands(mnemonic: &str) -> Option<Control> {
     Some(match mnemonic {
         "s_endpgm" | "s_endpgm_saved" => Control::End,
         "s_barrier" => Control::Barrier,
-        "s_sleep" => Control::Sleep,
+        "s_sleep" | "s_sleep_var" => Control::Sleep,
         "s_set_gpr_idx_off" => Control::IndexingOff,
-        "s_waitcnt_vmcnt" => wait(true, false, false),
-        "s_waitcnt_vscnt" => wait(false, true, false),
-        "s_waitcnt_lgkmcnt" => wait(false, false, true),
+        "s_waitcnt_vmcnt" | "s_wait_loadcnt" => wait(true, false, false),
+        "s_waitcnt_vscnt" | "s_wait_storecnt" => wait(false, true, false),
+        "s_wait_loadcnt_dscnt" => wait(true, false, true),
+        "s_wait_storecnt_dscnt" => wait(false, true, true),
+        "s_waitcnt_lgkmcnt" | "s_wait_dscnt" | "s_wait_kmcnt" => wait(false, false, true),
         "s_wait_idle" => wait(true, true, true),
         "s_dcache_wb" | "s_dcache_wb_vol" => Control::Fence(Fence::WriteBack(Scope::Agent)),
         "s_dcache_inv" | "s_dcache_inv_vol" | "s_gl1_inv" => {

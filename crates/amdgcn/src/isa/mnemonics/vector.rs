@@ -1,7 +1,7 @@
 //! Vector ALU mnemonics.
 
 use super::{logic_named, predicate_named, split_type, type_named};
-use crate::isa::{Binary, Ternary, Type, Unary, VectorOp};
+use crate::isa::{Binary, Extremum, Nans, Ternary, Type, Unary, VectorOp};
 
 /// How the encoded sources become the operation's.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,6 +32,7 @@ pub fn alu(name: &str) -> Option<Mnemonic> {
         (unary(stem).map(|op| VectorOp::Unary(op, ty)))
             .or_else(|| binary(stem, ty).map(|op| VectorOp::Binary(op, ty)))
             .or_else(|| ternary(stem, ty).map(|op| VectorOp::Ternary(op, ty)))
+            .or_else(|| extremum(stem, ty))
             .or_else(|| other(stem, ty))
     })?;
     let form = match name.split('_').next()? {
@@ -57,6 +58,11 @@ fn irregular(name: &str) -> Option<VectorOp> {
         a_signed: signed,
         b_signed: signed,
     };
+    let dot_halves = |ty, halves| Op::DotHalves {
+        ty,
+        halves,
+        negate: 0,
+    };
     let sad = |bits, shift, masked| {
         Op::Ternary(
             Ternary::SumAbsDifferences {
@@ -76,8 +82,8 @@ fn irregular(name: &str) -> Option<VectorOp> {
         "mad_u32_u24" => Op::Ternary(Ternary::MulAdd24, U32),
         "mad_i32_i16" => Op::Ternary(Ternary::MulAdd16, I32),
         "mad_u32_u16" => Op::Ternary(Ternary::MulAdd16, U32),
-        "mad_i64_i32" => Op::MulAddWide(I64),
-        "mad_u64_u32" => Op::MulAddWide(U64),
+        "mad_i64_i32" | "mad_co_i64_i32" => Op::MulAddWide(I64),
+        "mad_u64_u32" | "mad_co_u64_u32" => Op::MulAddWide(U64),
         "cvt_f32_ubyte0" => Op::Unary(Unary::ByteToFloat(0), U32),
         "cvt_f32_ubyte1" => Op::Unary(Unary::ByteToFloat(1), U32),
         "cvt_f32_ubyte2" => Op::Unary(Unary::ByteToFloat(2), U32),
@@ -96,10 +102,12 @@ fn irregular(name: &str) -> Option<VectorOp> {
         "dot4_u32_u8" => dot(4, false),
         "dot8_i32_i4" | "dot8c_i32_i4" | "dot8_i32_iu4" => dot(8, true),
         "dot8_u32_u4" => dot(8, false),
-        "dot2_f32_f16" | "dot2c_f32_f16" | "dot2acc_f32_f16" => {
-            Op::DotHalves { ty: F32, negate: 0 }
-        }
-        "dot2_f16_f16" => Op::DotHalves { ty: F16, negate: 0 },
+        "dot2_f32_f16" | "dot2c_f32_f16" | "dot2acc_f32_f16" => dot_halves(F32, F16),
+        "dot2_f32_bf16" | "dot2c_f32_bf16" | "dot2acc_f32_bf16" => dot_halves(F32, Bf16),
+        "dot2_f16_f16" => dot_halves(F16, F16),
+        "dot2_bf16_bf16" => dot_halves(Bf16, Bf16),
+        "cvt_pk_f16_f32" => Op::Binary(Binary::PackRounded(F16), F32),
+        "cvt_pk_bf16_f32" => Op::Binary(Binary::PackRounded(Bf16), F32),
         "fma_mix_f32" => Op::Ternary(Ternary::Fma, F32),
         "fma_mixlo_f16" | "fma_mixhi_f16" => Op::FmaToHalf,
         _ => return None,
@@ -111,6 +119,9 @@ fn unary(stem: &str) -> Option<Unary> {
     Some(match stem {
         "mov" | "swap" | "accvgpr_read" | "accvgpr_write" | "accvgpr_mov" => Move,
         "not" => Not,
+        "cvt_norm_i16" => Normalize { signed: true },
+        "cvt_norm_u16" => Normalize { signed: false },
+        "prng" => NextRandom,
         "bfrev" => ReverseBits,
         "ffbh" | "clz_i32" | "cls" => CountLeading,
         "ffbl" | "ctz_i32" => CountTrailing,
@@ -154,6 +165,8 @@ fn binary(stem: &str, ty: Type) -> Option<Binary> {
         "trig_preop" => TrigPreop,
         "pack_b32" | "cvt_pkrtz_f16" | "cvt_pk_rtz_f16" => Pack,
         "cvt_pk_u16" | "cvt_pk_i16" if !ty.is_float() => Pack,
+        "cvt_pk_i16" => PackTruncated { signed: true },
+        "cvt_pk_u16" => PackTruncated { signed: false },
         "cvt_pknorm_i16" | "cvt_pk_norm_i16" => PackNormalized { signed: true },
         "cvt_pknorm_u16" | "cvt_pk_norm_u16" => PackNormalized { signed: false },
         _ => Logic(logic_named(stem)?),
@@ -171,6 +184,7 @@ fn ternary(stem: &str, ty: Type) -> Option<Ternary> {
         "mad" | "mac" | "madmk" | "madak" | "mad_legacy" => MulAdd,
         "fma" | "fmac" | "fmamk" | "fmaak" | "fma_legacy" => Fma,
         "div_fixup" | "div_fixup_legacy" => DivFixup,
+        "mullit" => MulLit,
         "min3" => Min3,
         "max3" => Max3,
         "med3" => Median,
@@ -184,6 +198,10 @@ fn ternary(stem: &str, ty: Type) -> Option<Ternary> {
         "add3" => Add3,
         "or3" => Or3,
         "xor3" => Xor3,
+        // The decoder fills in the table.
+        "bitop3" => TruthTable(0),
+        "ashr_pk_i8" => ShiftToBytes { signed: true },
+        "ashr_pk_u8" => ShiftToBytes { signed: false },
         "and_or" => AndOr,
         "xad" => XorAdd,
         "lshl_add" => ShiftAdd,
@@ -191,6 +209,27 @@ fn ternary(stem: &str, ty: Type) -> Option<Ternary> {
         "lshl_or" => ShiftOr,
         _ => return None,
     })
+}
+
+fn extremum(stem: &str, ty: Type) -> Option<VectorOp> {
+    use {Extremum::*, Nans::*};
+    let (extremum, nans) = match stem {
+        "min_num" => (Min, Lose),
+        "max_num" => (Max, Lose),
+        "min3_num" => (Min3, Lose),
+        "max3_num" => (Max3, Lose),
+        "med3_num" => (Median, Lose),
+        "minmax_num" => (MinMax, Lose),
+        "maxmin_num" => (MaxMin, Lose),
+        "minimum" => (Min, Win),
+        "maximum" => (Max, Win),
+        "minimum3" => (Min3, Win),
+        "maximum3" => (Max3, Win),
+        "minimummaximum" => (MinMax, Win),
+        "maximumminimum" => (MaxMin, Win),
+        _ => return None,
+    };
+    Some(VectorOp::Extremum(extremum, nans, ty))
 }
 
 fn other(stem: &str, ty: Type) -> Option<VectorOp> {

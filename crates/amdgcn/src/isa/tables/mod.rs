@@ -1,4 +1,4 @@
-//! Which mnemonic each opcode has on each target: one table for each encoding.
+//! Which mnemonic each opcode has in each instruction set: one table for each encoding.
 
 mod compare;
 mod image;
@@ -14,33 +14,37 @@ pub use memory::{FLAT, GLOBAL, MUBUF, SCRATCH};
 pub use scalar::{SMEM, SOP1, SOP2, SOPC, SOPK, SOPP};
 pub use vector::{VOP1, VOP2, VOP3, VOP3P, VOPD};
 
-use super::Target;
+use super::InstructionSet;
+use super::instruction_set as sets;
 
-type Targets = u8;
+/// A bit for each instruction set.
+type Sets = u32;
 
-const fn only(target: Target) -> Targets {
-    1 << target as u8
-}
+const GFX906: Sets = sets::GCN5.bit;
+const GFX908: Sets = sets::CDNA1.bit;
+const GFX90A: Sets = sets::CDNA2.bit;
+const GFX942: Sets = sets::CDNA3.bit;
+const GFX950: Sets = sets::CDNA4.bit;
+const GFX10: Sets = sets::RDNA2.bit;
+const GFX11_0: Sets = sets::RDNA3.bit;
+const GFX11_5: Sets = sets::RDNA3_5.bit;
+const GFX12: Sets = sets::RDNA4.bit;
+const GFX9_4: Sets = GFX942 | GFX950;
+const CDNA: Sets = GFX908 | GFX90A | GFX9_4;
+const GFX9: Sets = GFX906 | CDNA;
+const GFX11: Sets = GFX11_0 | GFX11_5;
+const RDNA: Sets = GFX10 | GFX11 | GFX12;
+const ALL: Sets = GFX9 | RDNA;
 
-const GFX906: Targets = only(Target::Gfx906);
-const GFX908: Targets = only(Target::Gfx908);
-const GFX90A: Targets = only(Target::Gfx90a);
-const GFX942: Targets = only(Target::Gfx942);
-const CDNA: Targets = GFX908 | GFX90A | GFX942;
-const GFX9: Targets = GFX906 | CDNA;
-const GFX10: Targets = only(Target::Gfx1030);
-const GFX11: Targets = only(Target::Gfx1100);
-const ALL: Targets = GFX9 | GFX10 | GFX11;
-
-/// Rows of targets, an opcode, and the mnemonics of that opcode and those that follow it.
-pub struct Table(&'static [(Targets, u32, &'static str)]);
+/// Rows of instruction sets, an opcode, and the mnemonics of that opcode and those that follow it.
+pub struct Table(&'static [(Sets, u32, &'static str)]);
 
 impl Table {
-    pub fn mnemonic(&self, target: Target, opcode: u32) -> Option<&'static str> {
+    pub fn mnemonic(&self, set: &InstructionSet, opcode: u32) -> Option<&'static str> {
         let (_, first, mnemonics) = self
             .0
             .iter()
-            .filter(|(targets, first, _)| targets & only(target) != 0 && *first <= opcode)
+            .filter(|(sets, first, _)| sets & set.bit != 0 && *first <= opcode)
             .max_by_key(|(_, first, _)| first)?;
         mnemonics.split(' ').nth((opcode - first) as usize)
     }

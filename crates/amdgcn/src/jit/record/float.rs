@@ -128,6 +128,10 @@ impl Recorder<'_> {
             Formula::Vector(VectorOp::Unary(op, _)) => self.float_unary::<F>(op, a)?,
             Formula::Vector(VectorOp::Binary(op, _)) => self.float_binary::<F>(op, a, b)?,
             Formula::Vector(VectorOp::Ternary(op, _)) => self.float_ternary::<F>(op, [a, b, c])?,
+            // Those are compiled behind a guard against NaNs, which are all that differs.
+            Formula::Vector(VectorOp::Extremum(extremum, _, ty)) => {
+                return self.float::<F>(Formula::Vector(extremum.ordinary(ty)), [a, b, c, d]);
+            }
             Formula::Vector(VectorOp::Compare(predicate, _)) => {
                 self.graph.float(FloatOp::Compare(predicate), &[a, b])
             }
@@ -142,11 +146,15 @@ impl Recorder<'_> {
                     self.expect_plain_division::<F>(b, c)?,
                     self.graph.number::<F>(f64::NAN),
                 );
-                return Ok((self.graph.select(is_zero, nan, a), self.graph.like(a, 0)));
+                return Ok((self.graph.select(is_zero, nan, a), is_zero));
             }
             Formula::Vector(VectorOp::DivFmas(_)) => {
+                // A zero numerator asks for scaling too, of a quotient that is a NaN by now.
+                let is_nan = self.graph.float(FloatOp::Compare(P::Unordered), &[c, c]);
                 let is_unscaled = self.graph.not(d);
-                self.expect(is_unscaled)?;
+                let is_unscaled = self.graph.resize(is_unscaled, self.graph[c].size, true);
+                let is_plain = self.graph.or(is_unscaled, is_nan);
+                self.expect(is_plain)?;
                 self.graph.float(FloatOp::Fma, &[a, b, c])
             }
             Formula::Clamp => {

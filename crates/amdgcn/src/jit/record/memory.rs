@@ -74,8 +74,8 @@ impl Recorder<'_> {
         let index = graph.extend(index, false);
         let index = graph.with(Graph::add, index, load.offset as u64);
         let address = graph.add(base, index);
-        let address = graph.with(Graph::and, address, !3);
-        let located = self.locate(address, 1, 4 * load.dwords, Intent::Read)?;
+        let address = graph.with(Graph::and, address, load.address_mask());
+        let located = self.locate(address, 1, load.bytes, Intent::Read)?;
         if located.space != Space::Global {
             return Err(Refusal::Interpret);
         }
@@ -86,7 +86,7 @@ impl Recorder<'_> {
             address,
             all,
         )?;
-        for (offset, value) in self.load(located, 4 * load.dwords, false)? {
+        for (offset, value) in self.load(located, load.bytes, false)? {
             self.write_scalar(load.dst.plus(offset / 4), value);
         }
         Ok(())

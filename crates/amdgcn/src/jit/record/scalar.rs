@@ -9,11 +9,11 @@ use crate::step::alu::{Computation, Formula, Width};
 impl Recorder<'_> {
     pub(super) fn scalar(&mut self, computation: &Computation) -> Lowered {
         let (op, inputs) = (computation.op, computation.inputs);
-        let Formula::Scalar(formula) = computation.formula else {
-            return Err(Refusal::Interpret);
-        };
         // What EXEC was does not matter much to an instruction that enables lanes again.
-        let restores = matches!(formula, ScalarOp::Binary(B::Logic(Logic::Or), _));
+        let restores = matches!(
+            computation.formula,
+            Formula::Scalar(ScalarOp::Binary(B::Logic(Logic::Or), _))
+        );
         if !restores && inputs.iter().any(|input| input.reg == Reg::EXEC) {
             self.settle_exec()?;
         }
@@ -25,9 +25,11 @@ impl Recorder<'_> {
             }
             width => self.scalar_input(inputs[source], Size::holding(4 * width.dwords())),
         });
-        let (value, flag) = match self.fold(op, sources) {
-            Some(folded) => folded,
-            None => self.scalar_formula(formula, sources)?,
+        let (value, flag) = match (self.fold(op, sources), computation.formula) {
+            (Some(folded), _) => folded,
+            (None, Formula::Scalar(formula)) => self.scalar_formula(formula, sources)?,
+            // Floats, which the scalar unit computes as a lane would.
+            (None, _) => self.vector_formula(computation, sources)?,
         };
         if op.result.dwords() != 0 {
             self.write_scalar(computation.dst, value);
@@ -85,6 +87,8 @@ impl Recorder<'_> {
                         let takes_a = self.graph.less(lesser, greater, signed);
                         return Ok((self.graph.select(takes_a, a, b), takes_a));
                     }
+                    B::WrappingAdd => self.graph.add(a, b),
+                    B::WrappingSub => self.graph.sub(a, b),
                     B::Mul => self.graph.mul(a, b),
                     B::MulHigh => self.mul_high(a, b, signed),
                     B::Select => self.graph.select(scc, a, b),

@@ -82,7 +82,7 @@ impl Recorder<'_> {
     }
 
     /// Gives the result, and the boolean for the lane mask if there is one.
-    fn vector_formula(
+    pub(super) fn vector_formula(
         &mut self,
         computation: &Computation,
         sources: [Value; 4],
@@ -168,6 +168,32 @@ impl Recorder<'_> {
         self.graph.or(taken, kept)
     }
 
+    /// The function of `sources` whose table has an entry for each choice of their bits.
+    fn truth_table(&mut self, table: u8, sources: &[Value]) -> Value {
+        let [first, ref rest @ ..] = *sources else {
+            return self.graph.constant(
+                Size::Dword,
+                if table & 1 != 0 { u32::MAX.into() } else { 0 },
+            );
+        };
+        let entries = 1 << rest.len();
+        let all = (1 << entries) - 1;
+        let (set, clear) = (table >> entries & all, table & all);
+        let (logic, other) = match (set, clear) {
+            _ if set == clear => return self.truth_table(set, rest),
+            _ if set == clear ^ all => (Logic::Xor, clear),
+            (0, _) => (Logic::NotAnd, clear),
+            (_, 0) => (Logic::And, set),
+            _ if set == all => (Logic::Or, clear),
+            _ => {
+                let [set, clear] = [set, clear].map(|half| self.truth_table(half, rest));
+                return self.insert_bits(first, set, clear);
+            }
+        };
+        let other = self.truth_table(other, rest);
+        self.logic(logic, first, other)
+    }
+
     fn integer(&mut self, formula: VectorOp, ty: Type, [a, b, c]: [Value; 3]) -> Lowered<Value> {
         Ok(match formula {
             VectorOp::Compare(predicate, _) => {
@@ -250,6 +276,7 @@ impl Recorder<'_> {
                 let [lesser, greater] = [B::Min, B::Max].map(|op| self.binary(op, ty, [a, b, c]));
                 return self.ternary(T::MinMax, ty, [greater?, c, lesser?]);
             }
+            T::TruthTable(table) => return Ok(self.truth_table(table, &[a, b, c])),
             T::InsertBits => return Ok(self.insert_bits(a, b, c)),
             T::ExtractBits => {
                 let width = self.pin_scalar(c)? % 32;

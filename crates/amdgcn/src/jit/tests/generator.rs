@@ -455,6 +455,7 @@ impl Generator {
                     self.set(Type::U64, Sgpr(BASE), Constant(BUFFERS[1]));
                     let (dwords, offset) = (1 << self.random.u8(..3), self.random.i32(0..256));
                     let load = ScalarLoad {
+                        narrow: None,
                         dst: Sgpr(4),
                         dwords,
                         base: Sgpr(BASE),

@@ -167,7 +167,11 @@ fn variant(wave_size: WaveSize) -> Variant {
 impl Code {
     /// For one wave that nobody watches. Instruction `n` is at address `4 * n`.
     fn new(operations: &[Operation], variant: Variant, results: Vec<Reg>) -> Self {
-        let code = translate::Code::new(Target::Gfx1100, 0, &vec![0; 4 * operations.len() + 8]);
+        let code = translate::Code::new(
+            Target::named("gfx1100"),
+            0,
+            &vec![0; 4 * operations.len() + 8],
+        );
         let (translation, mut translator) = (code.translation(variant), Translator::new(variant));
         for (pc, &operation) in (0..).step_by(4).zip(operations) {
             let instruction = Instruction {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::isa::{
-    Binary as B, Extension, Logic, Predicate as P, Scalar, ScalarBinary as SB, ScalarOp,
-    ScalarUnary as SU, Ternary as T, Unary as U,
+    Binary as B, Extension, Extremum as E, Logic, Nans, Predicate as P, Scalar, ScalarBinary as SB,
+    ScalarOp, ScalarUnary as SU, Ternary as T, Unary as U,
 };
 use crate::step::alu::Semantics;
 
@@ -130,6 +130,16 @@ pub fn vector_operations() -> Vec<VectorOp> {
             Compare(P::Lg, ty),
         ]);
     }
+    all.extend(
+        [0x6c, 0xca, 0x96, 0xe8, 0x0f, 0xfe, 0x31].map(|table| Ternary(T::TruthTable(table), U32)),
+    );
+    for nans in [Nans::Lose, Nans::Win] {
+        all.extend([
+            Extremum(E::Min, nans, F64),
+            Extremum(E::Max, nans, F32),
+            Extremum(E::MinMax, nans, F32),
+        ]);
+    }
     // No instruction reverses the bits of a signed type.
     all.retain(|&op| Semantics::of(op, false).is_some() && op != Unary(U::ReverseBits, I32));
     all
@@ -154,6 +164,7 @@ pub fn scalar_operations() -> Vec<ScalarOp> {
         Unary(SU::SignExtend(8), I32),
         Binary(SB::Mul, I32),
     ];
+    all.extend([SB::WrappingAdd, SB::WrappingSub, SB::Mul].map(|op| Binary(op, U64)));
     all.extend([SB::AddCarry, SB::SubBorrow, SB::ShiftAdd(3)].map(|op| Binary(op, U32)));
     for ty in [U32, I32] {
         all.extend([SB::Add, SB::Sub, SB::Min, SB::Max, SB::MulHigh].map(|op| Binary(op, ty)));

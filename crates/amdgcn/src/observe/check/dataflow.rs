@@ -35,7 +35,10 @@ pub fn effect(formula: Formula, operand: usize) -> Option<Effect> {
         Formula::Scalar(ScalarOp::Binary(ScalarBinary::Logic(_), _))
         | Formula::Vector(
             V::Binary(Binary::Logic(_) | Binary::Pack, _)
-            | V::Ternary(InsertBits | AndOr | ShiftOr | Or3 | PermuteBytes | AlignBits, _),
+            | V::Ternary(
+                InsertBits | TruthTable(_) | AndOr | ShiftOr | Or3 | PermuteBytes | AlignBits,
+                _,
+            ),
         ) => Effect::Merges,
         _ => Effect::Computes,
     })

@@ -2,7 +2,8 @@
 
 use super::Counter;
 use crate::isa::{
-    Address, Binary, Control, CrossLane, Operation, Ternary, Type, Unary, Vector, VectorOp,
+    Address, Binary, Control, CrossLane, Element, Matrix, Operation, Ternary, Type, Unary, Vector,
+    VectorOp,
 };
 
 #[derive(Clone, Copy)]
@@ -24,13 +25,15 @@ impl Kind {
                     ..if first.operations != 0 { first } else { second }
                 };
             }
+            Operation::Matrix(matrix) => return Self::of_matrix(matrix),
             // These do the work of one lane, whichever are active.
             Operation::CrossLane(
                 CrossLane::ReadFirstLane { .. }
                 | CrossLane::ReadLane { .. }
                 | CrossLane::WriteLane { .. },
             )
-            | Operation::Scalar(_) => Counter::ScalarInstructions,
+            | Operation::Scalar(_)
+            | Operation::Uniform(_) => Counter::ScalarInstructions,
             Operation::CrossLane(_) => Counter::IntegerInstructions,
             Operation::ScalarLoad(_) => Counter::ScalarLoadInstructions,
             Operation::Memory(memory) => match memory.address {
@@ -50,6 +53,20 @@ impl Kind {
         Self {
             counter,
             operations: 0,
+        }
+    }
+
+    fn of_matrix(matrix: &Matrix) -> Self {
+        let [blocks, size, depth] = matrix.shape.extents();
+        let operations = (2 * blocks * size * size * depth / matrix.wave_size.lanes()) as u64;
+        let (counter, operations) = match matrix.sum {
+            Element::Float(Type::F64) => (Counter::F64Instructions, operations),
+            Element::Float(_) => (Counter::F32Instructions, operations),
+            Element::Integer { .. } => (Counter::IntegerInstructions, 0),
+        };
+        Self {
+            counter,
+            operations,
         }
     }
 

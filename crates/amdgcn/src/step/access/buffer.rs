@@ -1,6 +1,6 @@
 //! Buffer descriptors, through which older targets reach the stack.
 
-use super::scalar::read;
+use super::scalar::{ScalarLoad, read};
 use crate::machine::memory::{PRIVATE_APERTURE, STACK_BASE};
 use crate::machine::{Bits, LaneFault, Reg, Wave};
 use crate::step::{Input, Step};
@@ -81,16 +81,23 @@ impl BufferAddress {
     }
 }
 
-/// `s_buffer_load`.
-pub fn scalar_load(dst: Reg, dwords: u8, descriptor: Reg, index: Input, offset: i32) -> Step {
+/// `s_buffer_load`, whose base is a descriptor.
+pub fn scalar_load(load: ScalarLoad) -> Step {
     Step::routine(move |wave, memory| {
-        let buffer = Descriptor::read(wave, descriptor);
-        let start = u64::from(index.scalar(wave).wrapping_add_signed(offset) & !3);
-        for (offset, dst) in (start..).step_by(4).zip(dst.run(dwords.into())) {
+        let buffer = Descriptor::read(wave, load.base);
+        let start = load.index.scalar(wave).wrapping_add(load.offset as u32);
+        let start = u64::from(start) & load.address_mask();
+        for (offset, dst) in (start..).step_by(4).zip(load.dst.run(load.dwords)) {
             let mut value = [0];
             if offset < buffer.records * buffer.stride.max(1) {
-                read(memory, 0, buffer.base + offset, &mut value)
-                    .map_err(|fault| LaneFault::of_wave(*fault, wave))?;
+                read(
+                    memory,
+                    0,
+                    buffer.base + offset,
+                    load.bytes.min(4),
+                    &mut value,
+                )
+                .map_err(|fault| LaneFault::of_wave(*fault, wave))?;
             }
             wave.set_scalar(dst, value[0]);
         }

@@ -9,17 +9,24 @@ pub struct ScalarLoad {
     pub dst: Reg,
     /// 16 at most.
     pub dwords: usize,
+    /// Four for each dword, or else 1 or 2, which are extended with zeros.
+    pub bytes: usize,
     pub base: Reg,
     pub index: Input,
     pub offset: i64,
 }
 
 impl ScalarLoad {
+    /// The bits of the address that count.
+    pub fn address_mask(&self) -> u64 {
+        !(self.bytes.min(4) as u64 - 1)
+    }
+
     pub fn access(&self, wave: &Wave) -> Access {
         let index = u64::from(self.index.scalar(wave)).wrapping_add_signed(self.offset);
         Access {
-            address: wave.scalar_pair(self.base).wrapping_add(index) & !3,
-            size: 4 * self.dwords as u32,
+            address: wave.scalar_pair(self.base).wrapping_add(index) & self.address_mask(),
+            size: self.bytes as u32,
             kind: AccessKind::Read,
         }
     }
@@ -27,7 +34,8 @@ impl ScalarLoad {
     pub fn run(&self, pc: u64, wave: &mut Wave, memory: &mut AddressSpace) -> Fallible {
         let address = self.access(wave).address;
         let dwords = &mut wave.scalars[self.dst.index()..][..self.dwords];
-        read(memory, pc, address, dwords).map_err(|fault| LaneFault::of_wave(*fault, wave))
+        read(memory, pc, address, self.bytes, dwords)
+            .map_err(|fault| LaneFault::of_wave(*fault, wave))
     }
 }
 
@@ -35,9 +43,10 @@ pub fn read(
     memory: &mut AddressSpace,
     pc: u64,
     address: u64,
+    bytes: usize,
     dwords: &mut [u32],
 ) -> Result<(), Box<FaultKind>> {
-    let (size, kind) = (size_of_val(dwords) as u32, AccessKind::Read);
+    let (size, kind) = (bytes as u32, AccessKind::Read);
     let (window, present) = match memory.window(
         pc,
         Access {
@@ -47,6 +56,7 @@ pub fn read(
         },
     ) {
         Ok(window) => (*window, size as usize),
+        Err(fault) if bytes < 4 || !bytes.is_power_of_two() => return Err(fault),
         Err(fault) => widened(memory, address, dwords.len()).ok_or(fault)?,
     };
     // SAFETY: the window holds `present` bytes from the address.

@@ -36,6 +36,7 @@ fn integer<N: Integer>(op: AtomicOp) -> Option<&'static LaneOp> {
         AtomicOp::Sub => exactly!(|old, x, _| old - x),
         AtomicOp::ReverseSub => exactly!(|old, x, _| x - old),
         AtomicOp::SaturatingSub => exactly!(|old, x, _| (old - x).max(0)),
+        AtomicOp::ConditionalSub => exactly!(|old, x, _| if old >= x { old - x } else { old }),
         AtomicOp::Min => exactly!(|old, x, _| old.min(x)),
         AtomicOp::Max => exactly!(|old, x, _| old.max(x)),
         AtomicOp::And => exactly!(|old, x, _| old & x),

@@ -25,18 +25,20 @@ pub fn scale<F: Float>(operand: F, denominator: F, numerator: F) -> (F, bool) {
     let only = |which: f64, by: i32| if operand.wide() == which { by } else { 0 };
     let up = headroom::<F>();
     if d == 0.0 || n == 0.0 {
-        return (F::round(f64::NAN), false);
+        return (F::round(f64::NAN), true);
     }
     let gap = numerator.biased_exponent() - denominator.biased_exponent();
+    // A card goes by the exponents, and so also scales some quotients that are just normal.
+    let may_be_tiny = gap <= 1 - F::BIAS || is_tiny(n / d);
     let (exponent, changes_quotient) = if gap >= overflow_gap::<F>() {
         (only(d, up), true)
     } else if is_tiny(d) {
         (up, false)
-    } else if is_tiny(1.0 / d) && is_tiny(n / d) {
+    } else if is_tiny(1.0 / d) && may_be_tiny {
         (only(d, -up), true)
     } else if is_tiny(1.0 / d) {
         (-up, false)
-    } else if is_tiny(n / d) {
+    } else if may_be_tiny {
         (only(n, up), true)
     } else if numerator.biased_exponent() <= F::FRACTION_BITS as i32 + 1 {
         (up, false)

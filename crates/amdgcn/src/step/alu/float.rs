@@ -7,7 +7,7 @@ use half::f16;
 use super::lane::Width;
 use super::number::{Float, Integer};
 use super::{Semantics, divide, holds, operation};
-use crate::isa::{Binary as B, Ternary as T, Type, Unary as U, VectorOp};
+use crate::isa::{self, Binary as B, Nans, Ternary as T, Type, Unary as U, VectorOp};
 use crate::machine::Reg;
 use VectorOp::*;
 
@@ -101,15 +101,36 @@ fn ternary<F: Float>(op: T) -> Option<Semantics> {
         T::Max3 => operation(|a: F, b: F, c: F| max(max(a, b), c)),
         T::MinMax => operation(|a: F, b: F, c: F| max(min(a, b), c)),
         T::MaxMin => operation(|a: F, b: F, c: F| min(max(a, b), c)),
-        T::Median => operation(|a: F, b: F, c: F| {
-            if [a, b, c].iter().any(|x| x.wide().is_nan()) {
-                return min(min(a, b), c);
-            }
-            max(min(a, b), min(max(a, b), c))
+        T::Median => operation(|a: F, b: F, c: F| median([a, b, c], min)),
+        T::MulLit => operation(|a: f32, b: f32, c: f32| match b > f32::MIN && c > 0.0 {
+            true => legacy(a, b, multiply),
+            false => f32::MIN,
         }),
         T::DivFixup => operation(divide::fix_up::<F>),
         _ => return None,
     })
+}
+
+pub fn extremum(extremum: isa::Extremum, nans: Nans, ty: Type) -> Option<Semantics> {
+    fn at<F: Float>(extremum: isa::Extremum, nans: Nans) -> Semantics {
+        use isa::Extremum::*;
+        let semantics = match extremum {
+            Min => operation(|a: F, b: F, wins: u32| lesser(a, b, wins)),
+            Max => operation(|a: F, b: F, wins: u32| greater(a, b, wins)),
+            Min3 => operation(|a: F, b: F, c: F, wins: u32| lesser(lesser(a, b, wins), c, wins)),
+            Max3 => operation(|a: F, b: F, c: F, wins: u32| greater(greater(a, b, wins), c, wins)),
+            MinMax => operation(|a: F, b: F, c: F, wins: u32| greater(lesser(a, b, wins), c, wins)),
+            MaxMin => operation(|a: F, b: F, c: F, wins: u32| lesser(greater(a, b, wins), c, wins)),
+            Median => operation(|a: F, b: F, c: F| median([a, b, c], |a, b| lesser(a, b, 0))),
+        };
+        semantics.with_parameter(nans == Nans::Win)
+    }
+    match ty {
+        Type::F16 => Some(at::<f16>(extremum, nans)),
+        Type::F32 => Some(at::<f32>(extremum, nans)),
+        Type::F64 => Some(at::<f64>(extremum, nans)),
+        _ => None,
+    }
 }
 
 pub fn convert(to: Type, from: Type) -> Option<Semantics> {
@@ -119,6 +140,7 @@ pub fn convert(to: Type, from: Type) -> Option<Semantics> {
         (F64, F32) => operation(|a: f32| f64::from(a)),
         (F16, F32) => operation(f16::from_f32),
         (F32, F16) => operation(f16::to_f32),
+        (F32, Bf16) => operation(|a: u32| a << 16),
         (F16, U16) => from_integer::<f16, u16>(),
         (F16, I16) => from_integer::<f16, i16>(),
         (F32, U32) => from_integer::<f32, u32>(),
@@ -179,6 +201,32 @@ pub fn min<F: Float>(a: F, b: F) -> F {
 
 pub fn max<F: Float>(a: F, b: F) -> F {
     pick(a, b, a.wide().total_cmp(&b.wide()).is_gt())
+}
+
+/// With a NaN among them, the least of the three by this `least`.
+fn median<F: Float>([a, b, c]: [F; 3], least: impl Fn(F, F) -> F) -> F {
+    if [a, b, c].iter().any(|x| x.wide().is_nan()) {
+        return least(least(a, b), c);
+    }
+    max(min(a, b), min(max(a, b), c))
+}
+
+fn lesser<F: Float>(a: F, b: F, nan_wins: u32) -> F {
+    unless_nan(a, b, nan_wins != 0, min)
+}
+
+fn greater<F: Float>(a: F, b: F, nan_wins: u32) -> F {
+    unless_nan(a, b, nan_wins != 0, max)
+}
+
+fn unless_nan<F: Float>(a: F, b: F, nan_wins: bool, ordinary: impl Fn(F, F) -> F) -> F {
+    match (a.wide().is_nan(), b.wide().is_nan()) {
+        (false, false) => ordinary(a, b),
+        (true, false) if !nan_wins => b,
+        (false, true) if !nan_wins => a,
+        (true, _) => a.quieted(),
+        (false, true) => b.quieted(),
+    }
 }
 
 fn pick<F: Float>(a: F, b: F, prefers_a: bool) -> F {

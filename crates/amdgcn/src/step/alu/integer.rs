@@ -79,6 +79,7 @@ pub fn dword(op: VectorOp) -> Option<Semantics> {
         Unary(U::Move, _) => operation(|a: u32| a),
         Unary(U::Not, _) => operation(|a: u32| !a),
         Unary(U::ReverseBits, _) => operation(|a: u32| a.reverse_bits()),
+        Unary(U::NextRandom, _) => operation(|a: u32| (a << 1) ^ ((a >> 31) * 197)),
         Unary(U::CountTrailing, _) => operation(|a: u32| a.count_trailing()),
         Binary(B::Add, _) => operation(|a: u32, b: u32| a.wrapping_add(b)),
         Binary(B::Sub, _) => operation(|a: u32, b: u32| a.wrapping_sub(b)),
@@ -105,6 +106,13 @@ pub fn dword(op: VectorOp) -> Option<Semantics> {
         }
         Ternary(T::Or3, _) => operation(|a: u32, b: u32, c: u32| a | b | c),
         Ternary(T::Xor3, _) => operation(|a: u32, b: u32, c: u32| a ^ b ^ c),
+        Ternary(T::TruthTable(table), _) => operation(|a: u32, b: u32, c: u32, table: u32| {
+            let pick = |mask: u32, set: u32, clear: u32| (mask & set) | (!mask & clear);
+            let entry = |index: u32| (table >> index & 1).wrapping_neg();
+            let by_c = |first: u32| pick(c, entry(first + 1), entry(first));
+            pick(a, pick(b, by_c(6), by_c(4)), pick(b, by_c(2), by_c(0)))
+        })
+        .with_parameter(table),
         Ternary(T::AndOr, _) => operation(|a: u32, b: u32, c: u32| (a & b) | c),
         Ternary(T::XorAdd, _) => operation(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
         Ternary(T::ShiftAdd, _) => {

@@ -52,6 +52,7 @@ impl Semantics {
         }
         let semantics = match op {
             Convert { to, from } => float::convert(to, from),
+            Extremum(extremum, nans, ty) => float::extremum(extremum, nans, ty),
             FmaToHalf | Dot { .. } | DotHalves { .. } => packed::semantics(op),
             AddCarry | SubBorrow | Select(_) | MulAddWide(_) => integer::dword(op),
             Unary(_, ty)

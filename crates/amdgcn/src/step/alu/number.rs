@@ -2,7 +2,7 @@
 
 use std::ops::Shr;
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::lane::{Lane, Width};
 
@@ -249,15 +249,24 @@ impl Float for f16 {
         self.to_f64()
     }
 
-    /// Goes through an f32 rounded to odd, as rounding to nearest twice could break a tie wrongly.
     fn round(value: f64) -> Self {
-        const DROPPED: u64 = (1 << 29) - 1;
-        let bits = value.to_bits();
-        let sticky = u64::from(bits & DROPPED != 0) << 29;
-        Self::from_f32(f64::from_bits(bits & !DROPPED | sticky) as f32)
+        Self::from_f32(rounded_to_odd(value))
     }
 
     fn fma(self, factor: Self, addend: Self) -> Self {
         Self::round(self.wide() * factor.wide() + addend.wide())
     }
+}
+
+/// The step on the way to a 16-bit float, as rounding to nearest twice could break a tie wrongly.
+fn rounded_to_odd(value: f64) -> f32 {
+    const DROPPED: u64 = (1 << 29) - 1;
+    let bits = value.to_bits();
+    let sticky = u64::from(bits & DROPPED != 0) << 29;
+    f64::from_bits(bits & !DROPPED | sticky) as f32
+}
+
+/// The bits of the nearest bfloat16.
+pub fn round_to_bfloat(value: f64) -> u16 {
+    bf16::from_f32(rounded_to_odd(value)).to_bits()
 }

@@ -3,7 +3,7 @@
 use half::f16;
 
 use super::lane::Lane;
-use super::number::{Float, Integer};
+use super::number::{Float, Integer, round_to_bfloat};
 use super::{Semantics, operation};
 use crate::isa::{Binary as B, Ternary as T, Type, Unary as U, VectorOp};
 use VectorOp::*;
@@ -18,6 +18,12 @@ pub fn semantics(op: VectorOp) -> Option<Semantics> {
             let byte = |half: u32| (half as i16).clamp(0, 255) as u16;
             byte(a) | byte(a >> 16) << 8
         }),
+        Unary(U::Normalize { signed: true }, _) => operation(normalize::<f16, i16>),
+        Unary(U::Normalize { signed: false }, _) => operation(normalize::<f16, u16>),
+        Binary(B::PackTruncated { signed }, _) => match signed {
+            true => operation(|a: f32, b: f32| pack(a as i16, b as i16)),
+            false => operation(|a: f32, b: f32| pack(a as u16, b as u16)),
+        },
         Binary(B::Pack, Type::F16) => operation(|a: u16, b: u16| pack(a, b)),
         Binary(B::Pack, Type::F32) => {
             operation(|a: f32, b: f32| pack(toward_zero(a), toward_zero(b)))
@@ -27,6 +33,19 @@ pub fn semantics(op: VectorOp) -> Option<Semantics> {
         }
         Binary(B::Pack, _) => {
             operation(|a: i32, b: i32| pack(i16::saturate(a.into()), i16::saturate(b.into())))
+        }
+        Binary(B::PackRounded(Type::F16), _) => {
+            operation(|a: f32, b: f32| pack(f16::from_f32(a), f16::from_f32(b)))
+        }
+        Binary(B::PackRounded(_), _) => {
+            operation(|a: f32, b: f32| pack(round_to_bfloat(a.into()), round_to_bfloat(b.into())))
+        }
+        Ternary(T::ShiftToBytes { signed }, _) => {
+            operation(|a: i32, b: i32, c: u32, least: i32| {
+                let byte = |x: i32| x.shift_right(c).clamp(least, least + 255) as u8;
+                u16::from_le_bytes([byte(a), byte(b)])
+            })
+            .with_parameter(if signed { (-128i32).cast_unsigned() } else { 0 })
         }
         Binary(B::PackNormalized { signed }, ty) => match (signed, ty) {
             (false, Type::F16) => operation(pack_normalized::<f16, u16>),
@@ -53,8 +72,18 @@ pub fn semantics(op: VectorOp) -> Option<Semantics> {
             .with_parameter(describe_fields(op)?)
         }
         FmaToHalf => operation(|a: f32, b: f32, c: f32| f16::from_f32(a.mul_add(b, c))),
-        DotHalves { ty, negate } => match ty {
-            Type::F16 => operation(dot_halves::<f16>),
+        DotHalves {
+            ty,
+            halves: half,
+            negate,
+        } => match (ty, half) {
+            (Type::F16, _) => operation(dot_halves::<f16>),
+            (Type::Bf16, _) => operation(|a: u32, b: u32, c: u16, negate: u32| {
+                round_to_bfloat(dot(a, b, negate, bfloats) + bfloats(c.into())[0])
+            }),
+            (_, Type::Bf16) => operation(|a: u32, b: u32, c: f32, negate: u32| {
+                (dot(a, b, negate, bfloats) + c.wide()) as f32
+            }),
             _ => operation(dot_halves::<f32>),
         }
         .with_parameter(negate),
@@ -140,9 +169,12 @@ fn toward_zero(value: f32) -> f16 {
     f16::from_bits(nearest.to_bits() - u16::from(went_up))
 }
 
+fn normalize<F: Float, N: Integer>(a: F) -> N {
+    N::truncate((a.wide().clamp(-1.0, 1.0) * N::MAX as f64).round_ties_even())
+}
+
 fn pack_normalized<F: Float, N: Integer>(a: F, b: F) -> u32 {
-    let scale = |x: F| N::truncate((x.wide().clamp(-1.0, 1.0) * N::MAX as f64).round_ties_even());
-    pack(scale(a), scale(b))
+    pack(normalize::<F, N>(a), normalize::<F, N>(b))
 }
 
 #[inline(always)]
@@ -157,10 +189,19 @@ fn select_byte(high: u32, low: u32, selector: u32) -> u32 {
     }
 }
 
-fn dot_halves<F: Float>(a: u32, b: u32, c: F, negate: u32) -> F {
+fn bfloats(dword: u32) -> [f64; 2] {
+    [dword << 16, dword & 0xffff_0000].map(|bits| f32::from_bits(bits).into())
+}
+
+/// The sum of the products of the two floats that `unpack` finds in each dword.
+fn dot(a: u32, b: u32, negate: u32, unpack: impl Fn(u32) -> [f64; 2]) -> f64 {
     let (a, b) = (
-        halves(a ^ (negate & 1) << 15 ^ (negate & 2) << 30),
-        halves(b),
+        unpack(a ^ (negate & 1) << 15 ^ (negate & 2) << 30),
+        unpack(b),
     );
-    F::round(a[0].wide() * b[0].wide() + a[1].wide() * b[1].wide() + c.wide())
+    a[0] * b[0] + a[1] * b[1]
+}
+
+fn dot_halves<F: Float>(a: u32, b: u32, c: F, negate: u32) -> F {
+    F::round(dot(a, b, negate, |dword| halves(dword).map(f16::wide)) + c.wide())
 }

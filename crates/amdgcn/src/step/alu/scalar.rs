@@ -108,7 +108,9 @@ fn binary<N: Integer>(op: B) -> Semantics {
         B::SubBorrow => operation(u32::borrowing_sub),
         B::Min => operation(|a: N, b: N| (a.min(b), a < b)),
         B::Max => operation(|a: N, b: N| (a.max(b), a > b)),
-        B::Mul => operation(u32::wrapping_mul),
+        B::Mul => operation(|a: N, b: N| N::from_bits(a.bits().wrapping_mul(b.bits()))),
+        B::WrappingAdd => operation(u64::wrapping_add),
+        B::WrappingSub => operation(u64::wrapping_sub),
         B::MulHigh => operation(high_product::<N>),
         B::Select => operation(|a: N, b: N, scc: bool| if scc { a } else { b }),
 

@@ -45,7 +45,7 @@ fn source_of(kernels: &[Kernel]) -> String {
 fn run_on_host(source: &str, input: &[u8]) -> Vec<u64> {
     let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let program = directory.path().join("host");
-    let mut clang = clang();
+    let mut clang = clang(19);
     output_of(
         clang
             .args(FLAGS)

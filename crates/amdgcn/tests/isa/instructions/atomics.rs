@@ -57,8 +57,8 @@ fn integer(atomic: &str, bits: u32, update: Update) -> Case {
 }
 
 /// The spellings of the bit that makes an atomic return.
-fn returning(atomic: &str) -> [String; 2] {
-    ["glc", "sc0"].map(|flag| format!("{atomic} {flag}"))
+fn returning(atomic: &str) -> [String; 3] {
+    ["glc", "sc0", "th:TH_ATOMIC_RETURN"].map(|flag| format!("{atomic} {flag}"))
 }
 
 #[test]

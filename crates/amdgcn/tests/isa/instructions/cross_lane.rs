@@ -1,6 +1,6 @@
 //! DPP, and the other ways from one lane to another.
 
-use super::{Case, Lane, after_gfx9, check, gfx9};
+use super::{Case, Lane, after_gfx9, before_gfx12, check, gfx9};
 
 const OLD: u64 = 7777;
 const ODD_LANES: &str = "v_and_b32 v6, 1, v4; v_cmp_eq_u32 VCC, 1, v6; s_mov_bW EXEC, VCC";
@@ -63,7 +63,8 @@ fn permutations() {
     const REVERSED: &str = "s_mov_b32 s20, 0x89abcdef; s_mov_b32 s21, 0x01234567";
     check([
         reading("v_lshlrev_b32 v4, 2, v4; ds_bpermute_b32 v0, v4, v2 offset:12", |lane| Some((lane + 3) % 64)).only(gfx9),
-        reading("v_lshlrev_b32 v4, 2, v4; ds_bpermute_b32 v0, v4, v2 offset:12", |lane| Some(lane / 32 * 32 + (lane + 3) % 32)).only(after_gfx9),
+        reading("v_lshlrev_b32 v4, 2, v4; ds_bpermute_b32 v0, v4, v2 offset:12", |lane| Some(lane / 32 * 32 + (lane + 3) % 32)).only(|machine| after_gfx9(machine) && before_gfx12(machine)),
+        moving("v_lshlrev_b32 v4, 2, v4; ds_bpermute_b32 v0, v4, v2 offset:12", |lane, count| 100 + (lane + 3) % count).only(|machine| !before_gfx12(machine)),
         reading("v_lshlrev_b32 v4, 2, v4; ds_permute_b32 v0, v4, v2 offset:12", |lane| Some((lane + 61) % 64)).only(gfx9),
         moving("v_mov_b32 v4, 8; ds_permute_b32 v0, v4, v2", |lane, _| if lane == 2 { 163 } else { 0 }).only(gfx9),
         moving(&format!("{ODD_LANES}; v_mov_b32 v4, 0; ds_bpermute_b32 v0, v4, v2"), |lane, _| if lane % 2 == 1 { 0 } else { OLD }),

@@ -1,6 +1,6 @@
 //! Floating-point operations at their edges.
 
-use super::{Case, case, check, double, int, single};
+use super::{Case, before_gfx12, case, check, double, int, single};
 
 const QUIET_NAN: u64 = 0x7fc0_0000;
 const SIGNALLING_NAN: u64 = 0x7f80_0001;
@@ -22,7 +22,7 @@ fn arithmetic() {
     check([
         case("v_min_f32 v0, v2, v4", &[QUIET_NAN, single(3.0)], single(3.0)),
         case("v_max_f32 v0, v2, v4", &[single(3.0), QUIET_NAN], single(3.0)),
-        case("v_max_f32 v0, v2, v4", &[single(3.0), SIGNALLING_NAN], 0x7fc0_0001),
+        case("v_max_f32 v0, v2, v4", &[single(3.0), SIGNALLING_NAN], 0x7fc0_0001).only(before_gfx12),
         case("v_min_f32 v0, v2, v4", &[0, NEGATIVE_ZERO], NEGATIVE_ZERO),
         case("v_max_f32 v0, v2, v4", &[NEGATIVE_ZERO, 0], 0),
         case("v_min_f64 v[0:1], v[2:3], v[4:5]", &[0, 1 << 63], 1 << 63),
@@ -89,8 +89,30 @@ fn conversions() {
         case("v_cvt_pkrtz_f16_f32 v0, v2, v4", &[single(1.9999), single(-1e9)], 0xfbff_3fff),
         case("v_cvt_pknorm_i16_f32 v0, v2, v4", &[single(0.25), single(-3.0)], 0x8001_2000),
         case("v_cvt_pknorm_u16_f32 v0, v2, v4", &[single(0.25), single(3.0)], 0xffff_4000),
+        case("v_cvt_norm_i16_f16 v0, v2", &[0xc400], 0x8001),
+        case("v_cvt_norm_u16_f16 v0, v2", &[0x3400], 0x4000),
+        case("v_cvt_pk_i16_f32 v0, v2, v4", &[single(-7.9), single(1e6)], 0x7fff_fff9),
+        case("v_cvt_pk_u16_f32 v0, v2, v4", &[single(-7.9), single(300.5)], 0x012c_0000),
         case("v_cvt_pk_u8_f32 v0, v2, 1, v4", &[single(300.0), 0x1122_3344], 0x1122_ff44),
         case("v_pack_b32_f16 v0, v2, -v4 op_sel:[1,0,0]", &[0x3c00_0000, 0x4000], 0xc000_3c00),
+    ]);
+}
+
+/// The flags are those that RDNA cards give, where AMD's pseudocode has none.
+#[test]
+#[rustfmt::skip]
+fn division_flags_and_lighting() {
+    let flag = |numerator: f32, denominator: f32, expected: bool| {
+        let code = "v_div_scale_f32 v0, VCC, v2, v4, v2; s_nop 4; v_cndmask_b32 v0, 0, 1, VCC";
+        case(code, &[single(numerator), single(denominator)], expected.into())
+    };
+    check([
+        flag(3.0, 0.0, true),
+        flag(0.0, 3.0, true),
+        flag(f32::MIN_POSITIVE, 1.0, true),
+        flag(3.0, 7.0, false),
+        case("v_mullit_f32 v0, v2, v4, v6", &[single(1.5), single(4.0), single(0.5)], single(6.0)),
+        case("v_mullit_f32 v0, v2, v4, v6", &[single(1.5), single(4.0), single(-0.5)], single(f32::MIN)),
     ]);
 }
 

@@ -1,6 +1,6 @@
 //! Vector integer operations, lane masks and dual issue.
 
-use super::{Case, after_gfx9, case, check, gfx9, int, single};
+use super::{Case, after_gfx9, before_gfx11, case, check, gfx9, int, single};
 
 const BYTES: [u64; 2] = [0x8877_6655, 0x4433_a211];
 
@@ -33,10 +33,10 @@ fn arithmetic() {
         case("v_sad_u16 v0, v2, v4, v6", &[0x0001_ffff, 0x0003_0000, 1], 0x1_0002),
         case("v_sad_u32 v0, v2, v4, v6", &[3, 10, 1], 8),
         case("v_lerp_u8 v0, v2, v4, v6", &[0xff01_0100, 0xff02_0200, 0x0001_0000], 0xff02_0100),
-        case("v_dot4_i32_i8 v0, v2, v4, v6", &[0xff02_0304, 0x0201_01ff, 10], 9),
+        case("v_dot4_i32_i8 v0, v2, v4, v6", &[0xff02_0304, 0x0201_01ff, 10], 9).only(before_gfx11),
         case("v_dot4_u32_u8 v0, v2, v4, v6", &[0xff02_0304, 0x0201_0100, 10], 525),
         case("v_dot4_i32_iu8 v0, v2, v4, v6 neg_lo:[1,0,0]", &[0xff, 0xff, 0], int(-255)),
-        case("v_dot8_i32_i4 v0, v2, v4, v6", &[0xf000_0027, 0x3000_0012, 1], 14),
+        case("v_dot8_i32_i4 v0, v2, v4, v6", &[0xf000_0027, 0x3000_0012, 1], 14).only(before_gfx11),
         case("v_dot2_i32_i16 v0, v2, v4, v6", &[0xffff_0002, 0x0005_0003, 1], 2),
         case("v_dot2_u32_u16 v0, v2, v4, v6 clamp", &[0xffff_ffff, 0xffff_ffff, 0], 0xffff_ffff),
         Case::updating("v_dot4c_i32_i8 v0, v2, v4", 100, &[0xff02, 0x0304], 105),

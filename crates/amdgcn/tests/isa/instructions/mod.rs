@@ -12,6 +12,7 @@ mod floats;
 mod integers;
 mod memory;
 mod modifiers;
+mod recent;
 mod scalars;
 
 use omprtl_amdgcn::Compilation;
@@ -84,6 +85,14 @@ fn after_gfx9(machine: Machine) -> bool {
     !gfx9(machine)
 }
 
+fn before_gfx11(machine: Machine) -> bool {
+    machine.generation() < Generation::Gfx11
+}
+
+fn before_gfx12(machine: Machine) -> bool {
+    machine.generation() < Generation::Gfx12
+}
+
 fn single(value: f32) -> u64 {
     value.to_bits().into()
 }
@@ -105,7 +114,7 @@ const KERNEL: &str = "
 LABEL:
   s_load_dwordx4 s[4:7], s[0:1], 0
   v_lshlrev_b32 v12, 5, v0
-  s_waitcnt lgkmcnt(0)
+  s_waitcnt 0
   v_mov_b32 v11, s7
   v_add_co_u32 v10, VCC, s6, v12
   ADD_CARRY v11, VCC, 0, v11, VCC
@@ -131,7 +140,7 @@ LABEL:
 
 fn assembly(machine: Machine, index: usize, case: &Case) -> String {
     let target_directive = match machine.generation() {
-        _ if machine.target.has_unified_register_file() => ".amdhsa_accum_offset 32".into(),
+        _ if machine.target.set.has_unified_register_file() => ".amdhsa_accum_offset 32".into(),
         Generation::Gfx9 => String::new(),
         _ => format!(
             ".amdhsa_wavefront_size32 {}",
@@ -179,7 +188,10 @@ fn assemble(machine: Machine, cases: &[Case]) -> (Vec<usize>, Vec<u8>) {
         .collect();
     loop {
         let source: String = kernels.iter().map(|(_, text)| &**text).collect();
-        let output = run(llvm_mc(machine).arg("-filetype=obj"), source.as_bytes());
+        let output = run(
+            llvm_mc(machine).args(["-filetype=obj", "-mattr=-real-true16"]),
+            source.as_bytes(),
+        );
         if output.status.success() {
             return (
                 kernels.into_iter().map(|(index, _)| index).collect(),
@@ -237,6 +249,9 @@ fn check(cases: impl IntoIterator<Item = Case>) {
     for machine in Machine::ALL {
         let (assembled, object) = assemble(machine, &cases);
         assert_eq!(assembled.first(), Some(&0), "{machine}");
+        if assembled.len() == 1 {
+            continue;
+        }
         let image = Image::link(machine, &object);
         for index in assembled {
             outcomes[index].extend(TIERS.map(|tier| {

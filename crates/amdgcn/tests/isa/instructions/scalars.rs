@@ -3,7 +3,7 @@
 use super::{Case, check, int};
 
 /// Tries `code` with SCC clear and set. `scc` is `None` if the code should leave it alone.
-fn scalar(code: &str, sources: [u64; 2], expected: u64, scc: Option<bool>) -> [Case; 2] {
+pub fn scalar(code: &str, sources: [u64; 2], expected: u64, scc: Option<bool>) -> [Case; 2] {
     [false, true].map(|before| with_scc(code, sources, before, expected, scc.unwrap_or(before)))
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use omprtl_amdgcn::isa::{Aperture, Operand, register};
+use omprtl_amdgcn::isa::{Aperture, Generation, Operand, register};
 
 use crate::Machine;
 use crate::tools::{bytes_of, llvm_mc, run};
@@ -56,17 +56,17 @@ pub fn disassemble(machine: Machine, instructions: &[Vec<u32>]) -> Vec<Option<Li
             input.push_str("]\n");
         }
     }
-    let output = run(llvm_mc(machine).arg("--disassemble"), input.as_bytes());
+    let has_halves = machine.generation() >= Generation::Gfx11;
+    let output = run(
+        llvm_mc(machine)
+            .arg("--disassemble")
+            .args(has_halves.then_some("-mattr=+real-true16")),
+        input.as_bytes(),
+    );
     let text = String::from_utf8(output.stdout)
         .unwrap()
         .replace(".text", "");
     let groups: Vec<_> = text.split(SEPARATOR_AS_INSTRUCTION).collect();
-    assert_eq!(
-        groups.len(),
-        instructions.len() + 1,
-        "llvm-mc stopped: {}",
-        output.status
-    );
     let listing = |(group, words): (&str, &Vec<u32>)| {
         let lines: Vec<_> = group.trim().lines().map(str::trim).collect();
         let dwords = match lines[..] {
@@ -76,11 +76,35 @@ pub fn disassemble(machine: Machine, instructions: &[Vec<u32>]) -> Vec<Option<Li
         };
         (!lines[0].contains("/*")).then(|| Listing::parse(lines[0], 4 * dwords))
     };
-    groups.into_iter().zip(instructions).map(listing).collect()
+    let (finished, rest) = instructions.split_at(groups.len() - 1);
+    let mut listings: Vec<_> = groups.into_iter().zip(finished).map(listing).collect();
+    if !rest.is_empty() {
+        // Some invalid words crash llvm-mc 22, and its last buffer of output is then lost.
+        assert_eq!(output.status.code(), None, "llvm-mc stopped early");
+        match rest.split_at((rest.len() / 2).min(128)) {
+            ([], _) if finished.is_empty() => listings.push(None),
+            (near, far) => listings.extend(
+                [near, far]
+                    .into_iter()
+                    .filter(|part| !part.is_empty())
+                    .flat_map(|part| disassemble(machine, part)),
+            ),
+        }
+    }
+    listings
 }
 
 impl Listing {
     fn parse(text: &str, length: usize) -> Self {
+        // llvm-mc 22 closes the bars of `v_cndmask_b32_dpp`'s second source after the mask.
+        let text = &["vcc_lo", "vcc"]
+            .iter()
+            .fold(text.to_owned(), |text, mask| {
+                match text.starts_with("v_cndmask_b32_dpp") {
+                    true => text.replace(&format!(", {mask}| "), &format!("|, {mask} ")),
+                    false => text,
+                }
+            });
         let (first, second) = text.split_once(" :: ").unzip();
         let mut depth = 0;
         let ends_token = |character| {

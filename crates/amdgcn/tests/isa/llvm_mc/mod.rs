@@ -6,15 +6,12 @@
 mod compare;
 mod listing;
 
-use omprtl_amdgcn::isa::{DecodeError, Instruction, decode};
+use omprtl_amdgcn::isa::{DecodeError, Generation, Instruction, Operand, decode, register};
 
 use crate::encodings::{Encoding, encodings};
 use crate::tools::{bytes_of, setting};
 use crate::{Machine, assert_none};
-use listing::{LITERAL, Listing, disassemble};
-
-/// True16 forms that LLVM 19 cannot disassemble by default, and later releases emit.
-const AFTER_LLVM_19: [&str; 2] = ["v_mov_b16", "v_swap_b16"];
+use listing::{Argument, LITERAL, Listing, Value, disassemble};
 
 fn decode_words(machine: Machine, words: &[u32]) -> Result<Instruction, DecodeError> {
     let code = bytes_of(&[words, &[LITERAL]].concat());
@@ -38,13 +35,32 @@ fn disagreement(machine: Machine, words: &[u32], listing: &Listing) -> Option<St
     ))
 }
 
-/// LLVM 19 leaves `op_sel` out of the listing of most 16-bit VOP3 instructions.
+/// LLVM leaves `op_sel` out of the listing of most 16-bit VOP3 instructions, unless it names halves.
 fn hides_op_sel(words: &[u32], listing: &Listing) -> bool {
     let is_vop3 = words[0] >> 27 == 0x1a;
     is_vop3
+        && !listing.text.contains(".l")
+        && !listing.text.contains(".h")
         && words[0] & 0x7800 != 0
         && listing.mnemonic.contains("16")
         && listing.value("op_sel").is_none()
+}
+
+/// Whether llvm-mc 22 is known to misread the words. It finds AGPRs in the memory instructions of
+/// targets that have no bit for them, and drops a bit of the DPP control of two instructions.
+fn is_misread(machine: Machine, listing: &Listing) -> bool {
+    let is_agpr = |argument: &Argument| {
+        matches!(
+            argument.value,
+            Value::Operand(Operand::Vgpr(register::AGPR0..), _)
+        )
+    };
+    let is_memory = !listing.mnemonic.starts_with("v_");
+    (is_memory
+        && !machine.target.set.has_unified_register_file()
+        && listing.arguments.iter().any(is_agpr))
+        || (["v_fma_mixlo_f16", "v_fma_mixhi_f16"].contains(&&*listing.mnemonic)
+            && listing.text.contains("_dpp"))
 }
 
 /// Tries each opcode's plain forms. Returns those that both sides accept.
@@ -66,7 +82,6 @@ fn check_opcodes(
         } else if let Some(ours) = forms
             .iter()
             .find_map(|(w, _)| decode_words(machine, w).ok())
-            && !AFTER_LLVM_19.contains(&ours.mnemonic)
         {
             failures.push(format!(
                 "{machine}: llvm-mc lacks {:08x?}, {ours:?}",
@@ -92,46 +107,47 @@ fn check(machine: Machine) {
             variants.extend((0..count).map(|_| encoding.vary(&words, &mut rng)));
         }
     }
+    // Random fields make some invalid instructions, which either side may reject.
+    let tried = variants.len();
+    variants.retain(|words| decode_words(machine, words).is_ok());
     let mut compared = 0;
     for (words, listing) in variants.iter().zip(disassemble(machine, &variants)) {
-        // Random fields make some invalid instructions, which either side may reject.
-        if let (Some(listing), Ok(_)) = (listing, decode_words(machine, words))
+        if let Some(listing) = listing
+            && !is_misread(machine, &listing)
             && !hides_op_sel(words, &listing)
         {
             compared += 1;
             failures.extend(disagreement(machine, words, &listing));
         }
     }
-    println!(
-        "{machine}: {opcodes} opcodes, {compared} of {} variants",
-        variants.len()
-    );
+    println!("{machine}: {opcodes} opcodes, {compared} of {tried} variants");
     assert_none(&failures);
-    assert!(opcodes > 1000 && compared > variants.len() / 4);
+    assert!(opcodes > 1000 && compared > tried / 4);
+}
+
+fn check_generation(generation: Generation) {
+    let machines = Machine::ALL.into_iter();
+    machines
+        .filter(|machine| machine.generation() == generation)
+        .for_each(check);
 }
 
 #[test]
 fn gfx9() {
-    [
-        Machine::GFX906,
-        Machine::GFX908,
-        Machine::GFX90A,
-        Machine::GFX942,
-    ]
-    .into_iter()
-    .for_each(check);
+    check_generation(Generation::Gfx9);
 }
 
 #[test]
 fn gfx10() {
-    [Machine::GFX1030, Machine::GFX1030_WAVE64]
-        .into_iter()
-        .for_each(check);
+    check_generation(Generation::Gfx10);
 }
 
 #[test]
 fn gfx11() {
-    [Machine::GFX1100, Machine::GFX1100_WAVE64]
-        .into_iter()
-        .for_each(check);
+    check_generation(Generation::Gfx11);
+}
+
+#[test]
+fn gfx12() {
+    check_generation(Generation::Gfx12);
 }

@@ -1,5 +1,6 @@
 //! Compares a decoded instruction with llvm-mc's listing of the same words.
 
+mod matrix;
 mod vector;
 
 use std::fmt::Debug;
@@ -25,7 +26,8 @@ pub fn instruction(machine: Machine, ours: &Instruction, listing: &Listing) -> O
         (Operation::Control(control), _) => check.control(control),
         (Operation::Scalar(scalar), _) => check.scalar(scalar),
         (Operation::ScalarLoad(load), _) => check.scalar_load(load),
-        (Operation::Vector(vector), _) => check.vector(vector),
+        (Operation::Vector(vector) | Operation::Uniform(vector), _) => check.vector(vector),
+        (Operation::Matrix(matrix), _) => check.matrix(matrix),
         (Operation::Pair([x, y]), Some(listing)) => {
             check.vector(x).and(Check { machine, listing }.vector(y))
         }
@@ -56,6 +58,7 @@ fn float_bits(value: f64, ty: Type) -> u64 {
     let single = u64::from((value as f32).to_bits());
     match ty {
         Type::F16 => (single >> 16 & 0x8000) | ((single >> 13 & 0x3ffff) - (112 << 10)),
+        Type::Bf16 => single >> 16,
         _ if ty.bits() == 64 => value.to_bits(),
         _ => single,
     }
@@ -125,6 +128,11 @@ impl Check<'_> {
                 let operands = [Dwords(link, 2), Typed(address, Type::U64)];
                 self.operands(&operands[usize::from(self.named(&["setpc"]))..])
             }
+            Control::Fence(Fence::Invalidate(scope) | Fence::WriteBack(scope))
+                if self.named(&["global_"]) =>
+            {
+                same("the scope", scope, self.stated_scope())
+            }
             _ => Ok(()),
         }
     }
@@ -180,6 +188,7 @@ impl Check<'_> {
         let operands = match *operation {
             CrossLane::ReadFirstLane { dst, src }
             | CrossLane::SwapHalves { dst, src }
+            | CrossLane::SwapRuns { dst, src, .. }
             | CrossLane::Swizzle { dst, src, .. }
             | CrossLane::MoveRelative { dst, src, .. } => vec![dst, src],
             CrossLane::ReadLane { dst, src, lane } | CrossLane::WriteLane { dst, src, lane } => {
@@ -202,6 +211,17 @@ impl Check<'_> {
                 same("the offset", offset.into(), self.listing.number("offset"))?;
                 vec![dst, address, src]
             }
+            CrossLane::PermuteRowByLane {
+                dst,
+                src,
+                select,
+                fetch_inactive,
+                zero_invalid,
+                ..
+            } => {
+                self.permutation_flags([fetch_inactive, zero_invalid])?;
+                vec![dst, src, select]
+            }
             CrossLane::PermuteRow {
                 dst,
                 src,
@@ -210,8 +230,7 @@ impl Check<'_> {
                 zero_invalid,
                 ..
             } => {
-                let op_sel = [0, 1].map(|index| self.listing.flag("op_sel", index) == Some(true));
-                same("op_sel", [fetch_inactive, zero_invalid], op_sel)?;
+                self.permutation_flags([fetch_inactive, zero_invalid])?;
                 vec![dst, src, selects[0], selects[1]]
             }
         };
@@ -223,7 +242,30 @@ impl Check<'_> {
         )
     }
 
+    fn permutation_flags(&self, ours: [bool; 2]) -> Outcome {
+        same(
+            "op_sel",
+            ours,
+            [0, 1].map(|index| self.listing.flag("op_sel", index) == Some(true)),
+        )
+    }
+
+    /// What gfx12 states.
+    fn stated_scope(&self) -> Scope {
+        match self.listing.value("scope") {
+            Some("SCOPE_SE") => Scope::Workgroup,
+            Some("SCOPE_DEV") => Scope::Agent,
+            Some("SCOPE_SYS") => Scope::System,
+            _ => Scope::Wave,
+        }
+    }
+
     fn memory(&self, memory: &Memory) -> Outcome {
+        if self.machine.generation() == Generation::Gfx12
+            && !self.named(&["ds_", "scratch_", "atomic"])
+        {
+            same("the scope", memory.scope, self.stated_scope())?;
+        }
         let (dwords, second_offset) = match memory.op {
             MemoryOp::Load { bytes, .. } | MemoryOp::Store { bytes, .. } => {
                 (bytes.div_ceil(4).into(), None)
@@ -256,7 +298,9 @@ impl Check<'_> {
             // FLAT ignores the sign bit of the field that it shares with GLOBAL.
             let theirs = match (memory.address, self.machine.generation()) {
                 (Address::Flat { .. }, Generation::Gfx10) => self.listing.number("offset") & 0x7ff,
-                (Address::Flat { .. }, _) => self.listing.number("offset") & 0xfff,
+                (Address::Flat { .. }, Generation::Gfx9 | Generation::Gfx11) => {
+                    self.listing.number("offset") & 0xfff
+                }
                 _ => self.listing.number("offset"),
             };
             same("the offset", memory.offset.into(), theirs)?;

@@ -63,6 +63,7 @@ impl Check<'_> {
         let (listing, signature) = (self.listing, vector.op.signature());
         let sources = self.written_sources(vector);
         let shows_mask = signature.writes_mask
+            && vector.mask_dst != Operand::Scc
             && (!vector.writes_exec || self.machine.generation() == Generation::Gfx9);
         let mut operands: Vec<_> = (signature
             .dst
@@ -72,16 +73,19 @@ impl Check<'_> {
         .collect();
         let first_source = operands.len();
         for (index, source) in sources.iter().enumerate() {
-            let holds_halves = source.extension == Extension::Half
-                || (index < 2 && matches!(vector.op, VectorOp::DotHalves { .. }));
-            operands.push(Typed(
-                source.operand,
-                if holds_halves { Type::F16 } else { source.ty },
-            ));
+            let ty = match vector.op {
+                VectorOp::DotHalves { halves, .. } if index < 2 => halves,
+                _ if source.extension == Extension::Half => Type::F16,
+                _ => source.ty,
+            };
+            operands.push(Typed(source.operand, ty));
         }
         self.operands(&operands)?;
         for (index, source) in sources.iter().enumerate() {
             self.source_modifiers(source, index, first_source + index)?;
+        }
+        if let VectorOp::Ternary(Ternary::TruthTable(table), _) = vector.op {
+            same("the table", table.into(), listing.number("bitop3"))?;
         }
         same("cmpx", vector.writes_exec, self.named(&["cmpx"]))?;
         if let Some(ty) = signature.dst {
@@ -105,7 +109,8 @@ impl Check<'_> {
             same("sext", source.extension == Extension::Sign, argument.sext)?;
             return same("a source's part", &*sdwa_name(source.part), selection);
         }
-        let mut high = argument.high || listing.flag("op_sel", index) == Some(true);
+        let mut high =
+            argument.high || listing.flag("op_sel", index) == Some(true) || self.named(&["cvt_hi"]);
         if self.named(&["_mix"]) {
             let is_half = listing.flag("op_sel_hi", index) == Some(true);
             same("op_sel_hi", source.extension == Extension::Half, is_half)?;
