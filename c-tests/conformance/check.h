@@ -13,6 +13,7 @@
     SUITE(launches_v4) \
     SUITE(launches_v5) \
     SUITE(launches_v6) \
+    SUITE(launches_gfx12) \
     SUITE(languages) \
     SUITE(streams) \
     SUITE(unified_order) \

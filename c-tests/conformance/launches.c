@@ -123,6 +123,7 @@ static void check_opencl(const char *devices, const char *path) {
 void test_launches_v4(void) { check_opencl("gfx906", "v4.co"); }
 void test_launches_v5(void) { check_opencl("gfx90a", "v5.co"); }
 void test_launches_v6(void) { check_opencl("gfx1100", "v6.co"); }
+void test_launches_gfx12(void) { check_opencl("gfx1201", "gfx12.co"); }
 
 static void check_hip(void) {
     begin("gfx90a", "hip.co");

@@ -41,7 +41,7 @@ target_compile_options(probe PRIVATE -Wall -Wextra -Werror)
 target_link_libraries(probe hsa-runtime64 "${OMPRTL_DRIVER}" Threads::Threads)
 set_target_properties(probe PROPERTIES ENABLE_EXPORTS ON)
 
-set(gpus gfx906 gfx908 gfx90a gfx942 gfx1030 gfx1100)
+set(gpus gfx906 gfx908 gfx90a gfx942 gfx1030 gfx1100 gfx1151 gfx1201)
 foreach(gpu IN LISTS gpus)
   compile(${gpu}.co "${probe}/kernels.c" clang-19 --target=amdgcn-amd-amdhsa -nogpulib -O2 -g -mcpu=${gpu}
     -mcode-object-version=4)
@@ -79,6 +79,8 @@ probe(work_is_timed VERSIONS 6.3.3) # 5.2.3 does not time a copy within the host
 probe(only_the_barrier_bit_keeps_order ENV OMPRTL_SIM_SEED=1)
 probe(copies_use_the_engine_that_was_asked_for AS blit ENV HSA_ENABLE_SDMA=0)
 probe(copies_wait_for_dependencies AS gfx1030 GPU gfx1030)
+probe(rectangles AS gfx1201 GPU gfx1201 VERSIONS 6.3.3) # Its packet has other fields.
+probe(copies_wait_for_dependencies AS gfx1201-blit GPU gfx1201 ENV HSA_ENABLE_SDMA=0 VERSIONS 6.3.3)
 probe(a_small_bar_hides_device_memory ENV OMPRTL_SIM_DEVICES=gfx90a,gfx90a)
 probe(a_large_bar_shows_device_memory ENV OMPRTL_SIM_BAR=large)
 probe(an_apu_says_so_and_shares_its_memory ENV OMPRTL_SIM_DEVICES=mi300a,gfx942 VERSIONS 6.3.3)

@@ -41,12 +41,14 @@ set(rocr_never_repeats
   "^runtime\\.faults\\.(past_the_end|after_unmapping)"
   # Neither ROCr lists a generic target among a card's instruction sets.
   "-generic/"
+  # Both are older than this card.
+  "gfx950"
   # LLVM 19 copies between GPUs even if they cannot reach each other.
   "two_devices/.*/llvm"
   # These run LLVM 19's runtime as well, so they would test it more than ours.
   "^ompt\\.as_llvm")
 # What ROCr 5.2.3 is too old for, in a test's name or command. LLVM 19 gets no stack size or clock rate from it.
-set(rocr_needs_6 "gfx942|gfx1100|cov6|clang2[0-9]|flang|llvm-2[0-9]|/llvm19 ")
+set(rocr_needs_6 "gfx942|gfx1[12]|cov6|clang2[0-9]|flang|llvm-2[0-9]|/llvm19 ")
 
 # repeat_on_rocr(<name> <library path> <word of the command>...)
 # Each test gets one ROCr and one machine, chosen by its name; with OMPRTL_FULL_MATRIX, each ROCr.

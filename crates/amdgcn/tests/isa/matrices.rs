@@ -189,7 +189,7 @@ fn wmma_products(machine: Machine) -> Vec<Product> {
         Product {
             call: format!("wmma_{name}_w{lanes}{suffix}({arguments}{half})"),
             factor: packed(factor, count),
-            sum: packed(sum, 256 / lanes << u8::from(is_spread)),
+            sum: packed(sum, (256 / lanes) << u8::from(is_spread)),
             factor_place: format!("block = 0, k = {k}"),
             sum_place: format!("slot = {slot}, block = 0, row = {row}"),
             ..mfma("", [1, 16, 16], F32, F32)

@@ -64,6 +64,7 @@ impl Recorder<'_> {
             ScalarOp::Unary(op, ty) => match op {
                 U::Move => a,
                 U::Not => self.graph.not(a),
+                U::ReverseBits => self.reverse_bits(a),
                 U::Abs => {
                     let zero = self.graph.like(a, 0);
                     let negated = self.graph.sub(zero, a);

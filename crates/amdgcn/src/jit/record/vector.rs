@@ -168,6 +168,27 @@ impl Recorder<'_> {
         self.graph.or(taken, kept)
     }
 
+    /// Swaps the halves, then the halves of each half, and so on.
+    pub(super) fn reverse_bits(&mut self, mut value: Value) -> Value {
+        let graph = &mut self.graph;
+        let levels = if graph[value].size == Size::Quad {
+            6
+        } else {
+            5
+        };
+        for width in (0..levels).rev().map(|level| 1 << level) {
+            let lower_halves = u64::MAX / ((1 << width) + 1);
+            let lower = graph.with(Graph::and, value, lower_halves);
+            let upper = graph.shift_right_by(value, width, false);
+            let (raised, lowered) = (
+                graph.shift_left_by(lower, width),
+                graph.with(Graph::and, upper, lower_halves),
+            );
+            value = graph.or(raised, lowered);
+        }
+        value
+    }
+
     /// The function of `sources` whose table has an entry for each choice of their bits.
     fn truth_table(&mut self, table: u8, sources: &[Value]) -> Value {
         let [first, ref rest @ ..] = *sources else {
@@ -201,6 +222,7 @@ impl Recorder<'_> {
             }
             VectorOp::Unary(U::Move, _) => a,
             VectorOp::Unary(U::Not, _) => self.graph.not(a),
+            VectorOp::Unary(U::ReverseBits, _) => self.reverse_bits(a),
             VectorOp::Unary(U::CountLeading, _) => self.count_leading(a, ty.is_signed_integer()),
             VectorOp::Unary(U::CountTrailing, _) => self.count_trailing(a),
             VectorOp::Unary(U::ByteToFloat(_), _) => {

@@ -58,7 +58,7 @@ fn minima_that_take_both_kinds_of_nan_alike() {
 #[rustfmt::skip]
 fn bits_bytes_and_bfloats() {
     // With these sources, each bit of the low byte picks its own entry of the table.
-    let table = |table: u64| case(&format!("v_bitop3_b32 v0, v2, v4, v6 bitop3:{table}"), &[0xf0, 0xcc, 0xaa], table | (table & 1) * 0xffff_ff00);
+    let table = |table: u64| case(&format!("v_bitop3_b32 v0, v2, v4, v6 bitop3:{table}"), &[0xf0, 0xcc, 0xaa], table | ((table & 1) * 0xffff_ff00));
     check([0x6c, 0xca, 0x97, 0x80].map(table).into_iter().chain([
         Case::updating("v_bitop3_b16 v0, v2, v4, v6 bitop3:0x96 op_sel:[1,0,0,1]", 0x1234, &[0x0100_0000, 0x20, 3], 0x0123_1234),
         case("v_ashr_pk_i8_i32 v0, v2, v4, 2", &[int(-1000), 21], 0x0580),
@@ -137,6 +137,17 @@ fn matrix_modifiers() {
             wmma(&format!("{factors}, v[32:39]"), "neg_lo:[1,0,0] neg_hi:[0,0,1]", -36.0),
             wmma(&format!("{factors}, v[32:39]"), "neg_lo:[0,0,1] neg_hi:[0,1,0]", 44.0),
         ]);
+    }
+    // Sixteen or 32 products of 4-bit integers: 15 or -1 times 2, and a sum that saturates or wraps.
+    let nibbles = fill(16, "-1") + &fill(24, "0x22222222") + &fill(32, "0x7fffffff");
+    for (instruction, operands, expected) in [
+        ("16x16x16_iu4 v[40:47], v[16:17], v[24:25]", "1 neg_lo:[1,0,0]", int(-31)),
+        ("16x16x16_iu4 v[40:47], v16, v24", "1", 481),
+        ("16x16x16_iu4 v[40:43], v16, v24", "1", 481),
+        ("16x16x32_iu4 v[40:47], v[16:17], v[24:25]", "v[32:39] clamp", 0x7fff_ffff),
+        ("16x16x32_iu4 v[40:43], v16, v24", "v[32:35]", 0x7fff_ffff + 960),
+    ] {
+        cases.push(case(&format!("{nibbles} v_wmma_i32_{instruction}, {operands}; v_mov_b32 v0, v43"), &[], expected));
     }
     check(cases);
 }
