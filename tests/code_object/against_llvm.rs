@@ -189,7 +189,7 @@ fn occupancy_agrees_with_the_compiler_on_recent_processors() {
 }
 
 fn check_occupancy(release: u32, source: &str, targets: &[&str]) {
-    let compile = |flags: &str| compile_with(release, source, flags);
+    let compile = |flags: &str| compile_with(release, source, &format!("-w {flags}"));
     for target in targets {
         let assembly = String::from_utf8(compile(&format!("-mcpu={target} -S"))).unwrap();
         let expected: Vec<u32> = assembly
