@@ -23,6 +23,35 @@ impl LoadedObject {
         search.1
     }
 
+    /// The path of the first loaded library whose file name starts so. Unlike `dlopen`, this does
+    /// not wait for a constructor.
+    pub fn path_of(name_start: &str) -> Option<String> {
+        type Search<'a> = (&'a str, Option<String>);
+        unsafe extern "C" fn look(
+            object: *mut libc::dl_phdr_info,
+            _: usize,
+            search: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the loader's name is a C string, and `search` is the one passed below.
+            let (path, (start, found)) = unsafe {
+                (
+                    CStr::from_ptr((*object).dlpi_name).to_string_lossy(),
+                    &mut *search.cast::<Search<'_>>(),
+                )
+            };
+            let is_it = path
+                .rsplit('/')
+                .next()
+                .is_some_and(|name| name.starts_with(*start));
+            *found = is_it.then(|| path.into_owned());
+            is_it.into()
+        }
+        let mut search: Search<'_> = (name_start, None);
+        // SAFETY: `look` gets the type that it expects, and does not unwind.
+        unsafe { libc::dl_iterate_phdr(Some(look), (&raw mut search).cast()) };
+        search.1
+    }
+
     /// `None` in a gap, which may not be readable.
     pub fn segment_at(&self, address: usize) -> Option<&Range<usize>> {
         self.segments

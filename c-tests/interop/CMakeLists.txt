@@ -1,12 +1,13 @@
 # Interop objects, whose queue is HSA's or HIP's.
 
-offload_program(hsa_queue SOURCES hsa_queue.c)
+offload_program(hsa_queue SOURCES hsa_queue.c OPTIONS -rdynamic)
 offload_test(interop.properties COMMAND hsa_queue properties DEVICES gfx90a gfx90a)
-foreach(name use_waits_for_the_queue tasks_follow_the_queue the_queue_follows_tasks)
+foreach(name use_waits_for_the_queue tasks_follow_the_queue the_queue_follows_tasks many_constructs_wait_for_this_thread)
   offload_test(interop.${name} COMMAND hsa_queue ${name})
 endforeach()
 offload_test(interop.nothing_waits_for_an_idle_task COMMAND hsa_queue nothing_waits_for_an_idle_task
   ENV LIBOMP_USE_HIDDEN_HELPER_TASK=0)
+offload_test(interop.a_constructor_may_wait_for_it COMMAND hsa_queue a_constructor_may_wait_for_it $<TARGET_FILE:calling_constructor>)
 offload_test(interop.unfit_hip COMMAND hsa_queue use_waits_for_the_queue ENV OMPRTL_INTEROP=hip FAILS
   EXPECTS "OMPRTL_INTEROP asks for HIP: no libamdhip64.so .*--rocm")
 foreach(release 16 22)

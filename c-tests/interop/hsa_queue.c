@@ -1,6 +1,7 @@
 // An interop object's HSA queue, in order with OpenMP's tasks. The foreign work is barrier packets,
 // whose signals let the program hold it back and see it end.
 #include <hsa/hsa.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "../runtime/support.h"
@@ -128,5 +129,47 @@ static void nothing_waits_for_an_idle_task(void) {
   mark_device();
 }
 
+// More constructs than a queue of the usual size has room for.
+static void many_constructs_wait_for_this_thread(void) {
+  omp_interop_t object = omp_interop_none;
+  int value = 0;
+#pragma omp interop init(targetsync : object)
+#pragma omp parallel num_threads(2)
+#pragma omp single
+  {
+    omp_event_handle_t event;
+#pragma omp task detach(event) depend(out : value)
+    value = 1;
+    for (int i = 0; i < 600; i++) {
+#pragma omp interop use(object) nowait depend(in : value)
+    }
+    omp_fulfill_event(event);
+#pragma omp taskwait
+  }
+#pragma omp interop destroy(object)
+  mark_device();
+}
+
+static void *make_an_object(void *unused) {
+  omp_interop_t object = omp_interop_none;
+#pragma omp interop init(targetsync : object)
+  CHECK(object != omp_interop_none);
+#pragma omp interop destroy(object)
+  return NULL;
+}
+
+// The constructor of ../ompt/constructor.c calls this, with the loader's lock held.
+void in_constructor(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, make_an_object, NULL);
+  pthread_join(thread, NULL);
+}
+
+static void a_constructor_may_wait_for_it(void) {
+  mark_device();
+  CHECK(dlopen(operand, RTLD_NOW));
+}
+
 MAIN(SCENARIO(properties), SCENARIO(use_waits_for_the_queue), SCENARIO(tasks_follow_the_queue),
-     SCENARIO(the_queue_follows_tasks), SCENARIO(nothing_waits_for_an_idle_task))
+     SCENARIO(the_queue_follows_tasks), SCENARIO(nothing_waits_for_an_idle_task),
+     SCENARIO(many_constructs_wait_for_this_thread), SCENARIO(a_constructor_may_wait_for_it))

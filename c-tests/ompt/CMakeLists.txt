@@ -21,6 +21,12 @@ foreach(name threads_and_nowait merged_copies_are_seen_singly map_lists async_co
   offload_test(ompt.${name} COMMAND callbacks ${name} ${two} ${content})
   offload_test(ompt.${name}.plain COMMAND callbacks ${name} ${two} ${content} ENV PLAIN=1)
 endforeach()
+add_library(calling_constructor MODULE constructor.c)
+foreach(callback initialize load)
+  offload_test(ompt.${callback}_may_call_the_runtime COMMAND callbacks callbacks_may_call_the_runtime ${callback} ${two} ${content})
+  offload_test(ompt.${callback}_may_call_the_loader COMMAND callbacks callbacks_may_call_the_loader ${callback} ${two} ${content}
+    ENV "CONSTRUCTOR=$<TARGET_FILE:calling_constructor>")
+endforeach()
 # libomp 16 offers the least.
 foreach(release 16 17 18 22)
   offload_test(ompt.threads_and_nowait.libomp${release} COMMAND callbacks threads_and_nowait RUNTIME omprtl-${release} ${two} ${content})

@@ -51,11 +51,25 @@ static void account(ompt_target_data_op_t kind, char *source, int from, char *de
   pthread_mutex_unlock(&blocks_lock);
 }
 
+static atomic_int is_calling_out, is_in_constructor;
+
+// Does what real tools do, in the callback that the scenario's operand names.
+static void call_out(int number, const char *callback) {
+  if (!operand || strcmp(operand, callback) != 0 || is_calling_out++)
+    return;
+  while (getenv("CONSTRUCTOR") && !is_in_constructor)
+    usleep(1000);
+  CHECK(dlsym(RTLD_DEFAULT, "puts"));
+  for (int device = 0; device < 2; device++)
+    omp_target_free(omp_target_alloc(8, device), device);
+}
+
 static void on_device_initialize(int number, const char *type, ompt_device_t *device, ompt_function_lookup_t lookup,
                                  const char *documentation) {
   CHECK(!lookup("ompt_start_trace") == (strcmp(type, "generic-64bit") == 0));
   usleep(2000); // Other threads must wait for this.
   CHECK(!initialized[number]++);
+  call_out(number, "initialize");
   initializations++;
 }
 
@@ -69,6 +83,7 @@ static void on_device_load(int number, const char *file, int64_t offset, void *a
   CHECK(memcmp(on_host, "\177ELF", 4) == 0 && initialized[number]);
   close(descriptor), free(contents);
   loaded[number]++;
+  call_out(number, "load");
 }
 
 static void on_device_unload(int number, uint64_t module) { CHECK(loaded[number]-- > 0); }
@@ -232,6 +247,12 @@ static void map_lists(void) {
 #pragma omp target exit data map(release : in) map(delete : scratch)
   CHECK(item_count == 2 && was_listed(in, device_in, sizeof in, ompt_target_map_flag_release));
   CHECK(was_listed(scratch, device_scratch, sizeof scratch, ompt_target_map_flag_delete));
+
+  // The compiler's own entries are left out.
+  struct { int first, gap, second; } record = {0};
+  int *pointer = in;
+#pragma omp target data map(record.first, record.second) use_device_ptr(pointer)
+  CHECK(item_count == 2 && items[0].bytes == sizeof(int) && items[1].bytes == sizeof(int));
   mark_device();
 }
 
@@ -251,5 +272,33 @@ void async_copy_names_its_caller(void) {
   mark_device();
 }
 
+static void callbacks_may_call_the_runtime(void) {
+  mark_device();
+#pragma omp target device(1)
+  ;
+  CHECK(is_calling_out && loaded[0] == 1 && loaded[1] == 1 && regions[ompt_target] == 2);
+}
+
+// The constructor of constructor.c calls this, with the loader's lock held.
+void in_constructor(void) {
+  is_in_constructor = 1;
+#pragma omp target
+  ;
+}
+
+static void *first_use(void *unused) { return mark_device(), NULL; }
+
+static void callbacks_may_call_the_loader(void) {
+  pthread_t thread;
+  CHECK(omp_get_num_devices() == 2);
+  pthread_create(&thread, NULL, first_use, NULL);
+  while (!is_calling_out)
+    usleep(1000);
+  CHECK(dlopen(getenv("CONSTRUCTOR"), RTLD_NOW));
+  pthread_join(thread, NULL);
+  CHECK(regions[ompt_target] >= 1);
+}
+
 MAIN(SCENARIO(threads_and_nowait), SCENARIO(merged_copies_are_seen_singly), SCENARIO(map_lists),
-     SCENARIO(async_copy_names_its_caller))
+     SCENARIO(async_copy_names_its_caller), SCENARIO(callbacks_may_call_the_runtime),
+     SCENARIO(callbacks_may_call_the_loader))

@@ -37,6 +37,8 @@ set(rocr_never_repeats
   "^runtime\\.(mapping_sequences\\.host|unfit\\.old_rocm|lifetime\\.reopen$|limits\\.pinned_by_others)"
   "^runtime\\.economy\\.(warm_constructs_allocate_nothing|only_the_used_gpu_starts|large_maps_are_pinned_once)"
   "^(ompt\\..*host_device|interop\\.unfit_hip)"
+  # Hundreds of waits in turn take seconds there.
+  "^interop\\.many_constructs"
   # The driver sees whole pages, and ROCr keeps freed ones mapped.
   "^runtime\\.faults\\.(past_the_end|after_unmapping)"
   # Neither ROCr lists a generic target among a card's instruction sets.

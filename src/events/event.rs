@@ -191,10 +191,11 @@ pub struct MappedItem {
 /// An image is given by its addresses in its library.
 pub enum DeviceChange {
     /// The device is about to be used. It may be said more than once.
-    Started {
-        gpu: Option<usize>,
-    },
+    Started { gpu: Option<usize> },
+    /// Other threads are waiting for the image, so an observer must not block.
     ImageLoaded(Range<usize>),
+    /// Its images are loaded. Each thread that waited for that says so before it uses the device.
+    Ready,
     /// The image's library has unregistered, and its destructors have run.
     ImageFinished(Range<usize>),
     /// The last library has unregistered. Another may start the device again.

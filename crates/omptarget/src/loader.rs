@@ -25,12 +25,17 @@ pub fn apply_later_settings() {
 /// Call it when a shared library with code for a GPU registers.
 pub fn prepare_for_constructors() {
     let is_settled = Runtime::is_started() && lock(&EARLY_SETTINGS).is_none();
-    if !is_settled && is_called_by(libc::dlopen as *const ()) {
+    if !is_settled && is_under_dlopen() {
         apply_later_settings();
         // A failure is kept, and given to whoever asks next.
         let _ = Runtime::peek(|_| ());
         *lock(&EARLY_SETTINGS) = Some(settings());
     }
+}
+
+/// Whether this thread is running a constructor under `dlopen`, and so holds the loader's lock.
+pub fn is_under_dlopen() -> bool {
+    is_called_by(libc::dlopen as *const ())
 }
 
 /// Tells the end of the process from a `dlclose`.

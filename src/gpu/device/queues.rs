@@ -42,9 +42,9 @@ struct RoundRobin {
 }
 
 impl Device {
-    pub(crate) fn new_queue(&'static self, timed: bool) -> Result<Queue> {
+    pub(crate) fn new_queue(&'static self, packets: u32, timed: bool) -> Result<Queue> {
         let attributes = self.agent.attributes();
-        let size = (self.platform.settings.queue_size)
+        let size = packets
             .max(attributes.queue_min_size()?)
             .min(attributes.queue_max_size()?)
             .next_power_of_two();
@@ -61,7 +61,7 @@ impl Queues {
             of_kind.turns % settings.max_queues.min(attributes.max_queues()?).max(1) as usize;
         if turn == of_kind.queues.len() {
             let queue = SharedQueue {
-                hardware: device.new_queue(kind.timed)?,
+                hardware: device.new_queue(settings.queue_size, kind.timed)?,
                 largest_scratch: AtomicU64::new(0),
             };
             of_kind.queues.push(Box::leak(Box::new(queue)));

@@ -8,6 +8,9 @@ use crate::gpu::runtime::check_not_forked;
 use crate::sync::lock;
 use crate::{Device, Result};
 
+/// Generous, since a closed barrier keeps its place and those of all the packets behind it.
+const PACKETS: u32 = 1 << 14;
+
 /// None of our streams uses it, so a barrier there holds up nothing of ours.
 pub struct ForeignQueue {
     device: &'static Device,
@@ -28,7 +31,7 @@ static SPARE_SIGNALS: Mutex<Vec<&'static Signal>> = Mutex::new(Vec::new());
 impl ForeignQueue {
     pub fn new(device: &'static Device) -> Result<Self> {
         check_not_forked()?;
-        let hardware = device.new_queue(false)?;
+        let hardware = device.new_queue(PACKETS, false)?;
         Ok(Self { device, hardware })
     }
 

@@ -13,12 +13,19 @@ impl Construct {
     pub(super) fn announce_map_list(&self, list: &MapList) {
         #[cold]
         fn emit(construct: &Construct, list: &MapList) {
-            let is_mapped = |item: &Item| {
+            let is_listed = |&(index, item): &(usize, Item)| {
+                let moves_data = item.kind.any(MapType::TO | MapType::FROM);
+                // Compilers add an item that spans a structure's members, and one for `use_device_ptr`.
+                let spans_members =
+                    index + 1 < list.len() && list.item(index + 1).kind.parent() == Some(index);
+                let is_question = item.kind.any(MapType::RETURN_PARAMETER) && item.size == 0;
                 !item
                     .kind
                     .any(MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH)
+                    && !is_question
+                    && (moves_data || !spans_members)
             };
-            let describe = |item: Item| MappedItem {
+            let describe = |(_, item): (usize, Item)| MappedItem {
                 host: item.host_range(),
                 device: construct.device.data.translate(item.begin).unwrap_or(0),
                 is_to: item.kind.any(MapType::TO),
@@ -26,7 +33,12 @@ impl Construct {
                 is_deleted: item.kind.any(MapType::DELETE),
                 is_implicit: item.kind.any(MapType::IMPLICIT),
             };
-            let items: Vec<_> = list.items().filter(is_mapped).map(describe).collect();
+            let items: Vec<_> = list
+                .items()
+                .enumerate()
+                .filter(is_listed)
+                .map(describe)
+                .collect();
             if !items.is_empty() {
                 events::emit(&Event::MapList(&items));
             }

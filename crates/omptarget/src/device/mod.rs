@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use images::Images;
 use omprtl_amdgpu::Result;
+use omprtl_amdgpu::events::{self, DeviceChange};
 
 use crate::backend::{Backend, Kernel};
 use crate::library::Library;
@@ -68,6 +69,7 @@ impl TargetDevice {
         for library in &registered.libraries {
             self.images.load(self, library, registered)?;
         }
+        events::device_change(self.number, DeviceChange::Ready);
         let census = self.images.census();
         let is_usable = self.is_usable() || census.any_started || !census.any_refused;
         if is_usable {

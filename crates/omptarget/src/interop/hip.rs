@@ -4,8 +4,9 @@ use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use libloading::os::unix::{Library, RTLD_LAZY, RTLD_NOW};
-use omprtl_amdgpu::{Result, Runtime, error, settings};
+use libloading::os::unix::{Library, RTLD_NOW};
+use omprtl_amdgpu::gpu::under_loader_lock;
+use omprtl_amdgpu::{LoadedObject, Result, Runtime, error, settings};
 
 use crate::diagnostics::fail;
 
@@ -67,10 +68,8 @@ macro_rules! call {
 }
 
 /// The program's own HIP, even if a plugin or an interpreter has loaded it privately.
-fn loaded() -> Option<Library> {
-    // SAFETY: nothing is loaded, so no constructor runs.
-    let open = |name| unsafe { Library::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok();
-    NAMES.into_iter().find_map(open)
+fn loaded() -> Option<PathBuf> {
+    LoadedObject::path_of("libamdhip64").map(PathBuf::from)
 }
 
 pub fn is_loaded() -> bool {
@@ -83,6 +82,11 @@ impl Hip {
         if let Some(hip) = HIP.get() {
             return Ok(hip);
         }
+        let hip = under_loader_lock("load HIP", Self::load)?;
+        Ok(HIP.get_or_init(|| hip))
+    }
+
+    fn load() -> Result<Self> {
         let rocm =
             PathBuf::from(settings::text("ROCM_PATH").unwrap_or_else(|| "/opt/rocm".to_owned()))
                 .join("lib");
@@ -91,15 +95,14 @@ impl Hip {
         // Binding at once refuses a HIP that needs another HSA library, which would else crash later.
         // SAFETY: HIP's constructors ask nothing of the thread that loads it.
         let open = |path: PathBuf| unsafe { Library::open(Some(&path), RTLD_NOW) }.ok();
-        let Some(library) = loaded().or_else(|| paths.find_map(open)) else {
+        let Some(library) = loaded().map_or_else(|| paths.find_map(open), open) else {
             fail!(
                 "no libamdhip64.so on the loader's path or in {} suits the HSA library in use. Set ROCM_PATH or \
                  LD_LIBRARY_PATH, and without a GPU use omprtl run --rocm",
                 rocm.display()
             );
         };
-        let hip = Self::new(library)?;
-        Ok(HIP.get_or_init(|| hip))
+        Self::new(library)
     }
 
     fn check(&self, function: &str, status: Status) -> Result {

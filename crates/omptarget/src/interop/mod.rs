@@ -135,8 +135,7 @@ pub fn order(
             }
             Box::new(|| barrier.pass())
         }
-        // HIP's streams share hardware queues, so holding one back could also hold back the HIP
-        // work of the very tasks that we wait for.
+        // Holding a HIP stream back would hang any task before it that calls `hipFree`.
         Some(Queue::Hip(stream)) => {
             libomp::wait_for(named);
             let mark = stream.mark()?;

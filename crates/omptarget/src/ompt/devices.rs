@@ -1,11 +1,16 @@
 //! Devices as a tool knows them: from its initialize callback to its finalize callback.
+//!
+//! A device's changes wait in a backlog, and one thread at a time reports them while it holds nothing
+//! that loading needs. The tool may then call the runtime or the dynamic loader from its callbacks.
 
+use std::collections::VecDeque;
 use std::ffi::{CString, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::ptr::{self, null};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use omprtl_amdgpu::events::{self, DeviceChange};
 use omprtl_amdgpu::sync::lock;
@@ -14,7 +19,11 @@ use omprtl_amdgpu::{LoadedObject, Runtime};
 use super::abi::ADDRESS_NONE;
 use super::trace::Trace;
 use super::{callbacks, lookup};
+use crate::loader;
 use crate::registry::MAX_DEVICES;
+
+/// How long a thread that holds the loader's lock waits for another's callback, which may need that lock.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What an `ompt_device_t *` points at. It is never freed, as tools use it until they end.
 pub struct ToolDevice {
@@ -23,9 +32,27 @@ pub struct ToolDevice {
     pub gpu: Option<&'static omprtl_amdgpu::Device>,
     pub trace: Trace,
     kind: CString,
-    is_initialized: AtomicBool,
-    /// Keeps other threads' events back until the tool has initialized the device.
-    changing: Mutex<()>,
+    /// Whether it is initialized, and the tool has been told of every change.
+    is_known: AtomicBool,
+    backlog: Mutex<Backlog>,
+    backlog_reported: Condvar,
+}
+
+#[derive(Default)]
+struct Backlog {
+    changes: VecDeque<Change>,
+    /// As it will be once the changes have been reported.
+    is_initialized: bool,
+    /// When the thread that is reporting began.
+    reporting_since: Option<Instant>,
+}
+
+#[derive(PartialEq)]
+enum Change {
+    Initialize,
+    Load(Range<usize>),
+    Unload(Range<usize>),
+    Finalize,
 }
 
 static DEVICES: [OnceLock<Box<ToolDevice>>; MAX_DEVICES] = [const { OnceLock::new() }; _];
@@ -34,11 +61,15 @@ fn all() -> impl Iterator<Item = &'static ToolDevice> {
     DEVICES.iter().filter_map(|place| Some(&**place.get()?))
 }
 
-/// `None` if the tool must not hear of it.
+/// `None` if the tool must not hear of what happens on it.
 #[inline]
-pub fn initialized(number: u32) -> Option<&'static ToolDevice> {
+pub fn known_to_tool(number: u32) -> Option<&'static ToolDevice> {
     let device = DEVICES[number as usize].get()?;
-    (device.is_initialized.load(Ordering::Acquire)).then_some(device)
+    let is_known = || device.is_known.load(Ordering::Acquire);
+    if !is_known() {
+        device.report_backlog(loader::is_under_dlopen);
+    }
+    is_known().then_some(device)
 }
 
 /// `None` if it is no pointer that we gave the tool.
@@ -54,21 +85,45 @@ pub fn flush_traces() {
     all().for_each(|device| _ = device.trace.flush());
 }
 
-pub fn observe(number: u32, change: &DeviceChange) {
-    match (change, initialized(number)) {
-        (DeviceChange::Started { gpu }, None) => {
-            let new = || Box::new(ToolDevice::new(number, *gpu));
-            DEVICES[number as usize].get_or_init(new).initialize();
-        }
-        (DeviceChange::ImageLoaded(image), Some(device)) => device.load(image),
-        (DeviceChange::ImageFinished(image), Some(device)) => {
-            // Records of its kernels should reach the tool while that still knows the image.
-            device.trace.flush();
-            if let Some(unload) = callbacks::device_unload() {
-                unload(device.number, image.start as u64);
+/// Never waits for the tool.
+pub fn take_note(number: u32, change: &DeviceChange) {
+    let place = &DEVICES[number as usize];
+    if let DeviceChange::Started { gpu } = change {
+        place.get_or_init(|| Box::new(ToolDevice::new(number, *gpu)));
+    }
+    let Some(device) = place.get() else {
+        return;
+    };
+    let mut backlog = lock(&device.backlog);
+    let change = match (change, backlog.is_initialized) {
+        (DeviceChange::Started { .. }, false) => Change::Initialize,
+        (DeviceChange::ImageLoaded(image), true) => Change::Load(image.clone()),
+        (DeviceChange::ImageFinished(image), true) => {
+            // If the tool has yet to hear of the image, it never will: the memory is about to go.
+            let load = Change::Load(image.clone());
+            match backlog.changes.iter().position(|change| *change == load) {
+                Some(position) => {
+                    backlog.changes.remove(position);
+                    return;
+                }
+                None => Change::Unload(image.clone()),
             }
         }
-        (DeviceChange::Finished, Some(device)) => device.finalize(),
+        (DeviceChange::Finished, true) => Change::Finalize,
+        _ => return,
+    };
+    backlog.is_initialized = change != Change::Finalize;
+    backlog.changes.push_back(change);
+    device.is_known.store(false, Ordering::Release);
+}
+
+/// Calls the tool, if this is a change after which that is safe.
+pub fn report(number: u32, change: &DeviceChange) {
+    match (change, DEVICES[number as usize].get()) {
+        (DeviceChange::Ready, _) => _ = known_to_tool(number),
+        (DeviceChange::ImageFinished(_) | DeviceChange::Finished, Some(device)) => {
+            device.report_backlog(|| true)
+        }
         _ => {}
     }
 }
@@ -86,16 +141,41 @@ impl ToolDevice {
             gpu,
             trace: Trace::new(number as c_int),
             kind: CString::new(kind).unwrap_or_default(),
-            is_initialized: AtomicBool::new(false),
-            changing: Mutex::new(()),
+            is_known: AtomicBool::new(false),
+            backlog: Mutex::default(),
+            backlog_reported: Condvar::new(),
         }
     }
 
-    fn initialize(&'static self) {
-        let _changing = lock(&self.changing);
-        if self.is_initialized.load(Ordering::Acquire) {
-            return;
+    /// Returns once the backlog is empty, unless this thread may hold the loader's lock and has waited long.
+    #[cold]
+    fn report_backlog(&'static self, may_hold_loader_lock: impl Fn() -> bool) {
+        let mut backlog = lock(&self.backlog);
+        while let Some(since) = backlog.reporting_since {
+            if since.elapsed() >= PATIENCE && may_hold_loader_lock() {
+                return;
+            }
+            let waited = self.backlog_reported.wait_timeout(backlog, PATIENCE / 4);
+            backlog = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
+        backlog.reporting_since = Some(Instant::now());
+        while let Some(change) = backlog.changes.pop_front() {
+            drop(backlog);
+            match change {
+                Change::Initialize => self.initialize(),
+                Change::Load(image) => self.load(&image),
+                Change::Unload(image) => self.unload(&image),
+                Change::Finalize => self.finalize(),
+            }
+            backlog = lock(&self.backlog);
+        }
+        backlog.reporting_since = None;
+        self.is_known
+            .store(backlog.is_initialized, Ordering::Release);
+        self.backlog_reported.notify_all();
+    }
+
+    fn initialize(&'static self) {
         if let Some(initialize) = callbacks::device_initialize() {
             let (lookup, documentation) = lookup::for_device(self.gpu.is_some());
             let handle = ptr::from_ref(self).cast();
@@ -109,19 +189,22 @@ impl ToolDevice {
         }
         // The tool may have waited for a device before it registered its other callbacks.
         events::update_wanted();
-        self.is_initialized.store(true, Ordering::Release);
     }
 
     fn finalize(&self) {
-        let _changing = lock(&self.changing);
-        if !self.is_initialized.swap(false, Ordering::AcqRel) {
-            return;
-        }
         self.trace.flush();
         if let Some(finalize) = callbacks::device_finalize() {
             finalize(self.number);
         }
         self.trace.stop();
+    }
+
+    fn unload(&self, image: &Range<usize>) {
+        // Records of its kernels should reach the tool while that still knows the image.
+        self.trace.flush();
+        if let Some(unload) = callbacks::device_unload() {
+            unload(self.number, image.start as u64);
+        }
     }
 
     /// An image's address in its library identifies it for as long as it is loaded.

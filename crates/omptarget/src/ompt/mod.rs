@@ -86,11 +86,14 @@ impl Observer for Tool {
     }
 
     fn observe(&self, event: &Event<'_>) {
+        if let Event::Device { device, change } = event {
+            devices::take_note(*device, change);
+        }
         if IS_OBSERVING.replace(true) {
             return;
         }
         if let Event::Device { device, change } = event {
-            devices::observe(*device, change);
+            devices::report(*device, change);
         } else {
             let mut region = ThreadSlot::take(&REGION).unwrap_or_default();
             region.observe(event);

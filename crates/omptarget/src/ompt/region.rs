@@ -108,7 +108,7 @@ impl Region {
     }
 
     fn begin(&mut self, device: u32, directive: Option<Directive>, nowait: bool) {
-        self.device = devices::initialized(device);
+        self.device = devices::known_to_tool(device);
         let Some(device) = self.device else {
             return;
         };
