@@ -13,7 +13,7 @@ pub struct Ident {
 }
 
 /// The address of `;expression;file;line;column;;`, of a bare name, or null.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct Name(usize);
 
@@ -215,7 +215,7 @@ impl fmt::Display for Position {
 }
 
 /// Where a construct stands.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location(Name);
 
 impl Location {

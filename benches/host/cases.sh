@@ -33,10 +33,10 @@ cases=(
     'Mapper over 10^5 elements|mapper 100000'
     'Strided update to, 1,000 rows|strided-to'
     'Strided update from, 1,000 rows|strided-from'
+    'First launch of each of 2,000 kernels|first-launches'
     'Process with one region|process one-kernel'
     'Process with one region, libomp in the floor|process one-kernel libomp'
     'Process with 2,000 kernels|process many-kernels'
-    'Process with 2,000 kernels, each launched once|process many-kernels all'
     'Plugin calls alone: launch|plugin-calls empty'
     'Plugin calls alone: map(tofrom) 8 B|plugin-calls map'
     'Plugin calls alone: update to|plugin-calls update-to'
@@ -60,7 +60,7 @@ build_programs() {
         local compile=(offload_cc "clang-$release" "$gpu" -O2 -fopenmp-version=51)
         build "operations-$release" operations.c "${compile[@]}" -pthread
         build "one-kernel-$release" startup.c "${compile[@]}"
-        if [[ 'Process with 2,000 kernels, each launched once' =~ $1 ]]; then
+        if [[ 'Process with 2,000 kernels' =~ $1 || 'First launch of each of 2,000 kernels' =~ $1 ]]; then
             build "many-kernels-$release" startup.c "${compile[@]}" -DMANY_KERNELS
         fi
     done

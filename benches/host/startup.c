@@ -1,5 +1,5 @@
 // A process that runs one region. With MANY_KERNELS it holds 2,000, and runs the middle one or,
-// given an argument, each of them once.
+// given an argument, each of them once. It then prints the nanoseconds that a first launch takes.
 #include "measure.h"
 
 #define TEN(DO, id) \
@@ -29,10 +29,15 @@ EACH_KERNEL(DEFINE)
 
 int main(int argc, char **argv) {
   int launches = 0;
-  if (argc > 1) {
-    EACH_KERNEL(LAUNCH)
-  } else {
+  if (argc == 1) {
     LAUNCH(1000)
+  } else {
+    // This loads the image.
+#pragma omp target map(argc)
+    argc++;
+    double start = now();
+    EACH_KERNEL(LAUNCH)
+    printf("%.1f - - -\n", (now() - start) / launches);
   }
   double dispatches = counter("dispatches");
   return dispatches >= 0 && dispatches < launches;

@@ -73,7 +73,7 @@ function headline(    t, title, kind, line, ours) {
     print "|---|--:|--:|--:|--:|--:|--:|"
     for (t = 1; t <= title_count; t++) {
         title = titles[t]
-        if (title ~ /32 present|64 MB|among 10\^4|of 2 threads|update from|2,000 kernels$/) continue
+        if (title ~ /32 present|64 MB|among 10\^4|of 2 threads|update from|with 2,000/) continue
         for (kind = "time"; kind != ""; kind = kind == "time" && title ~ /one region$/ ? "memory" : "") {
             if ((ours = get(title, "omprtl", kind)) == "-") continue
             line = "| " title (kind == "memory" ? ", peak memory" : "") " | " show(least_of_llvm(title, kind), kind)

@@ -1,6 +1,6 @@
 //! A Chrome trace, written as it happens so that memory stays flat and a crash loses little.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{File, TryLockError};
 use std::io::{self, BufWriter, Seek, Write};
@@ -23,7 +23,7 @@ const RANK_VARIABLES: [&str; 4] = [
 const FLUSH_NANOSECONDS: f64 = 10e6;
 const ENDING: &[u8] = b"\n]\n";
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Track {
     Thread(i32),
     /// `stream` is any number that tells streams apart.
@@ -50,9 +50,9 @@ struct TimelineFile {
     failed: bool,
     finished: bool,
     next_flush: f64,
-    tracks: HashMap<Track, usize>,
+    tracks: BTreeMap<Track, usize>,
     /// By symbol.
-    kernel_names: HashMap<String, String>,
+    kernel_names: BTreeMap<String, String>,
 }
 
 impl Timeline {
@@ -64,8 +64,8 @@ impl Timeline {
             failed: false,
             finished: false,
             next_flush: 0.0,
-            tracks: HashMap::new(),
-            kernel_names: HashMap::new(),
+            tracks: BTreeMap::new(),
+            kernel_names: BTreeMap::new(),
         }))
     }
 }

@@ -9,7 +9,7 @@ use std::hash::Hasher;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::FxHasher;
 
 use super::{DataEvent, Direction, Event, Stage, UNNAMED};
 use crate::source::{Location, Name};
@@ -23,7 +23,7 @@ const FEWEST_ALLOCATIONS: u64 = 3;
 const MOST_RANGES: usize = 1 << 20;
 const MOST_ROWS: usize = 20;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     SentAgain,
     SentBackAgain,
@@ -83,14 +83,14 @@ type Origin = (Location, Name);
 
 #[derive(Default)]
 struct State {
-    last_copies: FxHashMap<RangeKey, (Direction, u64)>,
+    last_copies: BTreeMap<RangeKey, (Direction, u64)>,
     /// By construct. They are hashed when it has finished.
-    downloads: FxHashMap<usize, Vec<(RangeKey, Name)>>,
+    downloads: BTreeMap<usize, Vec<(RangeKey, Name)>>,
     /// Who made each live mapping, by its device address.
-    origins: FxHashMap<u64, Origin>,
+    origins: BTreeMap<u64, Origin>,
     /// The device and size of the mapping that each origin last lost.
-    freed: FxHashMap<Origin, (u32, usize)>,
-    rows: FxHashMap<(Kind, Origin), Row>,
+    freed: BTreeMap<Origin, (u32, usize)>,
+    rows: BTreeMap<(Kind, Origin), Row>,
 }
 
 #[derive(Default)]

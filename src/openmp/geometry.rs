@@ -71,6 +71,12 @@ impl GridRules {
         }
     }
 
+    /// Whether the kernel shares out its work among any number of teams and threads.
+    #[inline(always)]
+    pub fn has_loop(&self) -> bool {
+        !matches!(self.mode, ExecutionMode::NoLoop | ExecutionMode::Bare)
+    }
+
     #[inline(always)]
     pub fn grid(&self, clauses: &Clauses) -> Grid {
         let teams_asked = if clauses.teams[0] == u32::MAX {

@@ -58,7 +58,7 @@ impl TargetKernel {
     }
 
     /// The teams and threads that these clauses lead to.
-    #[inline]
+    #[inline(always)]
     pub fn grid(&self, clauses: &Clauses) -> Grid {
         self.rules.grid(clauses)
     }
@@ -69,8 +69,37 @@ impl TargetKernel {
     /// # Safety
     /// The kernel is sound to run with these arguments, and what they point at stays valid until
     /// the stream has been waited for.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch(
+        &self,
+        stream: &mut Stream,
+        arguments: &[u64],
+        clauses: &Clauses,
+    ) -> Result {
+        // The same call twice, so that the usual one is compiled for a grid of one dimension.
+        #[inline(never)]
+        unsafe fn any_grid(
+            kernel: &TargetKernel,
+            stream: &mut Stream,
+            arguments: &[u64],
+            clauses: &Clauses,
+        ) -> Result {
+            // SAFETY: the caller vouches for the kernel and its arguments.
+            unsafe { kernel.launch_on_grid(stream, arguments, clauses) }
+        }
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe {
+            match self.rules.has_loop() {
+                true => self.launch_on_grid(stream, arguments, clauses),
+                false => any_grid(self, stream, arguments, clauses),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    #[inline(always)]
+    unsafe fn launch_on_grid(
         &self,
         stream: &mut Stream,
         arguments: &[u64],
@@ -94,11 +123,12 @@ impl TargetKernel {
                 ));
             }
         };
-        let environment = takes_environment
-            .then(|| self.provide_environment(stream, &grid))
-            .transpose()?;
+        let environment = match takes_environment {
+            true => Some(self.provide_environment(stream, &grid)?),
+            false => None,
+        };
         if events::wanted().has(Topics::LAUNCHES) {
-            self.announce(own.len(), clauses, &grid);
+            self.announce(own.len(), clauses, grid);
         }
         let mut joined = SmallVec::new();
         let (first, rest) = match environment {
@@ -132,7 +162,7 @@ impl TargetKernel {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn provide_environment(&self, stream: &mut Stream, grid: &Grid) -> Result<u64> {
         let layout = self.environment.launch_environment;
         let buffer_bytes = self.environment.reduction_buffer_bytes(grid.groups[0]);
@@ -164,7 +194,7 @@ impl TargetKernel {
     }
 
     #[cold]
-    fn announce(&self, argument_count: usize, clauses: &Clauses, grid: &Grid) {
+    fn announce(&self, argument_count: usize, clauses: &Clauses, grid: Grid) {
         // The compiler's -1, for no `teams` construct, is a request for one team.
         let asked = |[x, y, z]: [u32; 3], all_ones| {
             volume([if x == u32::MAX { all_ones } else { x }, y.max(1), z.max(1)])

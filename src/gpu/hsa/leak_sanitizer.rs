@@ -28,15 +28,21 @@ impl LeakSanitizer {
         })
     }
 
-    /// What this thread allocates in `call` is never reported.
+    /// What this thread allocates until the result is dropped is never reported.
     #[cold]
-    pub fn ignore_in<T>(&self, call: impl FnOnce() -> T) -> T {
-        // SAFETY: the two calls have no preconditions but to come in pairs.
-        unsafe {
-            (self.disable)();
-            let result = call();
-            (self.enable)();
-            result
-        }
+    pub fn ignore_allocations(&self) -> Ignoring<'_> {
+        // SAFETY: the call has no precondition but that the other follows.
+        unsafe { (self.disable)() };
+        Ignoring(self)
+    }
+}
+
+pub(super) struct Ignoring<'a>(&'a LeakSanitizer);
+
+impl Drop for Ignoring<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        // SAFETY: this thread has disabled the sanitizer once more than it has enabled it.
+        unsafe { (self.0.enable)() }
     }
 }

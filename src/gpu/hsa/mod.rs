@@ -24,6 +24,7 @@ pub(crate) use signal::{Signal, Waiting};
 use super::thread::with_signals_blocked;
 use crate::{Error, ErrorKind, Result};
 use bindings::{hsa_status_t, hsa_system_info_t};
+use leak_sanitizer::LeakSanitizer;
 
 /// The functions of an HSA library that stays open for the life of the process.
 #[derive(Clone, Copy)]
@@ -40,10 +41,10 @@ use call;
 impl Hsa {
     #[inline(always)]
     fn call(self, function: &'static str, call: impl FnOnce() -> hsa_status_t) -> Result<()> {
-        let status = match &self.0.leak_sanitizer {
-            Some(sanitizer) => sanitizer.ignore_in(call),
-            None => call(),
-        };
+        let sanitizer = self.0.leak_sanitizer.as_ref();
+        let ignoring = sanitizer.map(LeakSanitizer::ignore_allocations);
+        let status = call();
+        drop(ignoring);
         if status == hsa_status_t::HSA_STATUS_SUCCESS {
             Ok(())
         } else {

@@ -17,6 +17,16 @@ const IMPLICIT: [(ValueKind, u32, u32); 8] = [
     (ValueKind::HiddenDynamicLdsSize, 4, 120),
 ];
 
+/// The position and size that [`IMPLICIT`] gives each kind.
+static IMPLICIT_BY_KIND: [Option<(usize, u32)>; ValueKind::HiddenUnknown as usize + 1] = {
+    let (mut table, mut index) = ([None; _], 0);
+    while index < IMPLICIT.len() {
+        table[IMPLICIT[index].0 as usize] = Some((index, IMPLICIT[index].1));
+        index += 1;
+    }
+    table
+};
+
 /// The first six of them, which take 18 bytes.
 const GRID_ARGUMENTS: usize = 6;
 
@@ -70,8 +80,8 @@ impl ArgumentLayout {
         });
         let mut implicit_offsets = [ABSENT; IMPLICIT.len()];
         for argument in metadata.arguments.iter().rev() {
-            if let Some(index) = IMPLICIT.iter().position(|one| one.0 == argument.kind)
-                && argument.size >= IMPLICIT[index].1
+            if let Some(&(index, size)) = IMPLICIT_BY_KIND[argument.kind as usize].as_ref()
+                && argument.size >= size
             {
                 implicit_offsets[index] = argument.offset;
             }

@@ -47,11 +47,12 @@ impl GroupLimits {
         {
             return Ok([work_items, 1, 1]);
         }
-        self.check_each_axis(grid)
+        self.check_each_axis(*grid)
     }
 
     #[inline(never)]
-    fn check_each_axis(&self, grid: &Grid) -> Result<[u32; 3]> {
+    fn check_each_axis(&self, grid: Grid) -> Result<[u32; 3]> {
+        let grid = &grid;
         let mut work_items = [0; 3];
         for (axis, work_items) in work_items.iter_mut().enumerate() {
             let size = grid.group_size[axis];

@@ -48,7 +48,7 @@ impl HostTransfer {
     }
 
     #[inline]
-    fn finish(self) {
+    fn finish(&self) {
         if let Some(copy) = self.last_leg() {
             // SAFETY: the GPU has filled the staging piece, and the user keeps the buffer until now.
             unsafe { copy.run() };
@@ -209,18 +209,11 @@ impl Stream {
             )
         };
         match started {
-            Ok(()) => self.sent(
-                slot,
-                Latest::Copy,
-                Activity::Copy(
-                    Direction::ToDevice,
-                    rows.len(),
-                    (
-                        destination,
-                        destination + ((rows.len() / width - 1) * pitch + width) as u64,
-                    ),
-                ),
-            ),
+            Ok(()) => self.sent(slot, Latest::Copy, None, || {
+                let span = (rows.len() / width - 1) * pitch + width;
+                let addresses = (destination, destination + span as u64);
+                Activity::Copy(Direction::ToDevice, rows.len(), addresses)
+            }),
             Err(_) => self.cancel(slot),
         }
         Ok(started.is_ok())
@@ -396,11 +389,8 @@ impl Stream {
     /// buffers. Otherwise they get there only when this stream is waited for.
     #[inline(always)]
     pub fn deliver_downloads(&mut self) -> Result<()> {
-        if self
-            .transfers
-            .iter()
-            .any(|transfer| transfer.last_leg().is_some())
-        {
+        let is_staged = |transfer: &HostTransfer| transfer.last_leg().is_some();
+        if !self.transfers.is_empty() && self.transfers.iter().any(is_staged) {
             self.pass_through_host()
         } else {
             Ok(())
@@ -425,7 +415,7 @@ impl Stream {
             )
         };
         self.transfers = transfers;
-        self.sent(slot, Latest::Copy, Activity::Barrier);
+        self.sent(slot, Latest::Copy, None, || Activity::Barrier);
         Ok(())
     }
 
@@ -441,7 +431,7 @@ impl Stream {
     #[inline(always)]
     fn take_staging(&mut self, size: usize) -> Result<u64> {
         self.make_room()?;
-        if self.staging.capacity() >= STAGING_LIMIT && !self.staging.has_room(size) {
+        if !self.staging.has_room(size) && self.staging.capacity() >= STAGING_LIMIT {
             self.synchronize_early()?;
         }
         self.staging.take(size, 1)
@@ -475,7 +465,8 @@ impl Stream {
 
     #[inline]
     pub(super) fn finish_all_transfers(&mut self) {
-        self.transfers.drain(..).for_each(HostTransfer::finish);
+        self.transfers.iter().for_each(HostTransfer::finish);
+        self.transfers.clear();
     }
 
     pub(super) fn finish_arrived_transfers(&mut self) {
@@ -486,15 +477,17 @@ impl Stream {
             .count();
         self.transfers
             .drain(..arrived)
-            .for_each(HostTransfer::finish);
+            .for_each(|transfer| transfer.finish());
     }
 }
 
 /// Offsets and sizes of the pieces in which `size` bytes are staged.
 #[inline]
 fn chunks(size: usize) -> impl Iterator<Item = (u64, usize)> {
-    (0..size.div_ceil(STAGING_CHUNK)).map(move |index| {
-        let offset = index * STAGING_CHUNK;
-        (offset as u64, (size - offset).min(STAGING_CHUNK))
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let (offset, length) = (done, (size - done).min(STAGING_CHUNK));
+        done += length;
+        (length != 0).then_some((offset as u64, length))
     })
 }

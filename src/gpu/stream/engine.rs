@@ -82,12 +82,7 @@ impl Stream {
         // SAFETY: the caller keeps the ranges, and the stream keeps the signals until it retires.
         unsafe {
             if copy.after.is_some() && self.must_hold_back() {
-                let is_packet = matches!(self.latest, Latest::Packet(_));
-                let steps = staging
-                    .map(Step::HostCopy)
-                    .into_iter()
-                    .chain([Step::Start(copy)]);
-                self.add_to_backlog(is_packet, steps);
+                self.hold_back(copy, staging);
             } else {
                 if let Some(staging) = staging {
                     staging.run();
@@ -95,17 +90,26 @@ impl Stream {
                 copy.start().inspect_err(|_| self.cancel(slot))?;
             }
         }
-        let (start, _) = if direction == Direction::ToDevice {
-            destination
-        } else {
-            source
-        };
-        self.sent(
-            slot,
-            Latest::Copy,
-            Activity::Copy(direction, size, (start, start + size as u64)),
-        );
+        self.sent(slot, Latest::Copy, None, || {
+            let (start, _) = if direction == Direction::ToDevice {
+                destination
+            } else {
+                source
+            };
+            Activity::Copy(direction, size, (start, start + size as u64))
+        });
         Ok(&slot.signal)
+    }
+
+    /// # Safety
+    /// As for [`Stream::send_copy`].
+    #[inline(always)]
+    unsafe fn hold_back(&mut self, copy: EngineCopy, staging: Option<HostCopy>) {
+        std::hint::cold_path();
+        let is_packet = matches!(self.latest, Latest::Packet(_));
+        let steps = (staging.map(Step::HostCopy).into_iter()).chain([Step::Start(copy)]);
+        // SAFETY: this function asks the same of its caller.
+        unsafe { self.add_to_backlog(is_packet, steps) };
     }
 
     /// With `after_latest`, the steps wait until all work sent so far has ended.

@@ -180,7 +180,7 @@ impl Stream {
                 .hardware
                 .barrier(dependencies, Some(&slot.signal), &self.device.health.broken)
         };
-        self.sent(slot, Latest::Packet(queue), Activity::Barrier);
+        self.sent(slot, Latest::Packet(queue), None, || Activity::Barrier);
         Ok(slot)
     }
 }

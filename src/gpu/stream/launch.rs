@@ -35,7 +35,7 @@ impl Stream {
     /// # Safety
     /// The kernel is sound to run with these arguments, and what they point at stays valid until
     /// the stream has been waited for.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch_words(
         &mut self,
         kernel: &Kernel,
@@ -75,15 +75,42 @@ impl Stream {
         rest: &[u64],
         grid: &Grid,
     ) -> Result<()> {
-        let count = usize::from(first.is_some()) + rest.len();
-        let inferred;
-        let layout = match &kernel.layout {
-            Some(layout) => layout,
-            None => {
-                inferred = infer_layout(kernel, std::iter::repeat_n(8, count))?;
-                &inferred
+        // SAFETY: the caller says that the kernel is sound to run with these arguments.
+        unsafe {
+            match &kernel.layout {
+                Some(layout) => self.send_words_in(layout, kernel, first, rest, grid),
+                None => self.send_words_without_metadata(kernel, first, rest, *grid),
             }
-        };
+        }
+    }
+
+    /// # Safety
+    /// As for [`Stream::launch_words`].
+    #[cold]
+    unsafe fn send_words_without_metadata(
+        &mut self,
+        kernel: &Kernel,
+        first: Option<u64>,
+        rest: &[u64],
+        grid: Grid,
+    ) -> Result<()> {
+        let layout = infer_layout(kernel, first.iter().chain(rest).map(|_| 8))?;
+        // SAFETY: the caller says that the kernel is sound to run with these arguments.
+        unsafe { self.send_words_in(&layout, kernel, first, rest, &grid) }
+    }
+
+    /// # Safety
+    /// As for [`Stream::launch_words`].
+    #[inline(always)]
+    unsafe fn send_words_in(
+        &mut self,
+        layout: &ArgumentLayout,
+        kernel: &Kernel,
+        first: Option<u64>,
+        rest: &[u64],
+        grid: &Grid,
+    ) -> Result<()> {
+        let count = usize::from(first.is_some()) + rest.len();
         if count != layout.explicit.len() {
             return Err(wrong_count(layout.explicit.len(), count));
         }
@@ -98,7 +125,7 @@ impl Stream {
                     *place = word.to_le_bytes();
                 }
             } else {
-                write_narrowed(block, layout, first.iter().chain(rest))?;
+                write_narrowed(block, layout, first, rest)?;
             }
             Ok(grid.dynamic_lds_bytes.into())
         };
@@ -220,15 +247,13 @@ impl Stream {
                 .dispatch(&packet, follows_on_queue, &slot.signal, broken);
         }
         self.has_stash = false;
-        self.sent(
-            slot,
-            Latest::Packet(queue),
+        self.sent(slot, Latest::Packet(queue), Some(kernel.name), || {
             Activity::Kernel {
                 symbol: kernel.name,
                 groups: grid.groups,
                 group_size: grid.group_size,
-            },
-        );
+            }
+        });
         Ok(())
     }
 }
@@ -244,11 +269,13 @@ fn infer_layout(kernel: &Kernel, sizes: impl Iterator<Item = usize>) -> Result<A
 
 /// For a kernel with arguments that are narrower than a word.
 #[cold]
-fn write_narrowed<'a>(
+fn write_narrowed(
     block: &mut [u8],
     layout: &ArgumentLayout,
-    words: impl Iterator<Item = &'a u64>,
+    first: Option<u64>,
+    rest: &[u64],
 ) -> Result<()> {
+    let words = first.iter().chain(rest);
     for (index, (argument, word)) in layout.explicit.iter().zip(words).enumerate() {
         if argument.size > 8 || argument.lds_alignment.is_some() {
             return Err(error!(

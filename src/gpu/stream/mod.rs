@@ -81,7 +81,7 @@ pub struct Stream {
 #[derive(Clone, Copy)]
 struct Operation {
     slot: &'static Slot,
-    kernel: Option<&'static str>,
+    kernel: Option<&'static String>,
     is_copy: bool,
 }
 
@@ -165,8 +165,8 @@ impl Stream {
             return Err(self.fail());
         }
         let count = self.in_flight.len();
-        if count >= MAX_IN_FLIGHT
-            || (count >= signals::ALLOWANCE && !self.signals.has_spare() && self.lacks_signals())
+        if count >= signals::ALLOWANCE
+            && (count >= MAX_IN_FLIGHT || (!self.signals.has_spare() && self.lacks_signals()))
         {
             self.synchronize_early()
         } else {
@@ -197,16 +197,20 @@ impl Stream {
         self.progress.set_sending(false);
     }
 
+    /// `activity` is called only if the operation is timed.
     #[inline(always)]
-    fn sent(&mut self, slot: &'static Slot, latest: Latest, activity: Activity) {
+    fn sent(
+        &mut self,
+        slot: &'static Slot,
+        latest: Latest,
+        kernel: Option<&'static String>,
+        activity: impl FnOnce() -> Activity,
+    ) {
         self.latest = latest;
         if let Some(trace) = &mut self.trace {
-            trace.add(&slot.signal, activity);
+            std::hint::cold_path();
+            trace.add(&slot.signal, activity());
         }
-        let kernel = match activity {
-            Activity::Kernel { symbol, .. } => Some(symbol),
-            _ => None,
-        };
         let is_copy = matches!(latest, Latest::Copy);
         self.in_flight.push(Operation {
             slot,

@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Slot;
-use crate::gpu::hsa::{Hsa, Signal};
+use crate::gpu::hsa::Signal;
 use crate::{Device, Result};
 
 const PLENTY: usize = 1024;
@@ -38,14 +38,15 @@ impl SignalStock {
 
     #[inline(always)]
     pub fn take(&mut self, device: &Device) -> Result<&'static Slot> {
-        match self.spare.pop_if(|slot| !slot.is_held()) {
-            Some(slot) => Ok(slot),
-            None => self.find(device.platform.hsa),
+        match self.spare.pop() {
+            Some(slot) if !slot.is_held() => Ok(slot),
+            held => self.find(held, device),
         }
     }
 
     #[cold]
-    fn find(&mut self, hsa: Hsa) -> Result<&'static Slot> {
+    fn find(&mut self, held: Option<&'static Slot>, device: &Device) -> Result<&'static Slot> {
+        self.held.extend(held);
         self.sort_out_held();
         if let Some(slot) = self.spare.pop() {
             return Ok(slot);
@@ -53,7 +54,7 @@ impl SignalStock {
         let slot = self
             .empty
             .pop()
-            .unwrap_or_else(|| Slot::leak(Signal::not_yet_created(hsa)));
+            .unwrap_or_else(|| Slot::leak(Signal::not_yet_created(device.platform.hsa)));
         slot.signal
             .create()
             .inspect_err(|_| self.empty.push(slot))?;

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 impl Stream {
     /// Waits for all work, and finishes the copies to the host. After a fault it leaves the
     /// host's buffers as they were.
-    #[inline]
+    #[inline(always)]
     pub fn synchronize(&mut self) -> Result<()> {
         let Some(latest) = self.in_flight.last() else {
             return Ok(());
@@ -30,10 +30,19 @@ impl Stream {
 
     /// Finishes the copies to the host that have arrived, and tells whether all work is done.
     pub fn poll(&mut self) -> Result<bool> {
-        if self.in_flight.is_empty() {
+        let Some(latest) = self.latest_signal() else {
+            return Ok(true);
+        };
+        check_not_forked()?;
+        if latest.value() == 0 && !self.device.has_failed() {
+            self.retire();
             return Ok(true);
         }
-        check_not_forked()?;
+        self.poll_each()
+    }
+
+    #[inline(never)]
+    fn poll_each(&mut self) -> Result<bool> {
         if self.has_backlog {
             self.progress.backlog.advance();
         }
@@ -92,7 +101,7 @@ impl Stream {
     }
 
     /// Takes back what the operations used. All have ended.
-    #[inline]
+    #[inline(always)]
     fn retire(&mut self) {
         if self.has_backlog {
             // HSA's thread may not yet have let go of its last step.
@@ -142,6 +151,7 @@ impl Stream {
             .iter()
             .filter(|operation| operation.slot.signal.value() != 0);
         let first_kernel = unfinished.filter_map(|operation| operation.kernel).next();
+        let first_kernel = first_kernel.map(String::as_str);
         failure(self.device, Some((self.progress, first_kernel)))
     }
 }
@@ -162,7 +172,7 @@ mod tests {
         unsafe { std::env::set_var("OMPRTL_HSA_LIBRARY", simulator) };
         let mut stream = Runtime::get().unwrap().devices()[0].stream().unwrap();
         let copy = stream.begin().unwrap();
-        stream.sent(copy, Latest::Copy, Activity::Barrier);
+        stream.sent(copy, Latest::Copy, None, || Activity::Barrier);
         stream.timestamp().unwrap();
         std::thread::spawn(|| {
             std::thread::sleep(std::time::Duration::from_millis(50));

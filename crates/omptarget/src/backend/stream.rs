@@ -204,7 +204,7 @@ impl Stream {
     /// # Safety
     /// The arguments are those that the compiler meant for the kernel. What they point at, and the
     /// kernel, are valid until the stream has been waited for.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch(
         &mut self,
         kernel: &Kernel,
@@ -218,6 +218,7 @@ impl Stream {
                 kernel.launch(stream, arguments, clauses)
             },
             (Kernel::Host(kernel), None) => {
+                std::hint::cold_path();
                 let call = kernel.prepare_call(arguments, lists_environment);
                 // SAFETY: the caller vouches for the arguments, and keeps them and the kernel.
                 self.host.run(move || unsafe { call.run() });
@@ -239,12 +240,17 @@ impl Stream {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn synchronize(&mut self) -> Result {
+        #[inline(never)]
+        fn wait(stream: &mut omprtl_amdgpu::Stream) -> Result {
+            stream.synchronize()
+        }
         self.host.synchronize();
-        self.gpu
-            .as_mut()
-            .map_or(Ok(()), |stream| stream.synchronize())
+        match &mut self.gpu {
+            Some(stream) if !stream.is_idle() => wait(stream),
+            _ => Ok(()),
+        }
     }
 
     /// # Safety

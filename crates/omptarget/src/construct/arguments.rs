@@ -49,7 +49,7 @@ impl Arguments {
     }
 
     /// Adds an item that is literal or private.
-    #[inline]
+    #[inline(always)]
     pub fn add_unmapped(&mut self, item: Item) {
         if item.kind.any(MapType::TARGET_PARAMETER) {
             if !item.kind.any(MapType::LITERAL) {
@@ -140,7 +140,7 @@ impl Arguments {
     /// Only a tiny grid gets its copies in host memory, which every wave would read over the bus.
     pub fn make_private_copies(&mut self, stream: &mut Stream, is_grid_tiny: bool) -> Result {
         let mut packed_name = Name::NONE;
-        for (position, item) in self.privates.drain(..) {
+        for &(position, item) in &self.privates {
             let bytes = initial_value(&item, &self.patches, &mut self.patched);
             let stashed = if is_grid_tiny && !bytes.is_empty() {
                 stream.stash(bytes)?
@@ -163,6 +163,7 @@ impl Arguments {
             };
             self.words[position] = address.wrapping_add(item.base.wrapping_sub(item.begin) as u64);
         }
+        self.privates.clear();
         if !self.packed.is_empty() {
             let size = self.packed.len();
             let start = copy_to_device(

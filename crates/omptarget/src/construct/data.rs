@@ -83,6 +83,9 @@ impl Construct {
     #[inline(always)]
     fn update(&mut self, list: &MapList) -> Result {
         let compiler = mapping::needs_compiler(list).then(|| compiler_of(list));
+        if compiler.is_none() && self.device.data.update_one(list, &mut self.copier)? {
+            return Ok(());
+        }
         self.device
             .data
             .update(&mut self.plan, list, compiler, &mut self.copier)

@@ -6,32 +6,42 @@ use crate::backend::Kernel;
 use crate::device::TargetDevice;
 use crate::registry;
 
-const SIZE: usize = 128;
+const SIZE: usize = 256;
 
-/// The host address, the device number and the registry's epoch.
-type Key = (usize, u32, u64);
+#[derive(Clone, Copy)]
+struct Entry {
+    /// The host address.
+    id: usize,
+    /// The registry's epoch, which is never 0, and the device number.
+    stamp: u64,
+    kernel: Option<&'static Kernel>,
+}
 
-pub struct KernelCache([Option<(Key, &'static Kernel)>; SIZE]);
+pub struct KernelCache([Entry; SIZE]);
 
 impl Default for KernelCache {
     fn default() -> Self {
-        Self([None; SIZE])
+        let unused = Entry {
+            id: 0,
+            stamp: 0,
+            kernel: None,
+        };
+        Self([unused; SIZE])
     }
 }
 
 impl KernelCache {
     #[inline]
     pub fn find(&mut self, device: &TargetDevice, id: usize) -> Result<Option<&'static Kernel>> {
-        let key = (id, device.number, registry::epoch());
+        let number = device.number as usize;
+        let stamp = registry::epoch() * registry::MAX_DEVICES as u64 + number as u64;
         // Compilers put the addresses one byte apart, with names between them.
-        let place = &mut self.0[(id ^ (id >> 7) ^ (device.number as usize * 37)) % SIZE];
-        if let Some((cached, kernel)) = *place
-            && cached == key
-        {
-            return Ok(Some(kernel));
+        let place = &mut self.0[(id ^ (id >> 7) ^ number) % SIZE];
+        if place.id == id && place.stamp == stamp {
+            return Ok(place.kernel);
         }
         let kernel = device.kernel(id)?;
-        *place = kernel.map(|kernel| (key, kernel));
+        *place = Entry { id, stamp, kernel };
         Ok(kernel)
     }
 }

@@ -24,7 +24,7 @@ pub use target::TargetConstruct;
 
 use crate::abi::{Item, MapList};
 use crate::backend::{Kernel, Stream};
-use crate::copy::{Copier, Strided, Way};
+use crate::copy::{Copier, Idle, Strided, Way};
 use crate::device::TargetDevice;
 use crate::diagnostics::fatal;
 use crate::mapping::{Entered, Plan};
@@ -157,6 +157,9 @@ impl Construct {
                 items: &list.items().map(Item::describe).collect::<Vec<_>>(),
             });
         }
+        if !events::wanted().has(Topics::PROGRESS | Topics::CONSTRUCTS) {
+            return;
+        }
         self.begin(Some(directive), nowait);
         if events::wanted().has(Topics::CONSTRUCTS) {
             emit(self, directive, list, nowait);
@@ -206,33 +209,38 @@ impl Construct {
     /// Waits for the construct's work, and then leaves the mappings that it holds.
     #[inline(always)]
     fn complete(&mut self) -> Result {
+        let Some(entered) = self.entered.take() else {
+            return self.wait().map(drop);
+        };
         // SAFETY: the program keeps a construct's data until the construct has ended.
         let _for_downloads = unsafe { self.copier.stream.keep_pins() };
+        let idle = self.wait()?;
+        (self.device.data).leave(entered, idle, &mut self.plan, &mut self.copier)
+    }
+
+    #[inline(always)]
+    fn wait(&mut self) -> Result<Idle> {
         let idle = self.copier.wait()?;
         if let Some(kernel) = self.launched.take() {
             self.reach(Stage::KernelEnded);
             kernel.flush_requests();
             self.arguments.free_private_copies();
         }
-        match self.entered.take() {
-            Some(entered) => {
-                self.device
-                    .data
-                    .leave(entered, idle, &mut self.plan, &mut self.copier)
-            }
-            None => Ok(()),
-        }
+        Ok(idle)
     }
 
     #[inline(always)]
     fn finish(mut self: Box<Self>) {
         let outcome = self.complete();
         self.check(outcome);
-        self.announce_tables();
-        self.reach(Stage::Finished);
+        if events::wanted().has(Topics::TABLES | Topics::PROGRESS) {
+            self.announce_tables();
+            self.reach(Stage::Finished);
+        }
         self.put_back();
     }
 
+    #[inline(always)]
     fn is_done(&mut self) -> bool {
         let outcome = self.copier.stream.poll();
         self.check(outcome)

@@ -92,12 +92,14 @@ impl TargetConstruct {
                 device
                     .data
                     .enter(plan, &self.list, Scope::Region, &mut arguments.words)?;
-            arguments.resolve(&self.list, &mut entering);
+            if entering.unresolved(0).is_some() {
+                arguments.resolve(&self.list, &mut entering);
+            }
             construct.entered = Some(entering.upload(copier)?);
         } else {
-            self.list
-                .items()
-                .for_each(|item| arguments.add_unmapped(item));
+            for index in 0..self.list.len() {
+                arguments.add_unmapped(self.list.item(index));
+            }
         }
         if arguments.has_privates() {
             let observed =

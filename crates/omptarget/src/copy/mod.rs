@@ -179,18 +179,33 @@ impl Copier {
                     ..
                 },
             ] => {
-                // SAFETY: a piece's host range is valid until the stream has been waited for.
-                unsafe {
-                    match way {
-                        Way::Upload => self.stream.upload(device, host, size, name),
-                        Way::Download => self.stream.download(host, device, size, name),
-                    }
-                }
+                // SAFETY: a piece's ranges are valid until the stream has been waited for.
+                unsafe { self.start_one(way, host, device, size, name) }
             }
             _ => self.start_several(way, pieces),
         };
         pieces.clear();
         result
+    }
+
+    /// # Safety
+    /// Both ranges are valid until the stream has been waited for.
+    #[inline(always)]
+    pub unsafe fn start_one(
+        &mut self,
+        way: Way,
+        host: usize,
+        device: u64,
+        size: usize,
+        name: Name,
+    ) -> Result {
+        // SAFETY: the caller keeps both ranges.
+        unsafe {
+            match way {
+                Way::Upload => self.stream.upload(device, host, size, name),
+                Way::Download => self.stream.download(host, device, size, name),
+            }
+        }
     }
 
     fn start_several(&mut self, way: Way, pieces: &mut Vec<Piece>) -> Result {

@@ -72,10 +72,14 @@ pub(super) fn status_of(construct: &TargetConstruct) -> i32 {
 
 #[inline(always)]
 fn run_data(directive: Directive, location: Location, device: i64, list: &MapList, nowait: bool) {
-    or_stop(location, || {
-        construct::run_data_construct(directive, location, device, list, nowait);
-        Ok(())
-    })
+    or_stop(
+        location,
+        #[inline(always)]
+        || {
+            construct::run_data_construct(directive, location, device, list, nowait);
+            Ok(())
+        },
+    )
 }
 
 #[unsafe(no_mangle)]

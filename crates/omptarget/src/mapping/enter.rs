@@ -89,7 +89,7 @@ impl Transaction<'_> {
     #[inline(always)]
     pub fn enter(&mut self, list: &MapList, is_region: bool, arguments: &mut Vec<u64>) -> Result {
         let are_all_plain = self.enter_present(list, arguments);
-        if self.any_transfer_in_flight() {
+        if self.state.any_transfer_in_flight() {
             (0..self.plan.references.len())
                 .for_each(|index| self.depend_on(self.plan.references[index].slot));
         }

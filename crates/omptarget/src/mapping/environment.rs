@@ -145,6 +145,34 @@ impl DataEnvironment {
         Ok(())
     }
 
+    /// [`update`](Self::update) for the usual list: one contiguous item, of a mapping that no thread
+    /// is copying and that has no attached pointers. That needs no plan. False for any other list.
+    #[inline(always)]
+    pub fn update_one(&self, list: &MapList, copier: &mut Copier) -> Result<bool> {
+        let observed = Topics::MAPPINGS_USED | Topics::COPIES | Topics::TRANSFERS;
+        if list.len() != 1 || list.has_mappers() || events::wanted().has(observed) {
+            return Ok(false);
+        }
+        let item = list.item(0);
+        let way = match item.kind.0 & !MapType::PRESENT {
+            MapType::TO => Way::Upload,
+            MapType::FROM => Way::Download,
+            _ => return Ok(false),
+        };
+        let mut state = self.shared.lock();
+        let is_quiet = !state.any_transfer_in_flight() && item.size != 0;
+        let (device, name) = match state.table.hinted(item.begin, item.size) {
+            Some((_, one)) if is_quiet && one.attachments.is_empty() && !one.is_in_place() => {
+                (one.translate(item.begin), one.name)
+            }
+            _ => return Ok(false),
+        };
+        drop(state);
+        // SAFETY: the program keeps the item, and its mapping, until the construct has ended.
+        unsafe { copier.start_one(way, item.begin, device, item.size, name) }?;
+        Ok(true)
+    }
+
     /// `look` runs under the table's lock.
     pub fn with_table<T>(&self, look: impl FnOnce(&mut Table) -> T) -> T {
         look(&mut self.shared.lock().table)

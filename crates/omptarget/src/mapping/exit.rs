@@ -161,7 +161,7 @@ impl Transaction<'_> {
     }
 
     /// Removes the mappings that the transaction `emptier` emptied, unless a thread has entered them since.
-    #[inline]
+    #[inline(always)]
     pub fn remove_emptied(&mut self, emptier: TransactionId) {
         for position in 0..self.plan.emptied.len() {
             let slot = self.plan.emptied[position];

@@ -102,7 +102,13 @@ impl Index {
             Place { run, offset } = self.locate(begin);
             offset -= 1;
         }
-        self.runs[run].remove(offset);
+        let keys = &mut self.runs[run];
+        // A variable on the stack is often the last, and then nothing has to move.
+        if offset + 1 == keys.len() {
+            keys.pop();
+        } else {
+            keys.remove(offset);
+        }
         if run > 0 && self.runs[run].is_empty() {
             self.runs.remove(run);
             self.bounds.remove(run);

@@ -68,6 +68,11 @@ impl State {
         self.sharing != Sharing::Never
     }
 
+    #[inline(always)]
+    pub fn any_transfer_in_flight(&self) -> bool {
+        !self.transfers.is_empty()
+    }
+
     pub fn next_id(&mut self) -> TransactionId {
         self.last_id += 1;
         self.last_id
@@ -218,15 +223,10 @@ impl<'a> Transaction<'a> {
         Ok((in_flight, self.plan))
     }
 
-    #[inline(always)]
-    pub fn any_transfer_in_flight(&self) -> bool {
-        !self.state.transfers.is_empty()
-    }
-
     /// Makes this transaction wait for any copy to or from the mapping.
     #[inline(always)]
     pub fn depend_on(&mut self, slot: Slot) {
-        if self.any_transfer_in_flight() {
+        if self.state.any_transfer_in_flight() {
             self.depend_on_last_copier(slot);
         }
     }

@@ -1,6 +1,6 @@
 //! The device memory that an image's kernels have asked the host for.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use crate::sync::lock;
@@ -12,7 +12,7 @@ const SLAB_BYTES: u64 = 2 << 20;
 pub(super) struct Allocations {
     device: &'static Device,
     /// From the address that the kernel got to the allocation that holds it.
-    live: Mutex<HashMap<u64, u64>>,
+    live: Mutex<BTreeMap<u64, u64>>,
 }
 
 impl Allocations {
