@@ -98,6 +98,8 @@ offload_program(zero_copy SOURCES zero_copy.c GPUS gfx942)
 set(small_memory OMPRTL_SIM_MEMORY=128M)
 scenario(zero_copy in_place VARIANT .gfx942_apu DEVICES mi300a ENV HSA_XNACK=1 ${small_memory})
 scenario(zero_copy in_place VARIANT .gfx942_asked DEVICES gfx942:xnack+ ENV HSA_XNACK=1 OMPX_APU_MAPS=1 ${small_memory})
+scenario(zero_copy shared_pointer_to_a_copy VARIANT .gfx942_apu DEVICES mi300a ENV HSA_XNACK=1 FAILS
+  EXPECTS "cannot point to the device's own copy of .*table")
 scenario(zero_copy copied VARIANT .gfx942_card DEVICES gfx942:xnack+ ENV HSA_XNACK=1)
 scenario(zero_copy copied VARIANT .gfx942_apu DEVICES mi300a ENV OMPX_APU_MAPS=1 EXPECTS "despite OMPX_APU_MAPS.*HSA_XNACK=1")
 
@@ -227,6 +229,8 @@ scenario(threads shared_result_nowait VARIANT .no_helpers ENV ${crowded} LIBOMP_
 scenario(threads only_the_last_holder_copies_back)
 scenario(threads sharing_waits_for_no_kernel)
 scenario(threads overlap ENV LIBOMP_NUM_HIDDEN_HELPER_THREADS=2)
+scenario(threads overlap VARIANT .spare_helpers)
+scenario(threads thread_ends_beside_a_nowait_region)
 
 # Limits and bad requests
 

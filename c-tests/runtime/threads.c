@@ -91,7 +91,7 @@ void *llvm_omp_target_alloc_shared(size_t, int);
 
 // No kernel can end until all have been started, by fewer threads than there are kernels.
 static void overlap(void) {
-  enum { REGIONS = 6 };
+  enum { REGIONS = 12 };
   int *go = llvm_omp_target_alloc_shared(sizeof(int), 0), results[REGIONS] = {0};
   *go = 0;
   for (int i = 0; i < REGIONS; i++) {
@@ -107,6 +107,31 @@ static void overlap(void) {
   for (int i = 0; i < REGIONS; i++)
     CHECK(results[i] == 7);
   mark_device();
+}
+
+static void *use_openmp_briefly(void *unused) {
+  mark_device();
+  return unused;
+}
+
+// libomp then stops the helper threads that would poll the region.
+static void thread_ends_beside_a_nowait_region(void) {
+  int ended = 0;
+  mark_device();
+  uint64_t before = counter("dispatches");
+#pragma omp target nowait map(ended)
+  {
+    for (volatile int i = 0; i < 300000; i++)
+      ;
+    ended++;
+  }
+  while (counter("dispatches") == before)
+    usleep(100);
+  pthread_t thread;
+  pthread_create(&thread, NULL, use_openmp_briefly, NULL);
+  pthread_join(thread, NULL);
+#pragma omp taskwait
+  CHECK(ended == 1);
 }
 
 // A kernel says that it has started, and then runs until the host lets it end.
@@ -181,4 +206,5 @@ static void sharing_waits_for_no_kernel(void) {
 
 MAIN(SCENARIO(only_the_last_holder_copies_back), SCENARIO(sharing_waits_for_no_kernel),
      SCENARIO(shared_result), SCENARIO(shared_result_nowait), SCENARIO(shared_input),
-     SCENARIO(task_ends_after_its_copies), SCENARIO(overlap))
+     SCENARIO(task_ends_after_its_copies), SCENARIO(overlap),
+     SCENARIO(thread_ends_beside_a_nowait_region))

@@ -1,9 +1,13 @@
 // On an APU with xnack on, mapped data is used in place, though nothing here requires that.
 #include "support.h"
 
-int scale = 2, linked[4], *rows;
-#pragma omp declare target(scale, rows)
+int scale = 2, table[2], linked[4], *rows;
+#pragma omp declare target(scale, table, rows)
 #pragma omp declare target link(linked)
+
+struct view {
+  int *values;
+};
 
 // Whether a kernel sees what the host wrote after the data was mapped.
 static int sees_later_writes(int device) {
@@ -28,9 +32,7 @@ static void large_arrays_take_no_device_memory(void) {
 
 static void pointers_need_no_mapping(void) {
   int cells[2] = {1, 2};
-  struct {
-    int *values;
-  } view = {cells};
+  struct view view = {cells};
 #pragma omp target map(view)
   view.values[1] += 40;
   CHECK(cells[1] == 42 && view.values == cells);
@@ -50,12 +52,37 @@ static void globals_are_copied(void) {
   CHECK(scale == 11);
 }
 
+// The structure then needs a copy too, whose pointer differs from the host's.
+static void write_through_a_pointer(int *values) {
+  struct view view = {values};
+#pragma omp target map(view, view.values[0 : 2])
+  view.values[1] = 5;
+  CHECK(values[1] == 0 && view.values == values);
+#pragma omp target update from(values[0 : 2])
+  CHECK(values[1] == 5);
+}
+
+static void pointers_lead_to_the_devices_own_copies(void) {
+  int cells[2] = {0};
+  write_through_a_pointer(table);
+  CHECK(!omp_target_associate_ptr(cells, omp_target_alloc(sizeof cells, 0), sizeof cells, 0, 0));
+  write_through_a_pointer(cells);
+  CHECK(!omp_target_disassociate_ptr(cells, 0));
+}
+
+static void shared_pointer_to_a_copy(void) {
+  struct view view = {table};
+#pragma omp target enter data map(to : view)
+#pragma omp target enter data map(to : view.values[0 : 2])
+}
+
 static void in_place(void) {
   mark_device();
   CHECK(sees_later_writes(0));
   large_arrays_take_no_device_memory();
   pointers_need_no_mapping();
   globals_are_copied();
+  pointers_lead_to_the_devices_own_copies();
 }
 
 static void copied(void) {
@@ -63,4 +90,4 @@ static void copied(void) {
   CHECK(!sees_later_writes(0));
 }
 
-MAIN(SCENARIO(in_place), SCENARIO(copied))
+MAIN(SCENARIO(in_place), SCENARIO(copied), SCENARIO(shared_pointer_to_a_copy))

@@ -28,7 +28,12 @@ impl Topics {
 
     #[inline]
     pub fn has(self, topic: Self) -> bool {
-        self.0 & topic.0 != 0
+        if self.0 & topic.0 == 0 {
+            return false;
+        }
+        // Most programs have no observer.
+        std::hint::cold_path();
+        true
     }
 }
 

@@ -77,7 +77,7 @@ impl TargetKernel {
         clauses: &Clauses,
     ) -> Result {
         // The same call twice, so that the usual one is compiled for a grid of one dimension.
-        #[inline(never)]
+        #[cold]
         unsafe fn any_grid(
             kernel: &TargetKernel,
             stream: &mut Stream,

@@ -38,6 +38,8 @@ struct Functions {
     wall_time: unsafe extern "C" fn() -> f64,
     thread_number: unsafe extern "C" fn(Loc) -> i32,
     thread_count: unsafe extern "C" fn(Loc) -> i32,
+    team_size: unsafe extern "C" fn() -> i32,
+    number_in_team: unsafe extern "C" fn() -> i32,
     is_in_parallel: unsafe extern "C" fn() -> i32,
     task_wait: unsafe extern "C" fn(Loc, i32) -> i32,
     has_task_team: unsafe extern "C" fn(i32) -> bool,
@@ -73,6 +75,8 @@ pub fn connect() {
             wall_time: find(c"omp_get_wtime")?,
             thread_number: find(c"__kmpc_global_thread_num")?,
             thread_count: find(c"__kmpc_global_num_threads")?,
+            team_size: find(c"omp_get_num_threads")?,
+            number_in_team: find(c"omp_get_thread_num")?,
             is_in_parallel: find(c"omp_in_parallel")?,
             task_wait: find(c"__kmpc_omp_taskwait")?,
             has_task_team: find(c"__kmpc_omp_has_task_team")?,
@@ -119,6 +123,20 @@ pub fn async_slot() -> Option<*mut *mut c_void> {
         };
         (!slot.is_null()).then_some(slot)
     }
+}
+
+/// On one of libomp's hidden helper threads, how many of them run tasks. On any other, 0.
+pub fn helper_count() -> usize {
+    // SAFETY: the first ignores its location, and the others take no arguments.
+    FUNCTIONS.get().map_or(0, |libomp| unsafe {
+        // Their team has the global numbers from 1, and its first thread only sleeps.
+        let is_helper = (libomp.thread_number)(null()) == (libomp.number_in_team)() + 1;
+        if is_helper {
+            (libomp.team_size)() as usize - 1
+        } else {
+            0
+        }
+    })
 }
 
 /// Whether libomp has other threads, to which this one may have left tasks, and no parallel region

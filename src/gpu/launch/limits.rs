@@ -50,7 +50,7 @@ impl GroupLimits {
         self.check_each_axis(*grid)
     }
 
-    #[inline(never)]
+    #[cold]
     fn check_each_axis(&self, grid: Grid) -> Result<[u32; 3]> {
         let grid = &grid;
         let mut work_items = [0; 3];

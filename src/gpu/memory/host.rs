@@ -179,7 +179,7 @@ impl HostMemory {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn unpin_finished_copies_now(&self) {
         let Pins { ranges, copies } = &mut *lock(&self.pins);
         for (_, start) in copies.extract_if(.., |(signal, _)| signal.value() == 0) {

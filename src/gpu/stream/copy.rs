@@ -335,7 +335,7 @@ impl Stream {
     ///
     /// # Safety
     /// Both ranges are valid until the stream has been waited for.
-    #[inline(never)]
+    #[cold]
     unsafe fn copy_direct(
         &mut self,
         address: u64,

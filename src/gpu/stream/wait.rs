@@ -1,5 +1,6 @@
 //! How a stream's user waits for its work, and takes back what that used.
 
+use std::hint::cold_path;
 use std::ptr;
 
 use super::progress::{failure, sleep, spin, status};
@@ -68,7 +69,7 @@ impl Stream {
     }
 
     /// Tells whether the work succeeded.
-    #[inline(never)]
+    #[cold]
     fn work_off_backlog(&self) -> bool {
         if check_not_forked().is_err() {
             return false;
@@ -104,6 +105,7 @@ impl Stream {
     #[inline(always)]
     fn retire(&mut self) {
         if self.has_backlog {
+            cold_path();
             // HSA's thread may not yet have let go of its last step.
             self.progress.backlog.advance();
             self.has_backlog = false;
@@ -113,6 +115,7 @@ impl Stream {
         }
         self.device.platform.host_memory.unpin_finished_copies();
         if let Some(trace) = &mut self.trace {
+            cold_path();
             trace.report(self.device);
         }
         if !self.timestamps.is_empty() || !self.awaited_slots.is_empty() {
@@ -129,7 +132,7 @@ impl Stream {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn release_held_slots(&mut self) {
         self.awaited_slots.clear();
         for timestamp in self.timestamps.drain(..) {

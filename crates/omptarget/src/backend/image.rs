@@ -237,7 +237,6 @@ impl LoadedImage {
         self.code.kernel(name)
     }
 
-    #[inline(never)]
     fn run_once(&self, kernel: &Kernel) -> Result {
         let mut stream = Stream::new(self.backend);
         // SAFETY: a constructor or destructor takes no arguments, and the wait follows.

@@ -204,7 +204,7 @@ impl Stream {
     /// # Safety
     /// The arguments are those that the compiler meant for the kernel. What they point at, and the
     /// kernel, are valid until the stream has been waited for.
-    #[inline(always)]
+    #[inline(never)]
     pub unsafe fn launch(
         &mut self,
         kernel: &Kernel,

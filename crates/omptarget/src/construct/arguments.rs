@@ -43,6 +43,7 @@ impl Arguments {
     #[inline]
     pub fn free_private_copies(&mut self) {
         if !self.allocations.is_empty() {
+            std::hint::cold_path();
             self.allocations.clear();
         }
         self.unmapped_pointers.clear();
@@ -61,7 +62,7 @@ impl Arguments {
 
     /// Works out the arguments that entering left unresolved.
     #[inline]
-    pub fn resolve(&mut self, list: &MapList, entering: &mut Entering<'_>) {
+    pub fn resolve(&mut self, list: &MapList, entering: &mut Entering<'_>) -> Result {
         let mut position = 0;
         while let Some(Unresolved {
             index,
@@ -72,7 +73,7 @@ impl Arguments {
             position += 1;
             let item = list.item(index);
             if item.kind.all(MapType::LAMBDA_CAPTURE) {
-                self.translate_capture(list, item, entering);
+                self.translate_capture(list, item, entering)?;
             } else if !item.kind.any(MapType::TARGET_PARAMETER) {
                 continue;
             } else if item.kind.all(MapType::PRIVATE | MapType::ATTACH) {
@@ -89,18 +90,25 @@ impl Arguments {
                 self.words[argument] = item.device_base(begin);
             }
         }
+        Ok(())
     }
 
     /// The item's `base` is a pointer or reference inside a lambda, and `begin` is its value.
-    fn translate_capture(&mut self, list: &MapList, item: Item, entering: &mut Entering<'_>) {
+    fn translate_capture(
+        &mut self,
+        list: &MapList,
+        item: Item,
+        entering: &mut Entering<'_>,
+    ) -> Result {
         let (Some(lambda), Some(value)) = (item.kind.parent(), entering.argument_address(item, 0))
         else {
-            return;
+            return Ok(());
         };
         if list.item(lambda).kind.any(MapType::PRIVATE) {
             self.patches.push((item.base, value));
+            Ok(())
         } else {
-            entering.attach(item.base, value);
+            entering.attach(item.base, value)
         }
     }
 

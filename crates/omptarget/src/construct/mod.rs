@@ -7,6 +7,7 @@ mod fault;
 mod interleavings;
 mod kernel_cache;
 mod observed;
+mod spare_helper;
 mod target;
 
 use std::ffi::c_void;
@@ -20,6 +21,7 @@ use omprtl_amdgpu::events::{self, Directive, Event, Stage, Topics};
 use omprtl_amdgpu::source::Location;
 use omprtl_amdgpu::sync::lock;
 use omprtl_amdgpu::{Error, ErrorKind, Result, ThreadSlot, catch_panic};
+use spare_helper::SpareHelper;
 pub use target::TargetConstruct;
 
 use crate::abi::{Item, MapList};
@@ -246,12 +248,14 @@ impl Construct {
         self.check(outcome)
     }
 
-    /// Leaves the construct with its task, which libomp keeps unfinished until [`poll`] ends it.
+    /// Finishes a `nowait` construct on a spare helper thread. Or leaves it with its task, which
+    /// libomp keeps unfinished until [`poll`] ends it.
     fn finish_later(mut self: Box<Self>) {
-        match (may_park() && !self.is_done())
-            .then(libomp::async_slot)
-            .flatten()
-        {
+        if !may_park() || self.is_done() {
+            return self.finish();
+        }
+        let helper = SpareHelper::take();
+        match helper.is_none().then(libomp::async_slot).flatten() {
             // SAFETY: the slot is the current task's, which libomp keeps until it is cleared.
             Some(slot) => unsafe { *slot = self.park() },
             None => self.finish(),
@@ -339,8 +343,8 @@ pub unsafe fn finish_parked(slot: &mut *mut c_void) {
     }
 }
 
-/// Finishes a parked construct if its work is done. It never waits for a kernel, since the
-/// thread may have other tasks to start, and the kernel may even depend on them.
+/// Finishes a parked construct if its work is done. Only a spare helper waits for a kernel, since
+/// another thread may have tasks to start, and the kernel may even depend on them.
 ///
 /// # Safety
 /// The slot is null, or holds a construct that was parked in it.
@@ -352,7 +356,8 @@ pub unsafe fn poll(slot: &mut *mut c_void) {
         return;
     };
     parked.reach(Stage::Resumed);
-    if parked.is_done() {
+    let helper = SpareHelper::take();
+    if helper.is_some() || parked.is_done() {
         // SAFETY: the slot still holds the parked construct.
         return unsafe { finish_parked(slot) };
     }

@@ -93,7 +93,7 @@ impl TargetConstruct {
                     .data
                     .enter(plan, &self.list, Scope::Region, &mut arguments.words)?;
             if entering.unresolved(0).is_some() {
-                arguments.resolve(&self.list, &mut entering);
+                arguments.resolve(&self.list, &mut entering)?;
             }
             construct.entered = Some(entering.upload(copier)?);
         } else {

@@ -319,6 +319,7 @@ impl Copier {
         result.map(Idle)
     }
 
+    #[cold]
     fn deliver(&mut self, has_arrived: bool) {
         self.bounce_used = 0;
         for Delivery { offset, host, size } in self.deliveries.drain(..).filter(|_| has_arrived) {

@@ -163,6 +163,7 @@ impl Transaction<'_> {
     }
 
     fn enter_unresolved(&mut self, list: &MapList, is_region: bool) -> Result {
+        self.must_copy = self.state.sharing == Sharing::Always && self.points_to_a_copy(list);
         for position in 0..self.plan.unresolved.len() {
             let index = self.plan.unresolved[position].index;
             let mut item = list.item(index);
@@ -197,7 +198,7 @@ impl Transaction<'_> {
             }
         }
         while let Some(item) = self.plan.attach_items.pop() {
-            self.attach_if_new(item);
+            self.attach_if_new(item)?;
         }
         Ok(())
     }
@@ -231,6 +232,19 @@ impl Transaction<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether a pointer has to be attached to storage that the device has of its own, such as a
+    /// `declare target` variable. What holds that pointer can then not be the host's own.
+    #[cold]
+    fn points_to_a_copy(&mut self, list: &MapList) -> bool {
+        let table = &mut self.state.table;
+        let components = self.plan.components.items().iter().copied();
+        list.items().chain(components).any(|item| {
+            item.kind.any(MapType::POINTER_AND_OBJECT | MapType::ATTACH)
+                && (table.lookup(item.begin, 0).touched())
+                    .is_some_and(|slot| !table[slot].is_in_place())
+        })
     }
 
     /// Whether the device is to reach the item through a pointer that it shares with the host. That
@@ -269,7 +283,7 @@ impl Transaction<'_> {
         let Some((slot, is_counted)) = self.acquire(item, item.is_counted(), context)? else {
             let is_unified = self.state.is_unified();
             if let Some((slot, pointer)) = pointer {
-                self.attach(slot, pointer, if is_unified { item.base as u64 } else { 0 });
+                self.attach(slot, pointer, if is_unified { item.base as u64 } else { 0 })?;
             }
             let is_explicit =
                 item.kind.0 != 0 && !item.kind.any(MapType::MEMBER_OF | MapType::IMPLICIT);
@@ -293,7 +307,7 @@ impl Transaction<'_> {
                 pointer_slot,
                 pointer,
                 self.state.table[slot].translate(item.base),
-            );
+            )?;
         }
         Ok(if is_certain { device } else { 0 })
     }
@@ -409,7 +423,7 @@ impl Transaction<'_> {
         let is_shared = match self.state.sharing {
             Sharing::Never => false,
             Sharing::UnlessClose => !item.kind.any(MapType::CLOSE),
-            Sharing::Always => true,
+            Sharing::Always => !self.must_copy,
         };
         if is_shared || self.state.image_extents.iter().any(is_in) {
             return Ok(true);
@@ -462,37 +476,64 @@ impl Transaction<'_> {
     }
 
     /// Makes the device copy of a host pointer, which lies in the mapping `slot`, hold a value.
-    pub fn attach(&mut self, slot: Slot, pointer: usize, device_value: u64) {
+    pub fn attach(&mut self, slot: Slot, pointer: usize, device_value: u64) -> Result {
         let mapping = &mut self.state.table[slot];
-        // A pointer that is used in place is the host's own, which must keep its value.
-        if mapping.contains(pointer, POINTER_SIZE)
-            && !mapping.is_in_place()
-            && mapping.attach(Attachment {
-                pointer,
-                device_value,
-            })
-        {
+        if !mapping.contains(pointer, POINTER_SIZE) {
+            return Ok(());
+        }
+        if mapping.is_in_place() {
+            return self.check_shared_pointer(slot, pointer, device_value);
+        }
+        if mapping.attach(Attachment {
+            pointer,
+            device_value,
+        }) {
             self.want_upload(slot, pointer..pointer + POINTER_SIZE);
         }
+        Ok(())
+    }
+
+    /// A pointer that is used in place is the host's own, which must keep its value. A program that
+    /// did not ask for shared memory cannot know that, and would compute on the wrong copy.
+    #[cold]
+    fn check_shared_pointer(&mut self, holder: Slot, pointer: usize, device_value: u64) -> Result {
+        if self.state.sharing != Sharing::Always {
+            return Ok(());
+        }
+        // SAFETY: the pointer lies in a mapping, which the program keeps valid.
+        let host_value = unsafe { (pointer as *const usize).read_unaligned() };
+        if host_value as u64 == device_value {
+            return Ok(());
+        }
+        let table = &mut self.state.table;
+        let target = table.find(host_value, 0);
+        Err(error!(
+            InvalidArgument,
+            "{} is used in place on this device, so it cannot point to the device's own copy of {}. \
+             Map both in one construct, or run with HSA_XNACK=0, which copies all mapped data",
+            table[holder].name.quoted(),
+            target.map_or(Name::NONE, |slot| table[slot].name).quoted()
+        ))
     }
 
     /// An ATTACH item: `size` bytes at `base` are a pointer, or a descriptor that starts with one.
-    fn attach_if_new(&mut self, item: Item) {
+    fn attach_if_new(&mut self, item: Item) -> Result {
         let table = &mut self.state.table;
         let (Some(holder), Some(target)) =
             (table.find(item.base, item.size), table.find(item.begin, 0))
         else {
-            return;
+            return Ok(());
         };
         let is_new = |slot: Slot| table[slot].created_by == self.id;
         if is_new(holder) || is_new(target) || item.kind.any(MapType::ALWAYS) {
             // SAFETY: the base of an ATTACH item is the pointer's address.
             let device_value = table[target].translate(unsafe { item.pointer_value() });
-            self.attach(holder, item.base, device_value);
+            self.attach(holder, item.base, device_value)?;
             if item.size > POINTER_SIZE {
                 self.want_upload(holder, item.base..item.base + item.size);
             }
         }
+        Ok(())
     }
 
     /// The device address of an item's `begin`, if any part of the item is mapped.

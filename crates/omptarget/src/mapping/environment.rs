@@ -354,10 +354,11 @@ impl Entering<'_> {
     }
 
     /// Makes the device's copy of the host pointer at `pointer` hold a value, if that is mapped.
-    pub fn attach(&mut self, pointer: usize, device_value: u64) {
-        if let Some(slot) = self.transaction.state.table.find(pointer, POINTER_SIZE) {
-            self.transaction.attach(slot, pointer, device_value);
-        }
+    pub fn attach(&mut self, pointer: usize, device_value: u64) -> Result {
+        let holder = self.transaction.state.table.find(pointer, POINTER_SIZE);
+        holder.map_or(Ok(()), |slot| {
+            self.transaction.attach(slot, pointer, device_value)
+        })
     }
 
     /// Releases the lock, and starts the uploads once those that they must follow have finished.

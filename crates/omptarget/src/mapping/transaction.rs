@@ -114,6 +114,7 @@ impl SharedTable {
             plan,
             topics: events::wanted(),
             has_transfer: false,
+            must_copy: false,
         }
     }
 
@@ -187,6 +188,8 @@ pub(super) struct Transaction<'a> {
     pub topics: Topics,
     /// Whether it is the `last_copier` of any mapping.
     pub has_transfer: bool,
+    /// Whether new mappings get copies even under [`Sharing::Always`].
+    pub must_copy: bool,
 }
 
 impl<'a> Transaction<'a> {
