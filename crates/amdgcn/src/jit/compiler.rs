@@ -1,8 +1,7 @@
 //! Decides which traces to compile, and keeps them.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -61,6 +60,8 @@ struct Traces {
     /// Those that several links lead to. `None` is code that could not be compiled.
     shared: Vec<(Attempt, Option<usize>)>,
     count: usize,
+    /// The links that have been led to them.
+    entrances: Vec<Resumption>,
 }
 
 impl CodeCache {
@@ -91,6 +92,11 @@ impl CodeCache {
         }
         let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut compiler)));
         compiler.has_failed = outcome.is_err();
+        #[cfg(test)]
+        assert!(
+            !compiler.has_failed || compiler.fails_at.is_some(),
+            "the compiler panicked"
+        );
         outcome.unwrap_or_default()
     }
 
@@ -128,9 +134,9 @@ impl CodeCache {
     ) -> Option<usize> {
         self.with_compiler(link.place.entry, |compiler| {
             let compile = || {
-                compiler
-                    .resolve(code, link, wave, memory)
-                    .inspect(|&code| link.lead_to(code))
+                let trace = compiler.resolve(code, link, wave, memory)?;
+                compiler.connect(link, trace);
+                Some(trace)
             };
             link.code().or_else(compile)
         })
@@ -165,6 +171,25 @@ impl Compiler {
             self.traces(&place).link = self.keep(Link::new(Arc::clone(&place), Action::None));
         }
         self.traces(&place).link
+    }
+
+    /// Leads a link to a trace, and with it those that lead to a trace that this one corrects.
+    fn connect(&mut self, link: &Link, trace: usize) {
+        let traces = self.traces(&link.place);
+        if let Action::Correct = link.action {
+            let wrong = Some(link.trace.load(Acquire));
+            // SAFETY: the compiler keeps its links.
+            let entrances = traces.entrances.iter().map(|link| unsafe { link.link() });
+            entrances
+                .filter(|link| link.code() == wrong)
+                .for_each(|link| link.lead_to(trace));
+            let shared = traces.shared.iter_mut().filter(|known| known.1 == wrong);
+            shared.for_each(|known| known.1 = Some(trace));
+        }
+        link.lead_to(trace);
+        traces
+            .entrances
+            .push(Resumption(std::ptr::from_ref(link).expose_provenance()));
     }
 
     fn resolve(
@@ -208,8 +233,9 @@ impl Compiler {
         memory: &mut AddressSpace,
     ) -> Option<usize> {
         code.instruction(place.pc)?;
-        let general = attempt.is_first().then(|| self.generalise(place)).flatten();
-        if general.is_none() && attempt.is_first() {
+        let is_new = attempt.is_first() && !attempt.is_correction();
+        let general = is_new.then(|| self.generalise(place)).flatten();
+        if general.is_none() && is_new {
             self.versions
                 .entry(place.pc)
                 .or_default()
@@ -223,7 +249,7 @@ impl Compiler {
             memory,
             (attempt, self.interest),
         );
-        let trace = match general {
+        let mut trace = match general {
             Some(context) => recorder.adapt(place.pc, &context),
             None => recorder.record(place.pc),
         };
@@ -235,16 +261,14 @@ impl Compiler {
         );
         let first_link = self.links.len();
         let exits = self.exits(code, &trace, place, attempt);
-        let Some(machine) = x86::compile(&trace, &exits) else {
+        let Some(machine) = x86::compile(&mut trace, &exits) else {
             // A failure uses up part of the limit, so that compiling stops after 64 of them.
             self.code_size += MAX_CODE / 64;
             return None;
         };
         let entry = machine.entry();
         for link in &self.links[first_link..] {
-            if let Action::Fill { trace, .. } = &link.action {
-                trace.store(entry, Release);
-            }
+            link.trace.store(entry, Release);
         }
         self.code_size += machine.size();
         self.machines.push(machine);
@@ -281,27 +305,24 @@ impl Compiler {
         attempt: Attempt,
     ) -> Exits {
         let mut guard_exit = |claim: Claim| {
-            let (place, mut attempt) = (Arc::clone(place), attempt.next());
+            let (place, mut next) = (Arc::clone(place), attempt.next());
             let (action, fork) = match claim {
                 Claim::Values => (Action::None, None),
                 Claim::Path(pc) => (Action::None, Some(pc)),
+                Claim::Guess => {
+                    next = attempt.corrected();
+                    (Action::Correct, None)
+                }
                 Claim::Window(cache, _) => {
-                    attempt.adds_directly |= matches!(cache.purpose, Purpose::Combine { .. });
-                    (
-                        Action::Fill {
-                            cache,
-                            trace: AtomicUsize::new(0),
-                        },
-                        None,
-                    )
+                    next.adds_directly |= matches!(cache.purpose, Purpose::Combine { .. });
+                    (Action::Fill(cache), None)
                 }
             };
-            let exit = if matches!(action, Action::None) {
-                Exit::Follow
-            } else {
-                Exit::Return
+            let exit = match action {
+                Action::Fill(_) => Exit::Return,
+                _ => Exit::Follow,
             };
-            exit(self.keep(Link::alternative(place, action, attempt, fork)).0)
+            exit(self.keep(Link::alternative(place, action, next, fork)).0)
         };
         let guards = trace
             .guards
@@ -356,7 +377,11 @@ impl Compiler {
                         context: context.clone(),
                         entry: self.entry,
                     }),
-                    Action::Interpret { before, next },
+                    Action::Interpret {
+                        before,
+                        next,
+                        retry: trace.retry.clone(),
+                    },
                 )
             }
             Ending::Jump => (

@@ -4,12 +4,13 @@ use rustc_hash::FxHashMap;
 
 use super::link::Resumption;
 use crate::interpreter::Interpreter;
-use crate::machine::MAX_LANES;
 
 #[derive(Default)]
 pub struct Frame {
     /// Compiled code shares its memory, and leaves some instructions to it.
     pub interpreter: Interpreter,
+    /// Whether a compare-and-swap loop may take fewer rounds than on a card, since nobody counts or watches them.
+    pub may_skip_retries: bool,
     pub(super) scratch: Scratch,
     /// Where compiled code has gone on after a jump, by the link and the target.
     pub(super) jumps: FxHashMap<(Resumption, u64), Resumption>,
@@ -30,10 +31,8 @@ impl Scratch {
     pub const BYTES: usize = 96 << 10;
     /// Holds the address for which an inline cache had no window.
     pub const WANTED: usize = 0;
-    /// Takes a quadword from each inactive lane of a store.
-    pub const SINK: usize = 64;
     /// From here on, space is for values that find no register.
-    pub const FREE: usize = Self::SINK + 8 * MAX_LANES;
+    pub const FREE: usize = 64;
 
     pub fn wanted(&self) -> u64 {
         u64::from_le_bytes(self.0[Self::WANTED..].as_chunks().0[0])

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::context::Context;
 use super::record::Attempt;
+use super::retry::RetryLoop;
 use super::x86;
 use crate::machine::memory::InlineCache;
 use crate::observe::Deferred;
@@ -39,12 +40,12 @@ pub enum Action {
         /// Where a wave that gives way before the instruction goes on, if it may.
         before: Option<Resumption>,
         next: Option<Resumption>,
+        retry: Option<Arc<RetryLoop>>,
     },
     /// The inline cache is filled, and the trace that found it empty is tried again.
-    Fill {
-        cache: InlineCache,
-        trace: AtomicUsize,
-    },
+    Fill(InlineCache),
+    /// The trace has guessed wrongly, and the one that is compiled for this link takes its place.
+    Correct,
     /// Goes on at the wave's `pc`, in the context of the link's place.
     Jump,
 }
@@ -58,6 +59,8 @@ pub struct Link {
     pub attempt: Attempt,
     /// The address of the [`Claim::Path`](super::trace::Claim) whose failure leads here.
     pub fork: Option<u64>,
+    /// For the exit of a guard, the code of its trace.
+    pub trace: AtomicUsize,
 }
 
 fn unlinked() -> usize {
@@ -73,6 +76,7 @@ impl Link {
             place,
             attempt: Attempt::default(),
             fork: None,
+            trace: AtomicUsize::new(0),
         }
     }
 

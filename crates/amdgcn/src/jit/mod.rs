@@ -11,6 +11,7 @@ mod graph;
 mod link;
 mod liveness;
 mod record;
+mod retry;
 mod run;
 #[cfg(test)]
 mod tests;

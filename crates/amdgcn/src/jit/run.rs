@@ -76,7 +76,7 @@ impl Jit<'_> {
     /// for each of the wave's lanes.
     #[inline(always)]
     pub unsafe fn run(
-        self,
+        &self,
         wave: &mut Wave,
         resumption: &mut Resumption,
         frame: &mut Frame,
@@ -96,7 +96,7 @@ impl Jit<'_> {
     /// As [`run`](Self::run), from the `exit` by which the last trace left, if one has run.
     #[inline(never)]
     unsafe fn go_on(
-        self,
+        &self,
         mut exit: Option<&Link>,
         wave: &mut Wave,
         resumption: &mut Resumption,
@@ -107,12 +107,12 @@ impl Jit<'_> {
             let (mut retry, mut stop) = (None, None);
             match exit.map(|link| (link, &link.action)) {
                 Some((_, Action::Stop(stop))) => return Ok(*stop),
-                Some((_, Action::Fill { cache, trace })) => {
+                Some((link, Action::Fill(cache))) => {
                     let is_filled = frame
                         .interpreter
                         .memory
                         .fill_inline_cache(*cache, frame.scratch.wanted());
-                    retry = is_filled.then(|| trace.load(Acquire));
+                    retry = is_filled.then(|| link.trace.load(Acquire));
                 }
                 Some((
                     _,
@@ -121,15 +121,24 @@ impl Jit<'_> {
                         ..
                     },
                 )) if *budget <= 0 => *resumption = before,
-                Some((link, Action::Interpret { next, .. })) => {
+                Some((link, Action::Interpret { next, retry, .. })) => {
                     *budget -= 1;
                     let instruction = self
                         .code
                         .instruction(link.place.pc)
                         .expect("it was recorded");
-                    stop = frame
-                        .interpreter
-                        .instruction(self.code, instruction, wave)?;
+                    let retry = retry.as_ref().filter(|_| frame.may_skip_retries);
+                    let memory = &mut frame.interpreter.memory;
+                    // SAFETY: a processor that runs compiled code has the features.
+                    stop = match retry
+                        .and_then(|retry| unsafe { retry.run(instruction.pc, wave, memory) })
+                    {
+                        Some(is_waiting) => {
+                            wave.pc = instruction.next;
+                            is_waiting.then_some(Stop::Yield)
+                        }
+                        None => (frame.interpreter).instruction(self.code, instruction, wave)?,
+                    };
                     *resumption = match next.filter(|_| wave.pc == instruction.next) {
                         Some(next) => next,
                         None => self.jump(link, wave, *resumption, frame)?,
@@ -151,7 +160,7 @@ impl Jit<'_> {
                 Some((link, Action::Jump)) => {
                     *resumption = self.jump(link, wave, *resumption, frame)?
                 }
-                Some((_, Action::None)) | None => {}
+                Some((_, Action::None | Action::Correct)) | None => {}
             }
             if stop.is_some() || !resumption.is_compiled() || *budget <= 0 && retry.is_none() {
                 return Ok(stop.unwrap_or(Stop::Yield));

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::graph::{Graph, Layout, Value};
+use super::retry::RetryLoop;
 use crate::machine::Reg;
-use crate::machine::memory::InlineCache;
+use crate::machine::memory::{InlineCache, Space};
 use crate::observe::Deferred;
 use crate::step::Stop;
 
@@ -21,6 +22,8 @@ pub struct Trace {
     /// To be reported before the wave goes on. With any, the trace does not end in a jump or the interpreter.
     pub events: Arc<[Deferred]>,
     pub ending: Ending,
+    /// The loop around the instruction that is left to the interpreter, if it is one of these.
+    pub retry: Option<Arc<RetryLoop>>,
     /// How many instructions it stands for.
     pub length: u32,
 }
@@ -29,6 +32,8 @@ pub struct Trace {
 pub struct Guard {
     pub condition: Value,
     pub lanes: u64,
+    /// For a condition on vectors, the mask outside of which it always holds.
+    pub active: Value,
     /// A guard without which this one means nothing.
     pub after: Option<usize>,
     pub claim: Claim,
@@ -40,6 +45,8 @@ pub enum Claim {
     Values,
     /// What has always happened at this address, such as the way that control goes.
     Path(u64),
+    /// What a wave happened to show. A trace that is wrong about it is replaced.
+    Guess,
     /// That the inline cache's window holds this address.
     Window(InlineCache, Value),
 }
@@ -53,7 +60,41 @@ pub struct Store {
     pub bytes: u8,
     pub data: Value,
     pub lanes: u64,
+    /// The mask of those that write, or that write anything new.
+    pub active: Value,
+    /// The boolean of that mask, if the other lanes must not write.
+    pub condition: Option<Value>,
     pub adds: bool,
+    pub space: Space,
+    /// Whether no lane writes what another one accesses in the trace, up to this instruction or in a later load.
+    pub is_independent: bool,
+}
+
+impl Store {
+    /// The values that may differ from lane to lane.
+    pub fn operands(&self) -> impl Iterator<Item = Value> + use<> {
+        let operands = [Some(self.data), self.index, self.condition];
+        operands.into_iter().flatten()
+    }
+
+    /// Whether it is a loop over its active lanes, since no instruction can mask it.
+    pub fn goes_by_lane(&self) -> bool {
+        let is_dense = self.layout == Layout::Strided(self.bytes.into());
+        self.condition.is_some() && !(is_dense && self.bytes >= 4 && !self.adds)
+    }
+
+    /// All the values that it takes.
+    pub fn inputs(&self) -> impl Iterator<Item = Value> + use<> {
+        let active = self.goes_by_lane().then_some(self.active);
+        self.operands().chain([self.host]).chain(active)
+    }
+
+    /// Whether it takes no work on vectors.
+    pub fn is_scalar(&self, graph: &Graph) -> bool {
+        self.lanes.is_power_of_two()
+            && self.condition.is_none()
+            && self.operands().all(|value| graph[value].is_uniform())
+    }
 }
 
 /// What is written to the wave.
@@ -63,6 +104,10 @@ pub struct Outputs {
     pub fields: Vec<(usize, Value)>,
     /// With the lanes that matter. Quadwords fill two rows.
     pub rows: Vec<(Reg, Value, u64)>,
+    /// Masks that between them have every lane in which a row must change.
+    pub changes: Vec<Value>,
+    /// The rows that hold nothing as the trace starts, and so may be written before its guards.
+    pub spare: Vec<Reg>,
     pub context: Context,
 }
 

@@ -143,13 +143,12 @@ impl Journal {
         let [Some(data), second] = access.direction.data() else {
             return;
         };
-        let start = window.host(target.address, wave.first_workitem as usize + lane);
-        for (offset, size) in host::pieces(access.bytes.into()) {
-            let at = start.wrapping_add(offset);
+        let workitem = wave.first_workitem as usize + lane;
+        for (at, offset, size) in window.pieces(target.address, access.bytes.into(), workitem) {
             // SAFETY: the window allows the access, of which this is a piece.
             let old = unsafe { host::load(at, size) };
             let [x, y] = [data.plus(offset / 4), second.unwrap_or(Reg::ZERO)]
-                .map(|reg| wave.lane_pair(reg, lane));
+                .map(|reg| wave.lane_pair(reg, lane) >> (8 * (offset % 4)));
             let new = match access.direction {
                 Direction::Atomic { update, .. } => (update.apply)([old, x, y, 0]).value,
                 Direction::FetchAdd { .. } | Direction::Add { .. } => old.wrapping_add(x),

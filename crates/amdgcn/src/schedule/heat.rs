@@ -12,6 +12,8 @@ use crate::translate::Translation;
 const COST_PER_INSTRUCTION: i64 = 100;
 /// The same for setting the compiler up.
 const FIXED_COST: i64 = 10_000;
+/// In a dispatch with this many, whatever the waves run is run often enough to repay compiling it.
+const MANY_WAVES: u64 = 2 * COST_PER_INSTRUCTION as u64;
 
 /// One thread's view of how much a kernel has been interpreted, over all its dispatches.
 pub struct Heat {
@@ -25,12 +27,17 @@ impl Heat {
     pub fn new(
         code: Translation,
         compilation: Compilation,
+        waves: u64,
         balance: impl FnOnce() -> Arc<AtomicI64>,
     ) -> Self {
         let compilation = if jit::is_supported() {
             compilation
         } else {
             Compilation::Never
+        };
+        let compilation = match compilation {
+            Compilation::WhenHot if waves >= MANY_WAVES => Compilation::Always,
+            _ => compilation,
         };
         let mut heat = Self {
             balance: (compilation == Compilation::WhenHot).then(balance),

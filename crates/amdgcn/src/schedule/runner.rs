@@ -55,13 +55,15 @@ impl<'a> Runner<'a> {
         } else {
             options.compilation
         };
+        frame.may_skip_retries = options.checks.is_none() && options.profile.is_none();
+        let waves = kernel.grid.groups().saturating_mul(kernel.waves as u64);
         let balance = || program.heat(kernel.variant, options.checks.is_some(), kernel.entry);
         Self {
             dispatch,
             kernel,
             jit,
             frame,
-            heat: Heat::new(jit.code, compilation, balance),
+            heat: Heat::new(jit.code, compilation, waves, balance),
             entries: Default::default(),
             jitter: Rng::with_seed(0),
             sampler: options.profile.as_deref().map(Sampler::new),
@@ -123,7 +125,11 @@ impl<'a> Runner<'a> {
         if group.random.is_some() {
             self.run_shuffled_turns(group)?;
         } else {
-            for index in Bits(group.readiness.running) {
+            let mut waiting = group.readiness.running;
+            if self.sampler.is_none() {
+                waiting = self.run_compiled_turns(group)?;
+            }
+            for index in Bits(waiting) {
                 self.take_turn(group, index, TURN)?;
             }
         }
@@ -143,6 +149,35 @@ impl<'a> Runner<'a> {
             .as_mut()
             .is_some_and(|random| random.u8(..4) == 0);
         Ok(is_preempted.then_some(Activity::Preempted))
+    }
+
+    /// Gives waves their turns for as long as they are compiled, in as few instructions as can be, since a turn
+    /// is often short. Returns the waves that have yet to have theirs.
+    #[inline(never)]
+    fn run_compiled_turns(&mut self, group: &mut WorkGroup) -> Result<u64, Fault> {
+        let (mut waiting, mut readiness) = (Bits(group.readiness.running), group.readiness);
+        while let Some(index) = waiting.clone().next() {
+            let (wave, resumption) = (
+                &mut group.waves.as_mut()[index],
+                &mut group.resumptions[index % MAX_WAVES],
+            );
+            if !resumption.is_compiled() {
+                break;
+            }
+            let mut budget = TURN;
+            // SAFETY: the dispatch has one `Jit`, and the frame has the work-group's stacks.
+            let stop = unsafe { self.jit.run(wave, resumption, self.frame, &mut budget) };
+            self.executed += (TURN - budget) as u64;
+            match stop {
+                Ok(Stop::Barrier) => readiness.running ^= 1 << index,
+                Ok(Stop::End) => readiness.note(index, Stop::End),
+                Ok(Stop::Yield) => readiness.note(index, self.overrun(group, index)?),
+                Err(fault) => return Err(group.placement.fault(wave, *fault)),
+            }
+            waiting.next();
+        }
+        group.readiness = readiness;
+        Ok(waiting.0)
     }
 
     #[inline(always)]

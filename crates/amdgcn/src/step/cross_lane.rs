@@ -53,9 +53,18 @@ pub fn gather(wave: &mut Wave, dst: Reg, src: Reg, named: impl Fn(usize) -> usiz
     });
 }
 
+/// The operands of [`dpp`].
+#[derive(Clone, Copy)]
+pub struct DppMove {
+    pub dpp: Dpp,
+    pub dst: Reg,
+    pub src: Input,
+    pub dwords: usize,
+}
+
 /// Moves `src` to `dst` as `dpp` says, saves EXEC, and narrows it to the lanes to be written.
 pub fn dpp(dpp: Dpp, dst: Reg, src: Input, dwords: usize) -> Step {
-    Step::on_registers(src.reg.run(dwords), move |wave| {
+    let mut step = Step::on_registers(src.reg.run(dwords), move |wave| {
         let (exec, size) = (wave.exec(), wave.size());
         let source = |lane: usize| {
             let from = dpp.source_lane(lane).filter(|&from| from < size)?;
@@ -73,7 +82,16 @@ pub fn dpp(dpp: Dpp, dst: Reg, src: Input, dwords: usize) -> Step {
         let written = Bits(exec).filter(is_written).map(|lane| 1 << lane).sum();
         wave.set_mask(Reg::SAVED_EXEC, exec);
         wave.set_mask(Reg::EXEC, written);
-    })
+    });
+    if let Step::Routine(routine) = &mut step {
+        routine.dpp = Some(DppMove {
+            dpp,
+            dst,
+            src,
+            dwords,
+        });
+    }
+    step
 }
 
 /// A move that adds `M0 & index_mask` to its destination, its source, or both.

@@ -10,7 +10,7 @@ mod usage;
 
 use access::{BufferAddress, ScalarLoad, VectorAccess};
 use alu::Computation;
-use cross_lane::{Permutation, RelativeMove};
+use cross_lane::{DppMove, Permutation, RelativeMove};
 pub use usage::Usage;
 
 use crate::isa::{Condition, Fence};
@@ -103,13 +103,15 @@ pub const fn tested_by(condition: Condition) -> (Reg, bool) {
 
 type Action = dyn Fn(&mut Wave, &mut AddressSpace) -> Fallible + Send + Sync;
 
-/// Something rare, which compiled code leaves to the interpreter.
+/// Something rare, which compiled code mostly leaves to the interpreter.
 pub struct Routine {
     pub run: Box<Action>,
     /// The vector registers that it may read or write. It may use any scalar one.
     pub touches: Vec<Reg>,
     /// Whether it depends on nothing but registers, and changes nothing else.
     pub is_pure: bool,
+    /// What it does, if that is this, which compiled code can do too.
+    pub dpp: Option<DppMove>,
 }
 
 impl Step {
@@ -121,6 +123,7 @@ impl Step {
             run: Box::new(run),
             touches: Vec::new(),
             is_pure: false,
+            dpp: None,
         })
     }
 
@@ -136,6 +139,7 @@ impl Step {
             }),
             touches: touches.into_iter().collect(),
             is_pure: true,
+            dpp: None,
         })
     }
 }

@@ -69,6 +69,52 @@ fn combined_additions_all_land() {
 }
 
 #[test]
+fn lanes_that_retry_a_swap_at_once_lose_no_update() {
+    const CELLS: [usize; 4] = [0, 1, 2, 64];
+    for image in images() {
+        let instructions = [Compilation::Never, Compilation::Always].map(|tier| {
+            let (mut sums, mut singles) = ([0; 65], [0; 65]);
+            let (mut products, mut turns) = ([1f64.to_bits(); 65], vec![0; 4 * 4096]);
+            let launch = Launch {
+                threads: 2,
+                ..Launch::new(64, 256, tier)
+            };
+            let buffers: &mut [&mut [u64]] =
+                &mut [&mut sums, &mut singles, &mut products, &mut turns];
+            let statistics = image.run("contended", launch, buffers).unwrap();
+            assert!(turns.iter().all(|&count| count == 1));
+            for (first, cell) in CELLS.into_iter().enumerate() {
+                let taken: usize = (first..64 * 256).step_by(4).map(|thread| thread % 3).sum();
+                assert_eq!(f64::from_bits(sums[cell]), 4096.0);
+                assert_eq!(f32::from_bits(singles[cell] as u32), -(taken as f32));
+                assert_eq!(f64::from_bits(products[cell]), 2f64.powi(128));
+            }
+            statistics.wave_instructions
+        });
+        let takes_fewer_rounds = 3 * instructions[1] < 2 * instructions[0];
+        assert_eq!(
+            takes_fewer_rounds,
+            is_x86_feature_detected!("avx2"),
+            "{instructions:?}"
+        );
+
+        let (mut cell, mut attempts) = ([0], [0; 32]);
+        let launch = Launch::new(1, 32, Compilation::Always);
+        image
+            .run(
+                "counts_its_attempts",
+                launch,
+                &mut [&mut cell, &mut attempts],
+            )
+            .unwrap();
+        assert_eq!(
+            (cell, attempts),
+            ([32], std::array::from_fn(|lane| lane as u64 + 1))
+        );
+    }
+}
+
+#[test]
 fn progress_that_registers_do_not_show_is_no_deadlock() {
     for image in images() {
         let (mut count, launch) = ([0], Launch::new(1, 128, Compilation::Always));

@@ -46,13 +46,14 @@ const FORMATS: [Format; 2] = [
 ];
 
 impl Format {
-    /// A value whose exponent is near an end of the range, near zero, or anywhere.
-    fn random(&self, rng: &mut fastrand::Rng) -> u64 {
+    /// A value whose exponent is near an end of the range, near zero, or anywhere. Compiled code has its
+    /// own way to divide those near zero, but only if a whole wave has no others.
+    fn random(&self, rng: &mut fastrand::Rng, is_near_zero: bool) -> u64 {
         let (top, near) = (
             (1 << self.exponent_bits) - 1,
             u64::from(self.fraction_bits) + 4,
         );
-        let exponent = match rng.u32(..8) {
+        let exponent = match if is_near_zero { 4 } else { rng.u32(..8) } {
             0 => rng.u64(..3),
             1 => rng.u64(..near),
             2 => top - rng.u64(..4),
@@ -129,7 +130,9 @@ fn correctly_rounded() {
             .iter()
             .flat_map(|format| TIERS.map(|tier| (format, tier)))
         {
-            let operands: Vec<_> = (0..128 * groups).map(|_| format.random(&mut rng)).collect();
+            let operands: Vec<_> = (0..128 * groups)
+                .map(|at| format.random(&mut rng, at < 32 * groups))
+                .collect();
             let mut results = operands.clone();
             let launch = Launch::new(groups as u32, 64, tier);
             image

@@ -18,11 +18,13 @@ impl Graph {
             _ if node.is_uniform() => Some((value, 0)),
             Op::Ramp(stride) => Some((node.args[0], stride)),
             Op::Table(_) => {
-                let rise =
-                    |lane: usize| node.sample.at(lane).wrapping_sub(node.sample.at(lane - 1));
+                let rise = |lane: usize| {
+                    node.constant_at(lane)
+                        .wrapping_sub(node.constant_at(lane - 1))
+                };
                 let stride = node.size.signed(rise(1));
                 let is_even = (2..self.lanes).all(|lane| node.size.signed(rise(lane)) == stride);
-                let first = node.sample.at(0);
+                let first = node.constant_at(0);
                 is_even.then(|| (self.like(value, first), stride))
             }
             _ => None,

@@ -1,42 +1,69 @@
 //! What each operation computes, which gives nodes their samples and folds constants.
 
-use super::{FloatOp, Graph, Layout, Load, Op, Rounding, Sample, Size, Value};
+use super::{FloatOp, Graph, Lanes, Layout, Load, Op, Rounding, Sample, Size, Value};
 use crate::isa::Predicate;
-use crate::machine::Bits;
 use crate::machine::memory::host;
+use crate::machine::{Bits, MAX_LANES};
 use crate::step::alu::number::Float;
 
 impl Graph {
-    pub(super) fn evaluate(&self, op: Op, size: Size, args: &[Value]) -> Sample {
-        let sample = |arg: usize| &self[args[arg.min(args.len() - 1)]].sample;
-        let (a, b, c, from) = (sample(0), sample(1), sample(2), self[args[0]].size);
-        let at = |lane: usize| {
-            let bits = match op {
-                Op::Ramp(stride) => a
-                    .at(0)
-                    .wrapping_add_signed(stride.wrapping_mul(lane as i64)),
-                Op::Bits(lanes) => Bits(lanes).map(|lane| (a.at(lane) & 1) << lane).sum(),
-                Op::Expand => (a.at(0) >> lane & 1).wrapping_neg(),
-                Op::Lane | Op::Permute => a.at(b.at(lane) as usize),
-                Op::Float(op) if from == Size::Dword => {
-                    float::<f32>(op, [a, b, c].map(|x| x.at(lane)))
-                }
-                Op::Float(op) => float::<f64>(op, [a, b, c].map(|x| x.at(lane))),
-                _ => integer(op, from, [a.at(lane), b.at(lane), c.at(lane)]),
-            };
-            bits & size.ones()
-        };
-        let is_uniform = match op {
-            Op::Ramp(_) | Op::Expand => false,
-            Op::Bits(_) | Op::Lane => true,
-            _ => args.iter().all(|&arg| self[arg].is_uniform()),
-        };
-        if is_uniform {
-            return Sample::Uniform(at(0));
+    /// A lane of a value in the sample.
+    #[inline]
+    pub fn at(&self, value: Value, lane: usize) -> u64 {
+        match &self[value].sample {
+            Sample::Uniform(bits) => *bits,
+            Sample::Varying(lanes) => {
+                lanes.get().map_or_else(|| self.fill(value), Box::as_ref)[lane % MAX_LANES]
+            }
         }
+    }
+
+    #[cold]
+    fn fill(&self, value: Value) -> &Lanes {
+        let is_empty = |&value: &Value| matches!(&self[value].sample, Sample::Varying(lanes) if lanes.get().is_none());
+        let mut pending = vec![value];
+        while let Some(&next) = pending.last() {
+            let node = &self[next];
+            match (node.args.iter().copied().find(is_empty), &node.sample) {
+                (Some(arg), _) => pending.push(arg),
+                (None, Sample::Varying(lanes)) => {
+                    let filled =
+                        lanes.get_or_init(|| self.evaluate_lanes(node.op, node.size, &node.args));
+                    pending.pop();
+                    if pending.is_empty() {
+                        return filled;
+                    }
+                }
+                (None, Sample::Uniform(_)) => break,
+            }
+        }
+        unreachable!("only a value that varies is filled")
+    }
+
+    /// One lane of an operation's result.
+    #[inline(always)]
+    pub(super) fn evaluate(&self, op: Op, size: Size, args: &[Value], lane: usize) -> u64 {
+        let at = |arg: usize, lane: usize| args.get(arg).map_or(0, |&arg| self.at(arg, lane));
+        let (operands, from) = (
+            || [at(0, lane), at(1, lane), at(2, lane)],
+            self[args[0]].size,
+        );
+        let bits = match op {
+            Op::Ramp(stride) => at(0, 0).wrapping_add_signed(stride.wrapping_mul(lane as i64)),
+            Op::Bits(lanes) => Bits(lanes).map(|lane| (at(0, lane) & 1) << lane).sum(),
+            Op::Expand => (at(0, 0) >> lane & 1).wrapping_neg(),
+            Op::Lane | Op::Permute => at(0, at(1, lane) as usize),
+            Op::Float(op) if from == Size::Dword => float::<f32>(op, operands()),
+            Op::Float(op) => float::<f64>(op, operands()),
+            _ => integer(op, from, operands()),
+        };
+        bits & size.ones()
+    }
+
+    pub(super) fn evaluate_lanes(&self, op: Op, size: Size, args: &[Value]) -> Box<Lanes> {
         let mut lanes = Box::new([0; _]);
-        (0..self.lanes).for_each(|lane| lanes[lane] = at(lane));
-        Sample::Varying(lanes)
+        (0..self.lanes).for_each(|lane| lanes[lane] = self.evaluate(op, size, args, lane));
+        lanes
     }
 
     /// # Safety
@@ -46,7 +73,7 @@ impl Graph {
         let read = |lane: usize| {
             let offset = match load.layout {
                 Layout::Strided(stride) => (i64::from(stride) * lane as i64) as u64,
-                Layout::Indexed(scale) => self[args[1]].sample.at(lane) * u64::from(scale),
+                Layout::Indexed(scale) => self.at(args[1], lane) * u64::from(scale),
             };
             let address = self.sample(args[0]).wrapping_add(offset) as usize;
             let (at, unused) = (
@@ -63,9 +90,9 @@ impl Graph {
         if load.layout == Layout::Strided(0) {
             return Sample::Uniform(read(0));
         }
-        let mut lanes = Box::new([0; _]);
+        let mut lanes = [0; _];
         Bits(load.lanes).for_each(|lane| lanes[lane] = read(lane));
-        Sample::Varying(lanes)
+        Sample::of_lanes(lanes)
     }
 }
 
@@ -74,7 +101,7 @@ fn boolean(holds: bool) -> u64 {
 }
 
 /// `size` is that of the first argument.
-#[inline]
+#[inline(always)]
 fn integer(op: Op, size: Size, [a, b, c]: [u64; 3]) -> u64 {
     let exact = |bits: u64, signed: bool| match signed {
         true => i128::from(size.signed(bits)),
@@ -92,6 +119,7 @@ fn integer(op: Op, size: Size, [a, b, c]: [u64; 3]) -> u64 {
         Op::ShiftRight { signed } => (exact(a, signed) >> b) as u64,
         Op::Min { signed } => exact(a, signed).min(exact(b, signed)) as u64,
         Op::Max { signed } => exact(a, signed).max(exact(b, signed)) as u64,
+        Op::CountOnes => a.count_ones().into(),
         Op::Equal => boolean(a == b),
         Op::Less { signed } => boolean(exact(a, signed) < exact(b, signed)),
         Op::Select | Op::Merge(_) => a & b | !a & c,

@@ -14,15 +14,71 @@ impl Graph {
     /// The mask of the `active` lanes in which a boolean holds.
     pub fn bits(&mut self, boolean: Value, active: Value) -> Value {
         let size = self.mask_size();
-        let bits = match self.as_not(boolean) {
-            _ if self[boolean].is_uniform() => self.resize(boolean, size, true),
-            Some(opposite) => {
-                let bits = self.node(Op::Bits(self[active].possible), size, &[opposite]);
-                self.not(bits)
-            }
-            None => self.node(Op::Bits(self[active].possible), size, &[boolean]),
+        let bits = if self[boolean].is_uniform() {
+            self.resize(boolean, size, true)
+        } else {
+            let opposite = self.as_not(boolean);
+            let op = Op::Bits(self[active].possible);
+            let bits = self.node(op, size, &[opposite.unwrap_or(boolean)]);
+            self.tests.push((bits, active));
+            opposite.map_or(bits, |_| self.not(bits))
         };
         self.and(bits, active)
+    }
+
+    /// A mask that has all the lanes of this one, and takes no work in each lane.
+    pub fn cover(&mut self, mask: Value) -> Value {
+        if !self[mask].needs_lanes {
+            return mask;
+        }
+        if let Some(&known) = self.covers.get(&mask) {
+            return known;
+        }
+        let cover = match self[mask].op {
+            op @ (Op::And | Op::Or | Op::Xor) => {
+                let [a, b] = [0, 1].map(|arg| self.cover(self[mask].args[arg]));
+                let combine = if op == Op::And { Self::and } else { Self::or };
+                combine(self, a, b)
+            }
+            _ => self.mask(self[mask].possible),
+        };
+        self.covers.insert(mask, cover);
+        cover
+    }
+
+    /// A mask of the lanes in which a value is defined, and may differ from the `original`.
+    pub fn changes(&mut self, mut value: Value, original: Value) -> Value {
+        let mut changes = self.mask(0);
+        while let Op::Merge(mask) = self[value].op {
+            let cover = self.cover(mask);
+            (changes, value) = (self.or(changes, cover), self[value].args[2]);
+        }
+        match value == original || self[value].op == Op::Undefined {
+            true => changes,
+            false => self.mask(u64::MAX),
+        }
+    }
+
+    /// All the lanes of the groups of eight, which are stored together, that a mask can have a lane in.
+    pub fn whole_chunks(&self, mask: Value) -> u64 {
+        let bytes = self[mask].possible.to_le_bytes();
+        u64::from_le_bytes(bytes.map(|lanes| if lanes == 0 { 0 } else { u8::MAX }))
+    }
+
+    /// The lanes and their scalars, if a value is the `original` but for those.
+    pub fn lanes_replaced(&self, mut value: Value, original: Value) -> Option<Vec<(usize, Value)>> {
+        let (mut replaced, mut seen) = (Vec::new(), 0);
+        while value != original {
+            let Op::Merge(mask) = self[value].op else {
+                return None;
+            };
+            let [new, old] = [1, 2].map(|arm| self[value].args[arm]);
+            let is_scalar = |lane: &u64| lane.is_power_of_two() && self[new].is_uniform();
+            let lane = self.as_constant(mask).filter(is_scalar)?;
+            replaced.extend((seen & lane == 0).then_some((lane.ilog2() as usize, new)));
+            (seen, value) = (seen | lane, old);
+        }
+        Some(replaced)
     }
 
     /// The dword boolean that a mask stands for.
@@ -102,19 +158,5 @@ impl Graph {
             }
         }
         value
-    }
-
-    /// The scalar in one lane of a value.
-    pub fn lane(&mut self, value: Value, lane: usize) -> Value {
-        if let Some((first, stride)) = self.as_ramp(value) {
-            return self.with(Self::add, first, stride.wrapping_mul(lane as i64) as u64);
-        }
-        match self[value].op {
-            Op::Undefined => self.like(value, 0),
-            _ => {
-                let lane = self.constant(Size::Dword, lane as u64);
-                self.apply(Op::Lane, &[value, lane])
-            }
-        }
     }
 }

@@ -8,6 +8,9 @@ mod evaluate;
 mod halves;
 mod masks;
 
+use std::cell::OnceCell;
+use std::hash::{Hash, Hasher};
+use std::mem::discriminant;
 use std::ops::Index;
 
 use rustc_hash::FxHashMap;
@@ -110,6 +113,8 @@ pub struct Load {
     pub lanes: u64,
     /// The guard that makes the addresses valid.
     pub guard: Option<usize>,
+    /// Whether no other wave can change the memory, so that it may be read twice.
+    pub is_private: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -121,7 +126,6 @@ pub enum Op {
     Undefined,
     /// The scalar at this offset, as the code starts.
     Field(Record, usize),
-    FieldAddress(Record, usize),
     /// A vector register's row as the code starts, or two rows of quadwords.
     Row(Reg),
     /// The argument plus this much for each lane, wrapping.
@@ -147,6 +151,8 @@ pub enum Op {
     Max {
         signed: bool,
     },
+    /// Of a scalar.
+    CountOnes,
     Equal,
     Less {
         signed: bool,
@@ -172,22 +178,47 @@ pub enum Op {
     Float(FloatOp),
 }
 
+const USUAL_NODES: usize = 400;
+
 pub type Lanes = [u64; MAX_LANES];
 type Arguments = SmallVec<[Value; 3]>;
+
+/// What a node is made of. Its hash leaves out what seldom tells nodes apart.
+#[derive(PartialEq, Eq)]
+struct Key(Op, Size, [Value; 3]);
+
+impl Key {
+    #[inline]
+    fn new(op: Op, size: Size, args: &[Value]) -> Self {
+        let arg = |at: usize| args.get(at).copied().unwrap_or(Value(u32::MAX));
+        Self(op, size, std::array::from_fn(arg))
+    }
+}
+
+impl Hash for Key {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let detail = match self.0 {
+            Op::Table(number) | Op::Field(_, number) => number as u64,
+            Op::Row(reg) => reg.index() as u64,
+            _ => 0,
+        };
+        let [a, b, c] = self.2.map(|arg| u64::from(arg.0));
+        discriminant(&self.0).hash(state);
+        state.write_u64(detail ^ a ^ b << 20 ^ c << 40);
+    }
+}
 
 pub enum Sample {
     /// The value is known to be the same in all lanes.
     Uniform(u64),
-    Varying(Box<Lanes>),
+    /// Filled when it is first wanted, which for most nodes is never. That of a leaf or a load is filled at once.
+    Varying(OnceCell<Box<Lanes>>),
 }
 
 impl Sample {
-    #[inline]
-    pub fn at(&self, lane: usize) -> u64 {
-        match self {
-            Self::Uniform(bits) => *bits,
-            Self::Varying(lanes) => lanes[lane % MAX_LANES],
-        }
+    pub fn of_lanes(lanes: Lanes) -> Self {
+        Self::Varying(Box::new(lanes).into())
     }
 }
 
@@ -195,7 +226,7 @@ pub struct Node {
     pub op: Op,
     pub size: Size,
     pub args: Arguments,
-    pub sample: Sample,
+    sample: Sample,
     /// The bits that can be set.
     pub possible: u64,
     pub is_boolean: bool,
@@ -211,18 +242,32 @@ impl Node {
     pub fn is_constant(&self) -> bool {
         matches!(self.op, Op::Constant(_) | Op::Table(_))
     }
+
+    /// A lane of a constant.
+    #[inline]
+    pub fn constant_at(&self, lane: usize) -> u64 {
+        match &self.sample {
+            Sample::Uniform(bits) => *bits,
+            Sample::Varying(lanes) => lanes.get().expect("a constant is a leaf")[lane % MAX_LANES],
+        }
+    }
 }
 
 pub struct Graph {
     /// Of the wave.
     pub lanes: usize,
     nodes: Vec<Node>,
-    built: FxHashMap<(Op, Size, Arguments), Value>,
+    built: FxHashMap<Key, Value>,
+    /// By their bits, for each size. They are looked up far more often than other nodes.
+    constants: [FxHashMap<u64, Value>; 2],
     tables: FxHashMap<Box<Lanes>, usize>,
     /// Booleans, by their masks and the lanes that matter.
     expansions: FxHashMap<(Value, Value), Value>,
     /// By their low and high halves.
     wholes: FxHashMap<(Value, Value), Option<Value>>,
+    /// Each [`Op::Bits`], with a mask within which it is used.
+    pub tests: Vec<(Value, Value)>,
+    covers: FxHashMap<Value, Value>,
 }
 
 impl Index<Value> for Graph {
@@ -237,16 +282,24 @@ impl Graph {
     pub fn new(lanes: usize) -> Self {
         Self {
             lanes,
-            nodes: Vec::new(),
-            built: FxHashMap::default(),
+            nodes: Vec::with_capacity(USUAL_NODES),
+            built: FxHashMap::with_capacity_and_hasher(USUAL_NODES, Default::default()),
+            constants: Default::default(),
             tables: FxHashMap::default(),
             expansions: FxHashMap::default(),
             wholes: FxHashMap::default(),
+            tests: Vec::new(),
+            covers: FxHashMap::default(),
         }
     }
 
     pub fn len(&self) -> usize {
         self.nodes.len()
+    }
+
+    /// Each comes after its arguments.
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> + use<> {
+        (0..self.nodes.len() as u32).map(Value)
     }
 
     pub fn all_lanes(&self) -> u64 {
@@ -255,7 +308,17 @@ impl Graph {
 
     pub fn constant(&mut self, size: Size, bits: u64) -> Value {
         let bits = bits & size.ones();
-        self.leaf(Op::Constant(bits), size, || Sample::Uniform(bits))
+        if let Some(&known) = self.constants[size as usize].get(&bits) {
+            return known;
+        }
+        let value = self.insert(
+            Op::Constant(bits),
+            size,
+            Arguments::new(),
+            Sample::Uniform(bits),
+        );
+        self.constants[size as usize].insert(bits, value);
+        value
     }
 
     /// A constant of another value's size.
@@ -264,28 +327,27 @@ impl Graph {
     }
 
     pub fn table(&mut self, size: Size, lane: impl Fn(usize) -> u64) -> Value {
-        let lanes: Lanes = std::array::from_fn(|index| lane(index % self.lanes) & size.ones());
+        let lanes: Lanes =
+            std::array::from_fn(|index| lane(index & (self.lanes - 1)) & size.ones());
         if lanes.iter().all(|&bits| bits == lanes[0]) {
             return self.constant(size, lanes[0]);
         }
         let count = self.tables.len();
         let serial = *self.tables.entry(Box::new(lanes)).or_insert(count);
-        self.leaf(Op::Table(serial), size, || Sample::Varying(Box::new(lanes)))
+        self.leaf(Op::Table(serial), size, || Sample::of_lanes(lanes))
     }
 
     /// The constant that a value is in the sample.
     pub fn sampled(&mut self, value: Value) -> Value {
-        match &self[value].sample {
-            &Sample::Uniform(bits) => self.like(value, bits),
-            Sample::Varying(lanes) => {
-                let lanes = **lanes;
-                self.table(self[value].size, |lane| lanes[lane])
-            }
+        if self[value].is_uniform() {
+            return self.like(value, self.sample(value));
         }
+        let lanes: Lanes = std::array::from_fn(|lane| self.at(value, lane));
+        self.table(self[value].size, |lane| lanes[lane])
     }
 
     pub fn undefined(&mut self, size: Size) -> Value {
-        self.leaf(Op::Undefined, size, || Sample::Varying(Box::new([0; _])))
+        self.leaf(Op::Undefined, size, || Sample::of_lanes([0; _]))
     }
 
     pub fn field(&mut self, record: Record, offset: usize, size: Size, sample: u64) -> Value {
@@ -295,7 +357,7 @@ impl Graph {
     }
 
     pub fn leaf(&mut self, op: Op, size: Size, sample: impl FnOnce() -> Sample) -> Value {
-        match self.built.get(&(op, size, Arguments::new())) {
+        match self.built.get(&Key::new(op, size, &[])) {
             Some(&known) => known,
             None => self.insert(op, size, Arguments::new(), sample()),
         }
@@ -303,20 +365,28 @@ impl Graph {
 
     /// A node that is not simplified, unless it is constant.
     pub fn node(&mut self, op: Op, size: Size, args: &[Value]) -> Value {
-        let key = (op, size, Arguments::from_slice(args));
-        if let Some(&known) = self.built.get(&key) {
+        if let Some(&known) = self.built.get(&Key::new(op, size, args)) {
             return known;
         }
-        let sample = self.evaluate(op, size, args);
         if self.possible(op, size, args) == 0 {
             return self.constant(size, 0);
         }
-        match sample {
+        let is_uniform = match op {
+            Op::Ramp(_) | Op::Expand => false,
+            Op::Bits(_) | Op::Lane => true,
+            _ => args.iter().all(|&arg| self[arg].is_uniform()),
+        };
+        let scalar = is_uniform.then(|| self.evaluate(op, size, args, 0));
+        match scalar {
             _ if !args.iter().all(|&arg| self[arg].is_constant()) => {
-                self.insert(op, size, key.2, sample)
+                let sample = scalar.map_or(Sample::Varying(OnceCell::new()), Sample::Uniform);
+                self.insert(op, size, args.into(), sample)
             }
-            Sample::Uniform(bits) => self.constant(size, bits),
-            Sample::Varying(lanes) => self.table(size, |lane| lanes[lane]),
+            Some(bits) => self.constant(size, bits),
+            None => {
+                let lanes = self.evaluate_lanes(op, size, args);
+                self.table(size, |lane| lanes[lane])
+            }
         }
     }
 
@@ -326,7 +396,12 @@ impl Graph {
     }
 
     pub fn float(&mut self, op: FloatOp, args: &[Value]) -> Value {
-        self.apply(Op::Float(op), args)
+        let mut args = Arguments::from_slice(args);
+        // So that a product is one node, whichever way round it is written.
+        if let FloatOp::Mul | FloatOp::Fma = op {
+            args[..2].sort_by_key(|&factor| (self[factor].is_uniform(), factor));
+        }
+        self.apply(Op::Float(op), &args)
     }
 
     /// # Safety
@@ -334,7 +409,7 @@ impl Graph {
     /// In the sample, the lanes' addresses are valid.
     pub unsafe fn load(&mut self, load: Load, args: &[Value]) -> Value {
         let (op, size) = (Op::Load(load), Size::holding(load.bytes.into()));
-        match self.built.get(&(op, size, args.into())) {
+        match self.built.get(&Key::new(op, size, args)) {
             Some(&known) => known,
             // SAFETY: the caller's promise.
             None => self.insert(op, size, args.into(), unsafe {
@@ -345,11 +420,16 @@ impl Graph {
 
     fn insert(&mut self, op: Op, size: Size, args: Arguments, sample: Sample) -> Value {
         let value = Value(self.nodes.len() as u32);
-        let all_lanes =
-            |test: &dyn Fn(u64) -> bool| (0..self.lanes).all(|lane| test(sample.at(lane)));
+        let table = match (op, &sample) {
+            (Op::Table(_), Sample::Varying(lanes)) => {
+                lanes.get().map_or(&[][..], |lanes| &lanes[..])
+            }
+            _ => &[],
+        };
         let are_boolean = |args: &[Value]| args.iter().all(|&arg| self[arg].is_boolean);
         let is_boolean = match op {
-            Op::Constant(_) | Op::Table(_) => all_lanes(&|bits| bits == 0 || bits == size.ones()),
+            Op::Constant(bits) => bits == 0 || bits == size.ones(),
+            Op::Table(_) => table.iter().all(|&bits| bits == 0 || bits == size.ones()),
             Op::Equal | Op::Less { .. } | Op::Expand | Op::Float(FloatOp::Compare(_)) => true,
             Op::And
             | Op::Or
@@ -361,12 +441,14 @@ impl Graph {
             _ => false,
         };
         let possible = match op {
-            Op::Table(_) => (0..self.lanes).fold(0, |any, lane| any | sample.at(lane)),
+            Op::Table(_) => table.iter().fold(0, |any, bits| any | bits),
             _ => self.possible(op, size, &args),
         };
         let needs_lanes =
             matches!(sample, Sample::Varying(_)) || args.iter().any(|&arg| self[arg].needs_lanes);
-        self.built.insert((op, size, args.clone()), value);
+        if !matches!(op, Op::Constant(_)) {
+            self.built.insert(Key::new(op, size, &args), value);
+        }
         self.nodes.push(Node {
             op,
             size,
@@ -394,6 +476,7 @@ impl Graph {
                     ..
                 }) => u64::MAX >> (64 - 8 * bytes),
                 Op::Add => up_to(of(0).checked_add(of(1))),
+                Op::CountOnes => 2 * size.bits() - 1,
                 Op::And => of(0) & of(1),
                 Op::Or | Op::Xor => of(0) | of(1),
                 Op::ShiftLeft => amount().map_or(u64::MAX, |by| of(0) << by),
@@ -425,6 +508,6 @@ impl Graph {
 
     /// The value of a scalar in the sample.
     pub fn sample(&self, value: Value) -> u64 {
-        self[value].sample.at(0)
+        self.at(value, 0)
     }
 }

@@ -2,33 +2,16 @@
 
 use super::{Lowered, Recorder};
 use crate::jit::graph::{Graph, Op, Size, Value};
+use crate::jit::liveness::Live;
 use crate::machine::Reg;
 use crate::step::Input;
-use crate::step::cross_lane::{Permutation, RelativeMove};
+use crate::step::cross_lane::{DppMove, Permutation, RelativeMove};
 
 impl Recorder<'_> {
-    /// A dword in the lane that a scalar names.
-    fn lane_at(&mut self, value: Value, lane: Value) -> Value {
-        let lane = self
-            .graph
-            .with(Graph::and, lane, self.graph.lanes as u64 - 1);
-        if let Some(lane) = self.graph.as_constant(lane) {
-            return self.lane(value, lane as usize);
-        }
-        match self.graph.as_ramp(value) {
-            Some((first, stride)) => {
-                let rise = self.graph.with(Graph::mul, lane, stride as u64);
-                self.graph.add(first, rise)
-            }
-            None => self.graph.apply(Op::Lane, &[value, lane]),
-        }
-    }
-
     /// A dword in the first active lane, or in lane 0 if there is none.
-    pub(super) fn first_lane(&mut self, value: Value) -> Value {
-        let (exec, zero) = (self.exec(), self.graph.constant(Size::Dword, 0));
-        let (any, first) = (self.is_set(exec), self.count_trailing(exec));
-        let lane = self.graph.select(any, first, zero);
+    fn first_lane(&mut self, value: Value) -> Value {
+        let (exec, lane) = (self.exec(), self.first_active_lane());
+        let any = self.is_set(exec);
         let active = self.graph.within(value, exec);
         let value = if self.graph[active].is_uniform() && self.decide(any) {
             active
@@ -72,6 +55,54 @@ impl Recorder<'_> {
         let value = self.graph.with(Graph::xor, value, src.constant);
         self.write(dst, value);
         self.patterns += 1;
+        Ok(())
+    }
+
+    pub(super) fn dpp(
+        &mut self,
+        DppMove {
+            dpp,
+            dst,
+            src,
+            dwords,
+        }: DppMove,
+    ) -> Lowered {
+        self.settle_exec()?;
+        let (exec, graph) = (self.exec(), &mut self.graph);
+        let size = graph.lanes;
+        let source = |lane: usize| dpp.source_lane(lane).filter(|&from| from < size);
+        let named = graph.table(Size::Dword, |lane| source(lane).unwrap_or(lane) as u64);
+        let moved = |graph: &mut Graph, value: Value| match graph[value].is_uniform() {
+            true => value,
+            false if graph[named].is_uniform() => graph.apply(Op::Lane, &[value, named]),
+            false => graph.apply(Op::Permute, &[value, named]),
+        };
+        let mut has_source = graph.table(Size::Dword, |lane| source(lane).map_or(0, |_| u64::MAX));
+        if !dpp.fetch_inactive {
+            let is_active = graph.expand(exec);
+            let offers = moved(graph, is_active);
+            let offers = self.is_set(offers);
+            has_source = self.graph.and(has_source, offers);
+        }
+        for dword in 0..dwords {
+            let (whole, graph) = (self.whole(src.reg.plus(dword)), &mut self.graph);
+            let (value, zero) = (moved(graph, whole), graph.like(whole, 0));
+            let value = graph.with(Graph::xor, value, src.constant >> (32 * dword));
+            let value = graph.select(has_source, value, zero);
+            self.write(dst.plus(dword), value);
+        }
+        let enabled = (0..size)
+            .filter(|&lane| dpp.enables(lane))
+            .map(|lane| 1 << lane)
+            .sum();
+        let mut written = self.graph.with(Graph::and, exec, enabled);
+        if !dpp.zero_invalid {
+            written = self.graph.bits(has_source, written);
+        }
+        self.write_scalar(Reg::SAVED_EXEC, exec);
+        self.write_scalar(Reg::EXEC, written);
+        // Lanes that are inactive for the rest of the instruction may be active after it.
+        self.live = Live::EVERYTHING;
         Ok(())
     }
 

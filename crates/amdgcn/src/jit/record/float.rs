@@ -5,14 +5,15 @@ use super::{Lowered, Recorder, Refusal};
 use crate::isa::{Binary as B, Predicate as P, Ternary as T, Type, Unary as U, VectorOp};
 use crate::jit::graph::{FloatOp, Graph, Op, Rounding, Size, Value};
 use crate::step::alu::number::Float;
-use crate::step::alu::{Formula, divide};
+use crate::step::alu::series::SHIFTER;
+use crate::step::alu::{Formula, divide, two_over_pi_segment};
 
 impl Graph {
-    fn number<F: Float>(&mut self, value: f64) -> Value {
+    pub(super) fn number<F: Float>(&mut self, value: f64) -> Value {
         self.constant(Size::holding(size_of::<F>()), F::round(value).bits())
     }
 
-    fn test<F: Float>(&mut self, predicate: P, a: Value, b: f64) -> Value {
+    pub(super) fn test<F: Float>(&mut self, predicate: P, a: Value, b: f64) -> Value {
         let b = self.number::<F>(b);
         self.float(FloatOp::Compare(predicate), &[a, b])
     }
@@ -62,6 +63,21 @@ impl Graph {
         let moved = self.with(Self::add, a, (bottom - least) as u64);
         let bound = self.like(a, (bottom + most - least + 1) as u64);
         self.less(moved, bound, true)
+    }
+
+    /// A boolean under which a value is a NaN, because one was chosen for it a few products ago.
+    fn nan_choice<F: Float>(&self, a: Value, depth: u32) -> Option<Value> {
+        let args = &self[a].args;
+        match self[a].op {
+            Op::Select => {
+                let chosen = F::from_bits(self.as_constant(args[1])?);
+                chosen.wide().is_nan().then_some(args[0])
+            }
+            Op::Float(FloatOp::Mul | FloatOp::Fma) if depth != 0 => args
+                .iter()
+                .find_map(|&arg| self.nan_choice::<F>(arg, depth - 1)),
+            _ => None,
+        }
     }
 
     fn is_moderate<F: Float>(&mut self, a: Value) -> Value {
@@ -150,11 +166,15 @@ impl Recorder<'_> {
             }
             Formula::Vector(VectorOp::DivFmas(_)) => {
                 // A zero numerator asks for scaling too, of a quotient that is a NaN by now.
-                let is_nan = self.graph.float(FloatOp::Compare(P::Unordered), &[c, c]);
+                let is_nan = (self.graph.nan_choice::<F>(c, 3))
+                    .unwrap_or_else(|| self.graph.float(FloatOp::Compare(P::Unordered), &[c, c]));
+                let is_implied = self.graph.resize(is_nan, Size::Dword, true) == d;
                 let is_unscaled = self.graph.not(d);
                 let is_unscaled = self.graph.resize(is_unscaled, self.graph[c].size, true);
                 let is_plain = self.graph.or(is_unscaled, is_nan);
-                self.expect(is_plain)?;
+                if !is_implied {
+                    self.expect(is_plain)?;
+                }
                 self.graph.float(FloatOp::Fma, &[a, b, c])
             }
             Formula::Clamp => {
@@ -221,6 +241,16 @@ impl Recorder<'_> {
                     value
                 }
             }
+            U::Exp2 | U::Log2 if size_of::<F>() == 4 => {
+                let function = if op == U::Exp2 {
+                    Graph::exp2
+                } else {
+                    Graph::log2
+                };
+                let flushed = graph.flushed::<F>(a);
+                let value = function(graph, flushed);
+                graph.flushed::<F>(value)
+            }
             U::FrexpMantissa | U::FrexpExponent => {
                 let is_normal = graph.has_exponent_in::<F>(a, 1 - F::BIAS, F::BIAS);
                 let is_zero = graph.test::<F>(P::Eq, a, 0.0);
@@ -273,6 +303,12 @@ impl Recorder<'_> {
                     graph.float(FloatOp::Compare(P::Ordered), &[a, b]),
                 )
             }
+            B::TrigPreop => {
+                // Below 2^55, the segments of 2/pi do not depend on the number.
+                let is_plain = graph.has_exponent_in::<F>(a, -F::BIAS, 54);
+                let segment = two_over_pi_segment(1.0, self.pin_scalar(b)? as u32);
+                (self.graph.number::<F>(segment), is_plain)
+            }
             B::Ldexp => {
                 let biased = graph.with(Graph::add, b, F::BIAS as u64);
                 let mut power = graph.shift_left_by(biased, (F::FRACTION_BITS % 32).into());
@@ -315,11 +351,41 @@ impl Recorder<'_> {
         self.float_binary::<F>(second, inner, c)
     }
 
+    /// What the instructions that compilers emit for a division give before the last, if they need no scaling.
+    fn iterated_quotient<F: Float>(
+        &mut self,
+        denominator: Value,
+        numerator: Value,
+        is_zero: Value,
+    ) -> Lowered<Value> {
+        let nan = self.graph.number::<F>(f64::NAN);
+        let [d, n] =
+            [denominator, numerator].map(|operand| self.graph.select(is_zero, nan, operand));
+        let mut reciprocal = self.float_unary::<F>(U::Reciprocal, d)?;
+        let graph = &mut self.graph;
+        let (negated, one) = (graph.with(Graph::xor, d, F::SIGN), graph.number::<F>(1.0));
+        // One round of Newton's method for `wanted / d`.
+        let refine = |graph: &mut Graph, estimate: Value, wanted: Value, reciprocal: Value| {
+            let rest = graph.float(FloatOp::Fma, &[negated, estimate, wanted]);
+            graph.float(FloatOp::Fma, &[rest, reciprocal, estimate])
+        };
+        let rounds = if size_of::<F>() == 8 { [2, 1] } else { [1, 2] };
+        for _ in 0..rounds[0] {
+            reciprocal = refine(graph, reciprocal, one, reciprocal);
+        }
+        let first = graph.float(FloatOp::Mul, &[n, reciprocal]);
+        Ok((0..rounds[1]).fold(first, |quotient, _| refine(graph, quotient, n, reciprocal)))
+    }
+
     fn fix_up<F: Float>(
         &mut self,
         [quotient, denominator, numerator]: [Value; 3],
     ) -> Lowered<Value> {
         let is_zero = self.expect_plain_division::<F>(denominator, numerator)?;
+        // From a correctly rounded reciprocal, as ours is, the iteration gives the correctly rounded quotient.
+        if quotient == self.iterated_quotient::<F>(denominator, numerator, is_zero)? {
+            return Ok(self.graph.float(FloatOp::Div, &[numerator, denominator]));
+        }
         let graph = &mut self.graph;
         let (magnitude, zero) = (graph.magnitude::<F>(quotient), graph.like(quotient, 0));
         let infinity = graph.number::<F>(f64::INFINITY);
@@ -333,8 +399,6 @@ impl Recorder<'_> {
 
     pub(super) fn convert(&mut self, to: Type, from: Type, a: Value) -> Lowered<Value> {
         use Type::*;
-        /// Adding this leaves an integer in the low bits of an f64.
-        const SHIFTER: f64 = (3u64 << 51) as f64;
         let graph = &mut self.graph;
         Ok(match (to, from) {
             (F32, F64) => graph.node(Op::Float(FloatOp::Convert), Size::Dword, &[a]),

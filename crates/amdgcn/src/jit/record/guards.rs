@@ -3,7 +3,6 @@
 use super::{Lowered, Recorder, Refusal};
 use crate::jit::graph::{Graph, Op, Size, Value};
 use crate::jit::trace::{Claim, Guard};
-use crate::machine::Reg;
 
 /// The most scalars that are fixed in order to make a vector constant.
 const MAX_PINNED: usize = 3;
@@ -15,6 +14,8 @@ const MAX_REPEATED: u32 = 8;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attempt {
     failures: u8,
+    /// How many traces with wrong guesses this one replaces.
+    corrections: u8,
     /// Whether an earlier trace found that additions were not being combined.
     pub adds_directly: bool,
 }
@@ -23,12 +24,29 @@ impl Attempt {
     /// Assumes only what memory accesses and fast paths need.
     pub const CAUTIOUS: Self = Self {
         failures: 6,
+        corrections: 0,
         adds_directly: false,
     };
 
     pub fn next(self) -> Self {
         let failures = self.failures + 1;
         Self { failures, ..self }
+    }
+
+    pub fn corrected(self) -> Self {
+        let corrections = self.corrections + 1;
+        Self {
+            corrections,
+            ..self
+        }
+    }
+
+    pub fn is_correction(self) -> bool {
+        self.corrections != 0
+    }
+
+    fn guesses(self) -> bool {
+        self.corrections < 3 && self.speculates()
     }
 
     pub fn is_first(self) -> bool {
@@ -75,16 +93,56 @@ impl Recorder<'_> {
         let guard = Guard {
             condition,
             lanes,
+            active: self.exec(),
             after,
             claim,
         };
         let is_same = |known: &Guard| {
             (known.condition, known.lanes, known.after) == (condition, lanes, after)
         };
-        self.guards.iter().position(is_same).or_else(|| {
+        let Some(known) = self.guards.iter().position(is_same) else {
             self.guards.push(guard);
-            Some(self.guards.len() - 1)
-        })
+            return Some(self.guards.len() - 1);
+        };
+        self.guards[known].active = self.graph.or(self.guards[known].active, guard.active);
+        Some(known)
+    }
+
+    /// A guard on scalars that holds until it is [tightened](Self::tighten).
+    pub(super) fn open_guard(&mut self, after: Option<usize>) -> usize {
+        let condition = self.graph.constant(Size::Dword, u64::MAX);
+        self.guards.push(Guard {
+            condition,
+            lanes: 0,
+            active: condition,
+            after,
+            claim: Claim::Values,
+        });
+        self.guards.len() - 1
+    }
+
+    /// Gives guards conditions that imply their present ones.
+    pub(super) fn tighten(&mut self, guards: &[usize], conditions: &[Value]) -> Lowered {
+        if !self.attempt.may_guard()
+            || !conditions
+                .iter()
+                .all(|&condition| self.holds_in_sample(condition))
+        {
+            return Err(Refusal::Interpret);
+        }
+        for (&guard, &condition) in guards.iter().zip(conditions) {
+            self.guards[guard].condition = condition;
+        }
+        Ok(())
+    }
+
+    /// Whether to assume, behind a [`Claim::Guess`], that the instruction always finds what it finds in the
+    /// sample. That is so until any sample shows something else.
+    pub(super) fn guess(&mut self, subject: u64, found: Option<i64>) -> bool {
+        let key = [self.start, self.pc, subject];
+        let known = self.knowledge.guesses.entry(key).or_insert(found);
+        *known = found.filter(|_| *known == found);
+        known.is_some() && self.attempt.guesses()
     }
 
     /// Whether a scalar boolean may be taken to hold.
@@ -105,7 +163,7 @@ impl Recorder<'_> {
     }
 
     /// A boolean that holds wherever this one does or the lane is inactive.
-    fn unless_inactive(&mut self, condition: Value) -> Value {
+    pub(super) fn unless_inactive(&mut self, condition: Value) -> Value {
         if self.graph[condition].is_uniform() {
             return condition;
         }
@@ -119,7 +177,7 @@ impl Recorder<'_> {
     }
 
     fn holds_in_sample(&self, condition: Value) -> bool {
-        (0..self.graph.lanes).all(|lane| self.graph[condition].sample.at(lane) != 0)
+        (0..self.graph.lanes).all(|lane| self.graph.at(condition, lane) != 0)
     }
 
     /// Guards what an instruction cannot be compiled without, in the active lanes.
@@ -223,7 +281,17 @@ impl Recorder<'_> {
             && (self.length >= MAX_REPEATED || self.attempt.failures >= 3)
     }
 
-    /// Makes EXEC constant if it is of a usual kind: the first lanes, or all of them.
+    /// For a scalar instruction, which gains too little from a constant EXEC to be worth several traces.
+    pub(super) fn expect_full_exec(&mut self) {
+        let exec = self.exec();
+        let is_full =
+            self.graph.sample(exec) == self.graph.all_lanes() && !self.graph[exec].needs_lanes;
+        if is_full && self.attempt.is_first() && !self.knowledge.forks.contains(&self.pc) {
+            self.fix(exec, Claim::Path(self.pc));
+        }
+    }
+
+    /// Makes EXEC constant if it is of a usual kind: all lanes, none, or a power of two of the first.
     pub(super) fn settle_exec(&mut self) -> Lowered {
         let exec = self.exec();
         let (node, lanes) = (&self.graph[exec], self.graph.sample(exec));
@@ -231,7 +299,7 @@ impl Recorder<'_> {
             return Ok(());
         }
         let is_full = lanes == self.graph.all_lanes();
-        let is_prefix = lanes & lanes.wrapping_add(1) == 0;
+        let is_prefix = lanes & lanes.wrapping_add(1) == 0 && lanes.count_ones().is_power_of_two();
         if self.length != 0 && self.ends_at_fork() {
             return Err(Refusal::Split);
         }
@@ -243,11 +311,6 @@ impl Recorder<'_> {
         }
         let is_full = self.graph.with(Graph::equal, exec, u64::MAX);
         self.decide(is_full);
-        // Half of a wave64 is all that a team of 32 has.
-        if self.graph.lanes == 64 && lanes >> 32 == 0 && self.attempt.speculates() {
-            let upper = self.read_scalar(Reg::EXEC.plus(1));
-            self.fix(upper, Claim::Values);
-        }
         self.settled_exec = Some(self.exec());
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Integer operations that scalar and vector instructions share.
 
 use super::Recorder;
-use crate::isa::{Logic, Predicate};
+use crate::isa::{Logic, Predicate, Type};
 use crate::jit::graph::{Graph, Op, Size, Value};
 
 /// The first half of a quadword sum or difference.
@@ -117,7 +117,24 @@ impl Recorder<'_> {
             let (a, b) = if swaps { (b, a) } else { (a, b) };
             let operands = [self.join(x, a), self.join(y, b)];
             let (whole, carry) = self.carrying(operands, subtracts);
+            if self.graph.as_ramp(whole).is_some() {
+                // Then both halves come from one scalar sum, and join to it again without a guard.
+                let half = self.graph.low(whole);
+                if half != low.result && !self.graph[low.result].is_constant() {
+                    self.known.entry(low.result).or_insert(half);
+                }
+            }
             return (self.graph.high_beside(whole, low.result), carry);
+        }
+        // The upper half of a ramp stays one if nothing is added to it.
+        if self.graph.as_constant(carry) == Some(0) && self.graph.as_constant(b) == Some(0) {
+            return (a, b);
+        }
+        if !subtracts
+            && self.graph.as_constant(carry) == Some(0)
+            && self.graph.as_constant(a) == Some(0)
+        {
+            return (b, a);
         }
         let operands = [self.settle(a), self.settle(b)];
         let (result, carry_out) = self.carrying(operands, subtracts);
@@ -142,9 +159,14 @@ impl Recorder<'_> {
     /// How well two dwords go together as the halves of a quadword.
     fn affinity(&mut self, low: Value, high: Value) -> u32 {
         let whole = self.graph.join(low, high);
-        let is_regular = self.graph[high].is_uniform() && self.graph.as_ramp(low).is_some();
+        let first = self
+            .graph
+            .as_ramp(low)
+            .filter(|_| self.graph[high].is_uniform());
         match self.graph[whole].op {
-            Op::Join => is_regular.into(),
+            Op::Join => first.map_or(0, |(first, _)| {
+                1 + u32::from(self.graph.rejoin(first, high).is_some())
+            }),
             Op::Extend { signed: false } => 1,
             _ => 2,
         }
@@ -179,6 +201,10 @@ impl Recorder<'_> {
     /// As a dword.
     pub(super) fn count_ones(&mut self, mut a: Value) -> Value {
         let graph = &mut self.graph;
+        if graph[a].is_uniform() {
+            let count = graph.apply(Op::CountOnes, &[a]);
+            return graph.resize(count, Size::Dword, false);
+        }
         for (width, fields) in [(1, u64::MAX / 3), (2, u64::MAX / 5), (4, u64::MAX / 17)] {
             let shifted = graph.shift_right_by(a, width, false);
             let [even, odd] = [a, shifted].map(|bits| graph.with(Graph::and, bits, fields));
@@ -196,11 +222,42 @@ impl Recorder<'_> {
         self.graph.or(count, is_zero)
     }
 
-    pub(super) fn count_trailing(&mut self, a: Value) -> Value {
+    /// All its bits if `a` is zero.
+    pub(super) fn trailing_zeros(&mut self, a: Value) -> Value {
         let (below, clear) = (self.graph.with(Graph::sub, a, 1), self.graph.not(a));
         let trailing = self.graph.and(below, clear);
-        let count = self.count_ones(trailing);
+        self.count_ones(trailing)
+    }
+
+    pub(super) fn count_trailing(&mut self, a: Value) -> Value {
+        let count = self.trailing_zeros(a);
         self.unless_zero(a, count)
+    }
+
+    /// A sum or difference of integers of 16 or 32 bits, extended to dwords, that stops at the ends of their range.
+    pub(super) fn saturating(&mut self, [a, b]: [Value; 2], ty: Type, subtracts: bool) -> Value {
+        let signed = ty.is_signed_integer();
+        let combine = if subtracts { Graph::sub } else { Graph::add };
+        let (result, zero) = (combine(&mut self.graph, a, b), self.graph.like(a, 0));
+        if ty.bits() == 16 {
+            let ends = if signed {
+                [-0x8000, 0x7fff]
+            } else {
+                [0, 0xffff]
+            };
+            let [least, most] = ends.map(|end: i64| self.graph.like(a, end as u64));
+            let raised = self.extreme(result, least, true, true);
+            return self.extreme(raised, most, true, false);
+        }
+        let (overflows, end) = if signed {
+            let is_negative = self.graph.less(a, zero, true);
+            let end = self.graph.with(Graph::xor, is_negative, i32::MAX as u64);
+            (self.overflowing(a, b, subtracts).1, end)
+        } else {
+            let end = self.graph.like(a, if subtracts { 0 } else { u64::MAX });
+            (self.carrying([a, b], subtracts).1, end)
+        };
+        self.graph.select(overflows, end, result)
     }
 
     /// How many leading bits are zero or, if `signed`, equal to the sign. -1 if all are.

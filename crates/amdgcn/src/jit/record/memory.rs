@@ -1,21 +1,41 @@
 //! Loads and stores.
 
-use std::mem::offset_of;
-
 use super::locate::{Intent, Located};
+use super::overlap::Footprint;
 use super::{Lowered, Recorder, Refusal};
-use crate::jit::graph::{Graph, Layout, Load, Op, Record, Sample, Size, Value};
+use crate::jit::graph::{Graph, Layout, Load, Op, Size, Value};
 use crate::jit::trace::Store;
-use crate::jit::{Frame, Scratch};
-use crate::machine::memory::{PRIVATE_APERTURE, STACK_BASE, Space, host, shadow};
+use crate::machine::memory::{PRIVATE_APERTURE, STACK_BASE, STACK_PITCH, Space, host, shadow};
 use crate::observe::AccessEvent;
 use crate::step::access::buffer::BASE_BITS;
 use crate::step::access::{BufferAddress, Direction, Pointer, ScalarLoad, VectorAccess};
 use crate::step::ordering::{self, HostOrder};
 
-/// The offsets and sizes of the parts in which an access is made.
-fn pieces(bytes: usize) -> impl Iterator<Item = (usize, u8)> {
-    host::pieces(bytes).map(|(offset, size)| (offset, size as u8))
+/// A part of an access that is made at once.
+#[derive(Clone, Copy)]
+struct Piece {
+    /// In the value.
+    dword: usize,
+    /// On the host.
+    distance: usize,
+    bytes: u8,
+}
+
+fn pieces(bytes: usize, space: Space) -> Vec<Piece> {
+    let piece = |offset: usize, distance: usize, bytes: usize| Piece {
+        dword: offset / 4,
+        distance,
+        bytes: bytes as u8,
+    };
+    match space {
+        Space::Private => (0..bytes)
+            .step_by(4)
+            .map(|at| piece(at, at / 4 * STACK_PITCH, bytes.min(4)))
+            .collect(),
+        _ => host::pieces(bytes)
+            .map(|(at, size)| piece(at, at, size))
+            .collect(),
+    }
 }
 
 impl Recorder<'_> {
@@ -37,9 +57,27 @@ impl Recorder<'_> {
             _ => return Err(Refusal::Interpret),
         };
         let address = self.address(&access.pointer);
+        let first = self.graph.sample(exec).trailing_zeros() as usize;
+        let window = self.memory.find(self.graph.at(address, first));
+        match window.map(|window| window.space) {
+            Some(Space::Private) if intent != Intent::Add => {
+                return self.stack_access(access, address);
+            }
+            Some(Space::Global) if ordering::of_access(access) == HostOrder::Fence => {
+                return Err(Refusal::Interpret);
+            }
+            _ => {}
+        }
+        let address = self.guess_ramp(address, false);
         let located = self.locate(address, lanes, bytes, intent)?;
         if located.space == Space::Global && ordering::of_access(access) == HostOrder::Fence {
             return Err(Refusal::Interpret);
+        }
+        let footprint = Footprint::new(&located, address, bytes);
+        match intent {
+            Intent::Read => self.pass_stores(footprint)?,
+            Intent::Write => {}
+            Intent::Add => self.require_aligned(address, bytes)?,
         }
         self.defer_access(
             AccessEvent::vector(self.pc, access, 0),
@@ -47,20 +85,31 @@ impl Recorder<'_> {
             address,
             exec,
         )?;
+        self.footprints
+            .stores
+            .extend((intent != Intent::Read).then_some(footprint));
+        self.transfer(access, located)
+    }
+
+    /// Moves an access's data, once its addresses are known to be valid.
+    pub(super) fn transfer(&mut self, access: &VectorAccess, located: Located) -> Lowered {
+        let bytes = access.bytes.into();
         if let Direction::Load { dst, signed } = access.direction {
             for (offset, value) in self.load(located, bytes, signed)? {
                 self.write(dst.plus(offset / 4), value);
             }
         }
         if let [Some(data), _] = access.direction.data() {
-            if intent == Intent::Add {
-                self.require_aligned(address, bytes)?;
+            for piece in pieces(bytes, located.space) {
+                let data =
+                    self.read_sized(data.plus(piece.dword), Size::holding(piece.bytes.into()));
+                self.store(
+                    located,
+                    piece,
+                    data,
+                    matches!(access.direction, Direction::Add { .. }),
+                );
             }
-            for (offset, bytes) in pieces(bytes) {
-                let data = self.read_sized(data.plus(offset / 4), Size::holding(bytes.into()));
-                self.store(located, (offset, bytes), data, intent == Intent::Add);
-            }
-            self.written.push(located.space);
         }
         Ok(())
     }
@@ -79,6 +128,7 @@ impl Recorder<'_> {
         if located.space != Space::Global {
             return Err(Refusal::Interpret);
         }
+        self.pass_stores(Footprint::new(&located, address, 0))?;
         let all = self.graph.mask(u64::MAX);
         self.defer_access(
             AccessEvent::scalar(self.pc, load, 0, 0),
@@ -100,13 +150,19 @@ impl Recorder<'_> {
             self.scalar_input(address.scalar, Size::Dword),
             self.read(address.vector),
         );
-        let graph = &mut self.graph;
-        let (base, scalar) = (
-            graph.with(Graph::and, descriptor, BASE_BITS),
-            graph.extend(scalar, false),
-        );
-        let base = graph.add(base, scalar);
-        let (low, high) = (graph.low(base), graph.high(base));
+        let first = self.graph.low(descriptor);
+        let starts_at_zero = self.graph.with(Graph::equal, first, 0);
+        let (starts_at_zero, graph) = (self.decide(starts_at_zero), &mut self.graph);
+        let (low, high) = if starts_at_zero {
+            (scalar, graph.high(descriptor))
+        } else {
+            let (base, scalar) = (
+                graph.with(Graph::and, descriptor, BASE_BITS),
+                graph.extend(scalar, false),
+            );
+            let base = graph.add(base, scalar);
+            (graph.low(base), graph.high(base))
+        };
         let high = graph.with(Graph::and, high, STACK_BASE >> 32);
         let is_stack = graph.with(Graph::equal, high, STACK_BASE >> 32);
         let frame = graph.shift_right_by(low, graph.lanes.ilog2().into(), false);
@@ -141,7 +197,9 @@ impl Recorder<'_> {
         &mut self,
         located: Located,
         start: Value,
-        (offset, bytes): (usize, u8),
+        Piece {
+            distance, bytes, ..
+        }: Piece,
         signed: bool,
     ) -> Value {
         let Located {
@@ -150,7 +208,7 @@ impl Recorder<'_> {
             guard,
             ..
         } = located;
-        let host = self.graph.with(Graph::add, start, offset as u64);
+        let host = self.graph.with(Graph::add, start, distance as u64);
         let args: Vec<_> = [host].into_iter().chain(located.index).collect();
         // SAFETY: the guards that keep the lanes within the window hold in the sample.
         unsafe {
@@ -161,6 +219,7 @@ impl Recorder<'_> {
                     signed: signed && bytes < 4,
                     lanes,
                     guard,
+                    is_private: false,
                 },
                 &args,
             )
@@ -175,10 +234,11 @@ impl Recorder<'_> {
         signed: bool,
     ) -> Lowered<Vec<(usize, Value)>> {
         self.require_valid(located, bytes)?;
-        Ok(pieces(bytes)
+        Ok(pieces(bytes, located.space)
+            .into_iter()
             .map(|piece| {
                 (
-                    piece.0,
+                    4 * piece.dword,
                     self.load_piece(located, located.host, piece, signed),
                 )
             })
@@ -189,10 +249,10 @@ impl Recorder<'_> {
         let Some(start) = located.shadow else {
             return Ok(());
         };
-        for piece in pieces(bytes) {
+        for piece in pieces(bytes, located.space) {
             let (states, valid) = (
                 self.load_piece(located, start, piece, false),
-                shadow::in_each_byte(shadow::VALID, piece.1.into()),
+                shadow::in_each_byte(shadow::VALID, piece.bytes.into()),
             );
             let found = self.graph.with(Graph::and, states, valid);
             let are_valid = self.graph.with(Graph::equal, found, valid);
@@ -219,41 +279,25 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    fn store(&mut self, located: Located, (offset, bytes): (usize, u8), data: Value, adds: bool) {
-        let Located {
-            layout,
-            index,
-            lanes,
-            ..
-        } = located;
-        let (exec, graph) = (self.exec(), &mut self.graph);
-        let host = graph.with(Graph::add, located.host, offset as u64);
-        let mut store = Store {
-            host,
-            layout,
-            index,
-            bytes,
+    fn store(&mut self, located: Located, piece: Piece, mut data: Value, adds: bool) {
+        let (exec, mut lanes) = (self.exec(), located.lanes);
+        let is_masked = !self.graph[exec].is_constant();
+        // Of the lanes that write to one address, only the last matters.
+        if located.layout == Layout::Strided(0) && !adds && !is_masked {
+            (data, lanes) = (self.lane(data, lanes.ilog2() as usize), 1 << lanes.ilog2());
+        }
+        self.stores.push(Store {
+            host: (self.graph).with(Graph::add, located.host, piece.distance as u64),
+            layout: located.layout,
+            index: located.index,
+            bytes: piece.bytes,
             data,
             lanes,
+            active: exec,
+            condition: is_masked.then(|| self.graph.expand(exec)),
             adds,
-        };
-        if !graph[exec].is_constant() {
-            // Inactive lanes write to a place of no consequence, which takes no branch.
-            let addresses = match (layout, index) {
-                (Layout::Indexed(scale), Some(index)) => {
-                    let index = graph.resize(index, Size::Quad, false);
-                    let offsets = graph.shift_left_by(index, scale.ilog2().into());
-                    graph.add(offsets, host)
-                }
-                (Layout::Strided(stride), _) => graph.ramp(host, stride.into()),
-                (Layout::Indexed(_), None) => unreachable!("an indexed access has an index"),
-            };
-            let sink = Op::FieldAddress(Record::Frame, offset_of!(Frame, scratch) + Scratch::SINK);
-            let sink = graph.leaf(sink, Size::Quad, || Sample::Uniform(0));
-            let (is_active, sinks) = (graph.expand(exec), graph.ramp(sink, 8));
-            store.index = Some(graph.select(is_active, addresses, sinks));
-            (store.host, store.layout) = (graph.like(host, 0), Layout::Indexed(1));
-        }
-        self.stores.push(store);
+            space: located.space,
+            is_independent: located.space == Space::Private,
+        });
     }
 }

@@ -9,13 +9,19 @@ mod events;
 mod float;
 mod guards;
 mod integer;
+mod lanes;
 mod locate;
 mod memory;
 mod outputs;
+mod overlap;
 mod ramps;
 mod registers;
 mod scalar;
+mod series;
+mod stack;
 mod vector;
+
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -25,9 +31,10 @@ use registers::Registers;
 use super::context::Context;
 use super::graph::{Graph, Value};
 use super::liveness::{Live, Liveness};
+use super::retry::RetryLoop;
 use super::trace::{Ending, Guard, Outputs, Store, Trace};
 use crate::machine::Wave;
-use crate::machine::memory::{AddressSpace, InlineCache, Space};
+use crate::machine::memory::{AddressSpace, InlineCache};
 use crate::observe::Interest;
 use crate::step::{Step, Translated};
 use crate::translate::Translation;
@@ -45,6 +52,8 @@ pub struct Knowledge {
     pub starts: FxHashSet<u64>,
     /// The addresses at which a [`Claim::Path`](super::trace::Claim) has failed.
     pub forks: FxHashSet<u64>,
+    /// What [`Recorder::guess`] has always seen, by the trace's start, the instruction and the subject.
+    guesses: FxHashMap<[u64; 3], Option<i64>>,
     /// How many accesses have been given an inline cache.
     accesses: usize,
 }
@@ -73,14 +82,16 @@ pub struct Recorder<'a> {
     /// The scalars that guards have made constant.
     known: FxHashMap<Value, Value>,
     stores: Vec<Store>,
-    /// The memory that those write to.
-    written: Vec<Space>,
+    footprints: overlap::Footprints,
+    reaches: Vec<locate::Reach>,
+    stack: stack::Stack,
     /// The carries of dword sums and differences, and what they came from.
     carries: FxHashMap<Value, integer::Carry>,
     /// The EXEC about which all that is worth assuming has been assumed.
     settled_exec: Option<Value>,
     /// Of a jump that ends the trace.
     jump_target: Option<Value>,
+    retry: Option<Arc<RetryLoop>>,
     pending: Vec<events::Pending>,
     first_access: usize,
     /// The instructions so far, each with the number of `patterns` before its last visit.
@@ -88,9 +99,12 @@ pub struct Recorder<'a> {
     length: u32,
     /// How many permutations and indexed moves have been made constant.
     patterns: u32,
+    /// The addresses of the first instruction and of the current one.
+    start: u64,
     pc: u64,
     /// What is live after the current instruction, unless it jumps.
     live: Live,
+    is_last_step: bool,
 }
 
 impl<'a> Recorder<'a> {
@@ -115,23 +129,31 @@ impl<'a> Recorder<'a> {
             guards: Vec::new(),
             known: FxHashMap::default(),
             stores: Vec::new(),
-            written: Vec::new(),
+            footprints: Default::default(),
+            reaches: Vec::new(),
+            stack: Default::default(),
             carries: FxHashMap::default(),
             settled_exec: None,
             jump_target: None,
+            retry: None,
             pending: Vec::new(),
             visited: FxHashMap::default(),
             length: 0,
             patterns: 0,
+            start: 0,
             pc: 0,
             live: Live::default(),
+            is_last_step: false,
         }
     }
 
     /// The trace that starts at `pc`, where there is an instruction.
     pub fn record(mut self, pc: u64) -> Trace {
+        self.start = pc;
         let ending = self.follow(pc);
+        self.store_slots();
         let outputs = self.outputs(ending);
+        self.find_independent_store();
         self.into_unit(outputs, ending)
     }
 
@@ -153,6 +175,7 @@ impl<'a> Recorder<'a> {
                 .collect(),
             outputs,
             ending,
+            retry: self.retry,
             length: self.length,
         }
     }
@@ -208,7 +231,8 @@ impl<'a> Recorder<'a> {
         ) {
             self.live = self.live_at(next);
         }
-        for step in &instruction.steps {
+        for (done, step) in (1..).zip(&instruction.steps) {
+            self.is_last_step = done == instruction.steps.len();
             match *step {
                 Step::Vector(ref computation) => self.vector(computation)?,
                 Step::Scalar(ref computation) => self.scalar(computation)?,
@@ -223,7 +247,7 @@ impl<'a> Recorder<'a> {
                 Step::Jump { address, link } => return self.jump(address, link, next),
                 Step::Stop(stop) => return Ok(Ending::Stop(stop, next)),
                 Step::Fence(fence) => self.fence(fence)?,
-                Step::Routine(_) => return Err(Refusal::Interpret),
+                Step::Routine(ref routine) => self.dpp(routine.dpp.ok_or(Refusal::Interpret)?)?,
             }
         }
         Ok(Ending::Go(next))

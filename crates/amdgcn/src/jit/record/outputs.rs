@@ -4,9 +4,10 @@ use std::mem::offset_of;
 use std::sync::Arc;
 
 use super::Recorder;
-use crate::jit::context::{Context, Form, scalar_offset};
+use crate::jit::context::{Context, Form, row_offset, scalar_offset};
 use crate::jit::graph::{Op, Record, Size, Value};
 use crate::jit::liveness::Live;
+use crate::jit::retry::RetryLoop;
 use crate::jit::trace::{Ending, Outputs};
 use crate::machine::Reg;
 use crate::machine::Wave;
@@ -27,23 +28,69 @@ impl Recorder<'_> {
                     .into_iter()
                     .flat_map(|instruction| &instruction.steps);
                 interpreted.extend(steps.map(|step| Usage::of(step, self.graph.lanes / 32)));
+                self.retry = RetryLoop::find(self.code, pc).map(Arc::new);
                 self.live_at(pc)
             }
             Ending::Jump => Live::EVERYTHING,
         };
-        let mut outputs = self.scalar_outputs(&live);
+        let (mut outputs, retry) = (self.scalar_outputs(&live), self.retry.clone());
         self.vector_outputs(
             live,
-            |reg| interpreted.iter().any(|step| step.touches(reg)),
+            |reg| {
+                interpreted.iter().any(|step| step.touches(reg))
+                    || retry.iter().any(|retry| retry.reads(reg))
+            },
             &mut outputs,
         );
         self.pair_fields(&mut outputs);
+        let before = self.live_at(self.start);
+        let spare = outputs.rows.iter().flat_map(|row| row.0.run(2));
+        outputs.spare = spare
+            .filter(|&reg| !self.holds_value(reg, &before))
+            .collect();
         outputs
+    }
+
+    /// Whether a register's row matters as the trace starts.
+    fn holds_value(&self, reg: Reg, live: &Live) -> bool {
+        match (
+            self.context.form(reg),
+            self.context.form(Reg::at(reg.index() - 1)),
+        ) {
+            (Some(Form::Wide), _) | (_, Some(Form::Wide)) => true,
+            (Some(Form::Ramp { lanes, .. } | Form::Table { lanes, .. }), _) => {
+                *lanes != self.graph.all_lanes()
+            }
+            (None, _) => reg.is_lasting() && live.in_any_lane(reg),
+        }
+    }
+
+    /// Puts a value in a row, or quadwords in two, for the lanes of a mask.
+    fn output_row(&mut self, reg: Reg, value: Value, mask: Value, outputs: &mut Outputs) {
+        let initial = self.initial_row(reg, self.graph[value].size);
+        let changes = self.graph.changes(value, initial);
+        let relevant = self.graph.cover(mask);
+        let changes = self.graph.and(changes, relevant);
+        if self.graph[changes].possible != 0 {
+            outputs
+                .rows
+                .push((reg, value, self.graph[changes].possible));
+            outputs.changes.push(changes);
+        }
+    }
+
+    /// Stores just the lanes that were written one by one, as when scalar registers are spilled.
+    fn output_lanes(&mut self, reg: Reg, value: Value, outputs: &mut Outputs) -> Option<()> {
+        let initial = self.initial_row(reg, Size::Dword);
+        let replaced = self.graph.lanes_replaced(value, initial)?;
+        let field = |(lane, scalar): (usize, Value)| (row_offset(reg) + 4 * lane, scalar);
+        outputs.fields.extend(replaced.into_iter().map(field));
+        Some(())
     }
 
     /// The outputs that put the registers, which nothing has changed, in the forms of `wanted`.
     pub(super) fn outputs_in(&mut self, wanted: &Context, pc: u64) -> Outputs {
-        let (live, all) = (self.live_at(pc), self.graph.all_lanes());
+        let (live, all) = (self.live_at(pc), self.graph.mask(u64::MAX));
         let mut outputs = Outputs {
             context: wanted.clone(),
             ..Outputs::default()
@@ -60,7 +107,8 @@ impl Recorder<'_> {
                 (_, None) => {
                     let dwords = if *form == Form::Wide { 2 } else { 1 };
                     for reg in reg.run(dwords).filter(|&reg| live.in_any_lane(reg)) {
-                        outputs.rows.push((reg, self.whole(reg), all));
+                        let whole = self.whole(reg);
+                        self.output_row(reg, whole, all, &mut outputs);
                     }
                 }
             }
@@ -88,6 +136,9 @@ impl Recorder<'_> {
         for pending in &self.pending {
             outputs.fields.extend(&pending.fields);
             outputs.rows.extend(&pending.rows);
+            outputs
+                .changes
+                .extend(pending.rows.iter().map(|row| self.graph.mask(row.2)));
         }
         outputs
     }
@@ -147,15 +198,18 @@ impl Recorder<'_> {
                     .filter(|&whole| self.is_irregular(whole))
                 {
                     outputs.context.0.push((reg, Form::Wide));
-                    outputs.rows.push((reg, whole, self.graph[mask].possible));
+                    self.output_row(reg, whole, mask, outputs);
                     regs.next();
                     continue;
                 }
             }
             let mask = relevant(&[reg]);
             let (value, lanes) = (self.whole_within(reg, mask), self.graph[mask].possible);
-            if needs_row(reg) || self.keep_in_form(reg, value, lanes, outputs).is_none() {
-                outputs.rows.push((reg, value, lanes));
+            let is_alone = self.graph[exec].possible.is_power_of_two() && !needs_row(reg);
+            let is_done = !is_alone && self.output_lanes(reg, value, outputs).is_some()
+                || !needs_row(reg) && self.keep_in_form(reg, value, lanes, outputs).is_some();
+            if !is_done {
+                self.output_row(reg, value, mask, outputs);
             }
         }
     }
@@ -197,6 +251,12 @@ impl Recorder<'_> {
         outputs: &mut Outputs,
     ) -> Option<()> {
         let (newest, valid, rest) = self.newest(value);
+        let newest = self
+            .known
+            .get(&newest)
+            .copied()
+            .filter(|&same| !self.graph[same].is_constant())
+            .unwrap_or(newest);
         let newest = self.settle_in(newest, valid & relevant);
         let lanes = if rest.is_some() {
             valid
@@ -205,7 +265,7 @@ impl Recorder<'_> {
         };
         let node = &self.graph[newest];
         let form = if let Op::Table(_) = node.op {
-            let values = Arc::new(std::array::from_fn(|lane| node.sample.at(lane) as u32));
+            let values = Arc::new(std::array::from_fn(|lane| node.constant_at(lane) as u32));
             Form::Table { values, lanes }
         } else {
             let (first, stride) = self.graph.as_ramp(newest)?;
@@ -218,9 +278,10 @@ impl Recorder<'_> {
             }
         };
         outputs.context.0.push((reg, form));
-        outputs
-            .rows
-            .extend(rest.map(|rest| (reg, rest, relevant & !valid)));
+        if let Some(rest) = rest {
+            let others = self.graph.mask(relevant & !valid);
+            self.output_row(reg, rest, others, outputs);
+        }
         Some(())
     }
 }

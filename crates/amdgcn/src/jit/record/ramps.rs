@@ -3,6 +3,7 @@
 
 use super::Recorder;
 use crate::jit::graph::{Graph, Op, Size, Value};
+use crate::jit::trace::Claim;
 
 /// Far beyond the strides of real indices, and too small to overflow over a wave.
 const MAX_STRIDE: u64 = 1 << 24;
@@ -175,7 +176,34 @@ impl Recorder<'_> {
         self.graph.shift_left(a, amount)
     }
 
+    /// A factor that scales a ramp is usually the size of a row, and does not change.
+    fn steady_factor(&mut self, scaled: Value, factor: Value) -> Value {
+        let is_variable = !self.graph[factor].is_constant() && !self.graph[factor].needs_lanes;
+        if !is_variable
+            || self.slope(scaled).is_none()
+            || !self.guess(1, Some(self.graph.sample(factor) as i64))
+        {
+            return factor;
+        }
+        self.fix(factor, Claim::Guess)
+    }
+
+    pub(super) fn mul(&mut self, a: Value, b: Value) -> Value {
+        let (a, b) = self.graph.scalar_last(a, b);
+        let b = self.steady_factor(a, b);
+        self.graph.mul(a, b)
+    }
+
     pub(super) fn shift_right(&mut self, a: Value, amount: Value, signed: bool) -> Value {
+        // This is how compilers extend an index and scale it at once.
+        if let (Some((low, high)), Some(by @ 1..=32)) = (
+            self.graph.as_binary(Op::Join, a),
+            self.graph.as_constant(amount),
+        ) && self.graph.as_constant(low) == Some(0)
+        {
+            let extended = self.extend(high, signed);
+            return self.graph.shift_left_by(extended, 32 - by);
+        }
         let mut simplified = || {
             let (range, bits) = (self.slope(a)?, self.graph[a].size.bits());
             let by = self.graph.as_constant(amount)? % bits;
@@ -198,6 +226,7 @@ impl Recorder<'_> {
 
     pub(super) fn mul_wide(&mut self, a: Value, b: Value, signed: bool) -> Value {
         let (a, b) = self.graph.scalar_last(a, b);
+        let b = self.steady_factor(a, b);
         if self.graph.as_constant(b).is_some() && self.slope(a).is_some() {
             let [a, b] = [a, b].map(|factor| self.extend(factor, signed));
             if self.graph.as_ramp(a).is_some() {

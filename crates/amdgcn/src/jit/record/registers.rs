@@ -1,7 +1,7 @@
 //! What each register holds at the current instruction.
 
 use super::Recorder;
-use crate::jit::context::{Form, lane_position, row_offset, scalar_offset, wide_lane};
+use crate::jit::context::{Form, scalar_offset, wide_lane};
 use crate::jit::graph::{Graph, Op, Record, Sample, Size, Value};
 use crate::machine::{REGS, Reg};
 use crate::step::Input;
@@ -53,7 +53,7 @@ impl Recorder<'_> {
             Size::Quad => wide_lane(self.wave, reg, lane),
         };
         self.graph.leaf(Op::Row(reg), size, || {
-            Sample::Varying(Box::new(std::array::from_fn(lane)))
+            Sample::of_lanes(std::array::from_fn(lane))
         })
     }
 
@@ -121,11 +121,12 @@ impl Recorder<'_> {
         }
     }
 
-    fn dwords(&mut self, value: Value) -> Vec<Value> {
-        match self.graph[value].size {
-            Size::Dword => vec![value],
-            Size::Quad => vec![self.graph.low(value), self.graph.high(value)],
-        }
+    fn dwords(&mut self, value: Value) -> impl Iterator<Item = Value> + use<> {
+        let (low, high) = match self.graph[value].size {
+            Size::Dword => (value, None),
+            Size::Quad => (self.graph.low(value), Some(self.graph.high(value))),
+        };
+        [low].into_iter().chain(high)
     }
 
     pub(super) fn read_mask(&mut self, input: Input) -> Value {
@@ -142,45 +143,15 @@ impl Recorder<'_> {
         self.graph[exec].possible
     }
 
-    /// The scalar in one lane of a value.
-    pub(super) fn lane(&mut self, value: Value, lane: usize) -> Value {
-        let only = self.graph.mask(1 << lane);
-        let value = self.graph.within(value, only);
-        let node = &self.graph[value];
-        let (size, sample) = (node.size, node.sample.at(lane));
-        match node.op {
-            Op::Row(reg) => {
-                let (row, dword) = lane_position(size, lane);
-                self.graph.field(
-                    Record::Wave,
-                    row_offset(reg.plus(row)) + 4 * dword,
-                    size,
-                    sample,
-                )
-            }
-            op @ (Op::Low | Op::High) if !node.is_uniform() => {
-                let whole = self.lane(node.args[0], lane);
-                if op == Op::Low {
-                    self.graph.low(whole)
-                } else {
-                    self.graph.high(whole)
-                }
-            }
-            Op::Select if self.graph[node.args[0]].is_constant() => {
-                let is_first = self.graph[node.args[0]].sample.at(lane) != 0;
-                self.lane(node.args[if is_first { 1 } else { 2 }], lane)
-            }
-            Op::Permute if self.graph[node.args[1]].is_constant() => self.lane(
-                node.args[0],
-                self.graph[node.args[1]].sample.at(lane) as usize,
-            ),
-            _ => self.graph.lane(value, lane),
-        }
+    /// What the active lanes read from a register.
+    pub(super) fn read(&mut self, reg: Reg) -> Value {
+        let whole = self.whole(reg);
+        self.in_active_lanes(whole)
     }
 
-    /// What the active lanes read from a register. With one of them, everything is a scalar.
-    pub(super) fn read(&mut self, reg: Reg) -> Value {
-        let (whole, exec) = (self.whole(reg), self.exec());
+    /// With one active lane, everything is a scalar.
+    pub(super) fn in_active_lanes(&mut self, whole: Value) -> Value {
+        let exec = self.exec();
         let value = match self.graph[exec].possible {
             lanes if lanes.is_power_of_two() => self.lane(whole, lanes.ilog2() as usize),
             _ => self.graph.within(whole, exec),

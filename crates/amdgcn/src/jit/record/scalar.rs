@@ -15,7 +15,7 @@ impl Recorder<'_> {
             Formula::Scalar(ScalarOp::Binary(B::Logic(Logic::Or), _))
         );
         if !restores && inputs.iter().any(|input| input.reg == Reg::EXEC) {
-            self.settle_exec()?;
+            self.expect_full_exec();
         }
         let sources: [Value; 4] = std::array::from_fn(|source| match op.sources[source] {
             Width::Absent => self.graph.constant(Size::Dword, 0),
@@ -34,7 +34,7 @@ impl Recorder<'_> {
         if op.result.dwords() != 0 {
             self.write_scalar(computation.dst, value);
         }
-        if op.has_flag {
+        if self.is_wanted(computation) {
             let flag = self.graph.resize(flag, Size::Dword, true);
             let scc = self.graph.with(Graph::and, flag, 1);
             self.write_scalar(Reg::SCC, scc);
@@ -122,7 +122,7 @@ impl Recorder<'_> {
     }
 
     /// A signed sum or difference, and whether it overflows.
-    fn overflowing(&mut self, a: Value, b: Value, subtracts: bool) -> (Value, Value) {
+    pub(super) fn overflowing(&mut self, a: Value, b: Value, subtracts: bool) -> (Value, Value) {
         let graph = &mut self.graph;
         let (result, zero) = (
             if subtracts {

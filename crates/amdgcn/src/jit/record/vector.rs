@@ -3,6 +3,7 @@
 use super::{Lowered, Recorder, Refusal};
 use crate::isa::{Binary as B, Logic, Ternary as T, Type, Unary as U, VectorOp};
 use crate::jit::graph::{Graph, Size, Value};
+use crate::machine::Reg;
 use crate::step::Input;
 use crate::step::alu::{Computation, Formula, LaneOp, Width};
 
@@ -34,7 +35,7 @@ impl Recorder<'_> {
             if op.result.dwords() != 0 {
                 self.write(computation.dst, value);
             }
-            if op.has_flag {
+            if self.is_wanted(computation) {
                 flags = self.graph.bits(flag, exec);
             }
         }
@@ -42,6 +43,12 @@ impl Recorder<'_> {
             self.write_scalar(computation.flag, flags);
         }
         Ok(())
+    }
+
+    /// Whether an operation has a flag that may be read. A later step of the instruction may read any.
+    pub(super) fn is_wanted(&self, computation: &Computation) -> bool {
+        let is_live = |reg: Reg| self.live.in_any_lane(reg);
+        computation.op.has_flag && (!self.is_last_step || computation.flag.run(2).any(is_live))
     }
 
     fn vector_input(&mut self, input: Input, width: Width) -> Value {
@@ -64,20 +71,20 @@ impl Recorder<'_> {
             .iter()
             .all(|&source| graph[source].is_constant())
             .then_some(())?;
-        let lanes = if sources.iter().all(|&source| graph[source].is_uniform()) {
-            1
-        } else {
-            graph.lanes
-        };
-        let outcome = |lane| (op.apply)(sources.map(|source| graph[source].sample.at(lane)));
-        let outcomes: Vec<_> = (0..lanes).map(outcome).collect();
+        let size = Size::holding(4 * op.result.dwords());
+        let outcome = |lane| (op.apply)(sources.map(|source| graph.at(source, lane)));
+        let boolean = |flag: bool| u64::from(flag).wrapping_neg();
+        if sources.iter().all(|&source| graph[source].is_uniform()) {
+            let outcome = outcome(0);
+            return Some((
+                graph.constant(size, outcome.value),
+                graph.constant(Size::Dword, boolean(outcome.flag)),
+            ));
+        }
+        let outcomes: Vec<_> = (0..graph.lanes).map(outcome).collect();
         Some((
-            graph.table(Size::holding(4 * op.result.dwords()), |lane| {
-                outcomes[lane % lanes].value
-            }),
-            graph.table(Size::Dword, |lane| {
-                u64::from(outcomes[lane % lanes].flag).wrapping_neg()
-            }),
+            graph.table(size, |lane| outcomes[lane].value),
+            graph.table(Size::Dword, |lane| boolean(outcomes[lane].flag)),
         ))
     }
 
@@ -133,6 +140,19 @@ impl Recorder<'_> {
                     value
                 }
             }
+            Formula::Saturating(Binary(kind @ (B::Add | B::Sub), ty)) if ty.bits() <= 32 => {
+                let (bits, signed) = (ty.bits().into(), ty.is_signed_integer());
+                let terms = [a, b].map(|term| self.narrow(term, bits, signed));
+                let value = self.saturating(terms, ty, kind == B::Sub);
+                self.narrow(value, bits, false)
+            }
+            Formula::Saturating(kind @ (AddCarry | SubBorrow)) => {
+                let (value, carry) = self.with_carry([a, b], c, kind == SubBorrow);
+                let end = self
+                    .graph
+                    .like(a, if kind == SubBorrow { 0 } else { u64::MAX });
+                return Ok((self.graph.select(carry, end, value), carry));
+            }
             Formula::ChangeSign => {
                 let kept = self.graph.and(a, b);
                 self.graph.xor(kept, c)
@@ -160,7 +180,7 @@ impl Recorder<'_> {
     }
 
     /// `a` where `mask` is set, and else `b`.
-    fn insert_bits(&mut self, mask: Value, a: Value, b: Value) -> Value {
+    pub(super) fn insert_bits(&mut self, mask: Value, a: Value, b: Value) -> Value {
         let (taken, kept) = (
             self.logic(Logic::And, mask, a),
             self.logic(Logic::NotAnd, mask, b),
@@ -240,7 +260,7 @@ impl Recorder<'_> {
         Ok(match op {
             B::Add => self.graph.add(a, b),
             B::Sub => self.graph.sub(a, b),
-            B::Mul => self.graph.mul(a, b),
+            B::Mul => self.mul(a, b),
             B::MulHigh => self.mul_high(a, b, signed),
             B::Mul24 | B::MulHigh24 => {
                 let [a, b] = [a, b].map(|factor| self.narrow(factor, 24, signed));
@@ -261,7 +281,7 @@ impl Recorder<'_> {
             B::CountLowLanes | B::CountHighLanes => {
                 let skipped = if op == B::CountLowLanes { 0 } else { 32 };
                 let lanes: Vec<_> = (0..self.graph.lanes)
-                    .map(|index| self.graph[lane].sample.at(index))
+                    .map(|index| self.graph.at(lane, index))
                     .collect();
                 let below = self
                     .graph

@@ -6,9 +6,9 @@ use super::operations::{
 use super::*;
 use crate::isa::{
     Address, AtomicOp, Binary as B, Condition, Control, Counters, CrossLane, Fence, Logic, Memory,
-    MemoryOp, Predicate, Scalar, ScalarBinary, ScalarLoad, ScalarOp, ScalarUnary, Scope,
+    MemoryOp, Predicate, Scalar, ScalarBinary, ScalarLoad, ScalarOp, ScalarUnary, Scope, Unary,
 };
-use crate::machine::memory::STACK_BASE;
+use crate::machine::memory::{PRIVATE_APERTURE, STACK_BASE};
 use Operand::{Constant, Sgpr, Vgpr};
 
 /// No random instruction writes the registers from here.
@@ -336,6 +336,108 @@ impl Generator {
         }
     }
 
+    /// Loads and stores near each other in a frame, as in unoptimised code. Some are not aligned.
+    fn stack_frame(&mut self) {
+        let frame = scalar_source(&mut self.random, Type::U32);
+        let bits = self.random.choice([0, 0x7c, 0x7c, 0x7c, 0x7f]).unwrap();
+        let and = ScalarOp::Binary(ScalarBinary::Logic(Logic::And), Type::U32);
+        self.scalar(and, Sgpr(BASE), [frame, Constant(bits)]);
+        let moved = VectorOp::Unary(Unary::Move, Type::U32);
+        self.vector(moved, ADDRESS, &[Sgpr(BASE)]);
+        self.vector(moved, ADDRESS + 1, &[Constant(PRIVATE_APERTURE >> 32)]);
+        let scratch = Address::Scratch {
+            vector: Operand::None,
+            scalar: Sgpr(BASE),
+        };
+        let flat = Address::Flat {
+            base: Vgpr(ADDRESS),
+        };
+        self.neighbours(&[scratch, flat], 16);
+    }
+
+    /// Loads and stores a few bytes apart, so that some overlap.
+    fn neighbours(&mut self, addresses: &[Address], widest: u8) {
+        for _ in 0..self.random.u8(2..7) {
+            match self.random.u8(..12) {
+                0 => self.code.push(Operation::Control(Control::Barrier)),
+                1 => self.cross_lane_move(),
+                _ => {}
+            }
+            let bytes = self.random.choice([1u8, 2, 4, 4, 4, 8, widest]).unwrap();
+            let data = Vgpr(self.random.u16(..VECTORS - 3));
+            let (signed, part) = (self.random.bool(), Part::Whole);
+            let (op, dst) = match self.random.bool() {
+                true => (
+                    MemoryOp::Load {
+                        bytes,
+                        signed,
+                        part,
+                    },
+                    data,
+                ),
+                false => (MemoryOp::Store { bytes, high: false }, Operand::None),
+            };
+            let far = self.random.choice([0, 0, 0, 0, 0, 160, 512]).unwrap();
+            let far = if far == 512 && self.random.u8(..8) != 0 {
+                0
+            } else {
+                far
+            };
+            let offset = far + i32::from(bytes.min(4)) * self.random.i32(0..5);
+            self.code.push(Operation::Memory(Memory {
+                op,
+                address: self.random.choice(addresses).copied().unwrap(),
+                offset,
+                dst,
+                data: [data, Operand::None],
+                scope: Scope::Wave,
+            }));
+        }
+    }
+
+    /// Between a scalar and one lane, as when it is spilled.
+    fn cross_lane_move(&mut self) {
+        let (vector, scalar) = (Vgpr(self.register()), Sgpr(self.random.u8(..BASE)));
+        let lane = Constant(self.random.u64(..20));
+        self.code
+            .push(Operation::CrossLane(match self.random.bool() {
+                true => CrossLane::ReadLane {
+                    dst: scalar,
+                    src: vector,
+                    lane,
+                },
+                false => CrossLane::WriteLane {
+                    dst: vector,
+                    src: scalar,
+                    lane,
+                },
+            }));
+    }
+
+    /// The fields of an array's elements, each lane's after those of the lane before, in one or two arrays.
+    fn array_elements(&mut self) {
+        let first = scalar_source(&mut self.random, Type::U32);
+        let and = ScalarOp::Binary(ScalarBinary::Logic(Logic::And), Type::U32);
+        self.scalar(and, Sgpr(BASE), [first, Constant(31)]);
+        self.lane_numbers(ADDRESS, Sgpr(BASE));
+        let stride = self
+            .random
+            .choice([0u64, 1, 2, 4, 4, 8, 8, 12, 16])
+            .unwrap();
+        self.binary(B::Mul, ADDRESS, Vgpr(ADDRESS), stride);
+        let addresses = [BASE, BASE + 2].map(|base| {
+            let start =
+                self.random.choice(BUFFERS).unwrap() + self.random.choice([0, 8, 1600]).unwrap();
+            self.set(Type::U64, Sgpr(base), Constant(start));
+            Address::Global {
+                base: Sgpr(base),
+                index: Vgpr(ADDRESS),
+            }
+        });
+        // Where the lanes of a wider store overlap, it is not promised whose bytes remain.
+        self.neighbours(&addresses, if stride.is_multiple_of(16) { 16 } else { 8 });
+    }
+
     fn cross_lane(&mut self) {
         let (dst, src, scalar) = (
             self.register(),
@@ -408,7 +510,7 @@ impl Generator {
 
     fn block(&mut self, depth: u8) {
         for _ in 0..self.random.u8(1..if depth == 0 { 16 } else { 6 }) {
-            match self.random.u8(..if depth < 3 { 33 } else { 27 }) {
+            match self.random.u8(..if depth < 3 { 38 } else { 31 }) {
                 0..5 => self.any_vector_operation(),
                 5..13 => {
                     let op = self
@@ -465,9 +567,11 @@ impl Generator {
                     };
                     self.code.push(Operation::ScalarLoad(load));
                 }
-                27 | 28 => self.divergent_if(depth),
-                29 => self.skippable(Condition::SccSet, depth),
-                30 => self.calls(depth),
+                27 | 28 => self.stack_frame(),
+                29 | 30 => self.array_elements(),
+                31..34 => self.divergent_if(depth),
+                34 => self.skippable(Condition::SccSet, depth),
+                35 => self.calls(depth),
                 _ => self.repeat(depth),
             }
         }

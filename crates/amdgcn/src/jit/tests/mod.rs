@@ -65,6 +65,9 @@ fn mask(random: &mut Rng) -> u64 {
     match random.u8(..10) {
         0 | 1 => random.u64(..),
         2 => u64::MAX >> random.u32(..64),
+        4 => {
+            random.u64(..) & u64::from_le_bytes([(); 8].map(|()| u8::MAX * u8::from(random.bool())))
+        }
         3 => random.choice([0, 1, 0xffff_ffff, 0x5555_5555]).unwrap(),
         _ => u64::MAX,
     }
@@ -273,9 +276,9 @@ fn scramble(wave: &mut Wave, mut shapes: Rng, random: &mut Rng, dword: fn(&mut R
 }
 
 fn contents(window: &Window, workitem: usize) -> impl Iterator<Item = u64> {
-    let addresses = (window.start..window.start + window.len).step_by(8);
+    let addresses = (window.start..window.start + window.len).step_by(4);
     // SAFETY: the window holds the address, for each work-item that the memory was sized for.
-    addresses.map(move |address| unsafe { host::load(window.host(address, workitem), 8) })
+    addresses.map(move |address| unsafe { host::load(window.host(address, workitem), 4) })
 }
 
 impl Bench {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::isa::{
-    Binary as B, Extension, Extremum as E, Logic, Nans, Predicate as P, Scalar, ScalarBinary as SB,
-    ScalarOp, ScalarUnary as SU, Ternary as T, Unary as U,
+    Binary as B, Dpp, DppPattern, Extension, Extremum as E, Logic, Nans, Predicate as P, Scalar,
+    ScalarBinary as SB, ScalarOp, ScalarUnary as SU, Ternary as T, Unary as U,
 };
 use crate::step::alu::Semantics;
 
@@ -97,6 +97,11 @@ pub fn vector_operations() -> Vec<VectorOp> {
         MulAddWide(U64),
         MulAddWide(I64),
     ];
+    all.extend([
+        Binary(B::TrigPreop, F64),
+        Unary(U::Exp2, F32),
+        Unary(U::Log2, F32),
+    ]);
     all.extend([Unary(U::ByteToFloat(1), U32), Ternary(T::PermuteBytes, U32)]);
     for ty in [U32, I32, U64, I64, F32, F64] {
         all.extend(unary.map(|op| Unary(op, ty)));
@@ -236,7 +241,33 @@ pub fn random_vector(random: &mut Rng, op: VectorOp) -> Vector {
     let mask = random
         .choice([Operand::VCC, Operand::VCC, Operand::Sgpr(0)])
         .unwrap();
-    vector(op, random.u16(..VECTORS - 1), mask, sources)
+    let can_move = matches!(sources[0], Operand::Vgpr(_));
+    Vector {
+        dpp: (can_move && random.u8(..12) == 0).then(|| dpp(random)),
+        ..vector(op, random.u16(..VECTORS - 1), mask, sources)
+    }
+}
+
+fn dpp(random: &mut Rng) -> Dpp {
+    let patterns = [
+        DppPattern::Quad(random.u8(..)),
+        DppPattern::RowShiftLeft(random.u8(1..16)),
+        DppPattern::RowShiftRight(random.u8(1..16)),
+        DppPattern::WaveRotateLeft,
+        DppPattern::RowMirror,
+        DppPattern::Broadcast15,
+        DppPattern::Broadcast31,
+        DppPattern::RowXor(random.u8(..16)),
+    ];
+    let [row_mask, bank_mask] = [(); 2].map(|()| random.u8(..32).min(15));
+    Dpp {
+        source: 0,
+        pattern: random.choice(patterns).unwrap(),
+        row_mask,
+        bank_mask,
+        zero_invalid: random.bool(),
+        fetch_inactive: random.u8(..4) == 0,
+    }
 }
 
 pub fn random_scalar(random: &mut Rng, op: ScalarOp) -> Scalar {
@@ -273,7 +304,12 @@ fn with_modifiers(mut vector: Vector, random: &mut Rng) -> Vector {
             _ => {}
         }
     }
-    vector.clamp = vector.dst.ty.is_float() && random.u8(..8) == 0;
+    vector.clamp = match vector.op {
+        VectorOp::Binary(B::Add | B::Sub, _) | VectorOp::AddCarry | VectorOp::SubBorrow => {
+            random.u8(..3) == 0
+        }
+        _ => vector.dst.ty.is_float() && random.u8(..8) == 0,
+    };
     if vector.dst.ty == Type::U32 && random.u8(..8) == 0 {
         (vector.dst.part, vector.dst.rest) = (
             part(random),

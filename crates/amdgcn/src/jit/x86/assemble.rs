@@ -14,6 +14,8 @@ pub const WAVE: Register = Register::R15;
 pub const FRAME: Register = Register::R14;
 /// How many more instructions the wave may run before it gives way.
 const BUDGET: Register = Register::R13;
+/// Holds [`Id::LANE`](super::instruction::Id::LANE).
+pub const LANE: Register = Register::R12;
 
 const PAGE: usize = 4096;
 const CACHE_LINE: usize = 64;
@@ -65,7 +67,7 @@ pub enum Placed {
 
 pub struct Assembler {
     encoder: Encoder,
-    position: u64,
+    pub position: u64,
     pub guard_exits: Vec<u64>,
     has_failed: bool,
 }
@@ -107,6 +109,13 @@ impl Assembler {
         debug_assert!(length.is_ok(), "{code:?}: {length:?}");
         self.has_failed |= length.is_err();
         self.position += length.unwrap_or(0) as u64;
+    }
+
+    /// Makes the jump that ends at a position, with a 32-bit distance, lead here.
+    pub fn land(&mut self, jump_end: u64) {
+        let (mut code, distance) = (self.encoder.take_buffer(), self.position - jump_end);
+        code[jump_end as usize - 4..][..4].copy_from_slice(&(distance as u32).to_le_bytes());
+        self.encoder.set_buffer(code);
     }
 
     /// `end` is how many instructions have been run, and where the body starts, if the trace is done.

@@ -1,11 +1,16 @@
 //! Machine instructions on values that have no registers yet.
 
+use std::mem::offset_of;
+
 use iced_x86::{Code, OpKind};
 use smallvec::SmallVec;
 
 use crate::jit::graph::{Record, Size};
+use crate::jit::{Frame, Scratch};
+use crate::machine::MAX_LANES;
 
 pub const CHUNK: usize = 8;
+pub const MAX_CHUNKS: usize = MAX_LANES / CHUNK;
 pub const VECTOR_BYTES: usize = 32;
 
 /// A value that is set once.
@@ -13,6 +18,9 @@ pub const VECTOR_BYTES: usize = 32;
 pub struct Id(pub u32);
 
 impl Id {
+    /// In a loop, the number of the round's first lane. It has a register of its own.
+    pub const LANE: Self = Self(u32::MAX);
+
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -72,6 +80,15 @@ impl Address {
         }
     }
 
+    pub fn in_scratch(offset: usize) -> Self {
+        Self::within(Record::Frame, offset_of!(Frame, scratch) + offset)
+    }
+
+    /// Whether it changes with each round of a loop.
+    pub fn follows_lane(self) -> bool {
+        matches!(self.index, Some((Id::LANE, _)))
+    }
+
     pub fn plus(self, bytes: i64) -> Self {
         Self {
             offset: self.offset + bytes,
@@ -87,6 +104,15 @@ pub enum Home {
     Memory(Address),
 }
 
+/// The rounds of a loop, which give [`Id::LANE`] its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rounds {
+    pub first_lane: u8,
+    pub end_lane: u8,
+    /// A round for each bit of this, in place of one for each chunk.
+    pub chosen: Option<Id>,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Operand {
     Result(View),
@@ -94,28 +120,51 @@ pub enum Operand {
     Tied(Id, View),
     Register(Id, View),
     RegisterOrMemory(Id, View),
+    /// A quadword from before a loop, which the loop changes in place.
+    Accumulator(Id),
     /// A value that has a home in memory, read from there.
     InMemory(Id),
     Memory(Address),
     Immediate(OpKind, i64),
     /// Where the guard with this number leaves.
     Exit(usize),
+    /// These two stand alone, in instructions without a code. Loops do not nest.
+    Loop(Rounds),
+    EndLoop,
 }
 
 pub struct Instruction {
     pub code: Code,
     pub result: Option<Id>,
     pub operands: SmallVec<[Operand; 4]>,
+    /// What the scheduler sorts by.
+    pub place: usize,
 }
 
 impl Instruction {
+    pub fn new(code: Code, result: Option<Id>, operands: &[Operand]) -> Self {
+        let operands = operands.into();
+        Self {
+            code,
+            result,
+            operands,
+            place: 0,
+        }
+    }
+
+    pub fn marker(operand: Operand) -> Self {
+        Self::new(Code::INVALID, None, &[operand])
+    }
+
     /// The values that it reads.
     pub fn uses(&self) -> impl Iterator<Item = Id> {
         let read = |operand: &Operand| match *operand {
             Operand::Tied(id, _)
             | Operand::Register(id, _)
             | Operand::RegisterOrMemory(id, _)
+            | Operand::Accumulator(id)
             | Operand::InMemory(id) => [Some(id), None],
+            Operand::Loop(rounds) => [rounds.chosen, None],
             Operand::Memory(Address { base, index, .. }) => [
                 if let Base::Value(id) = base {
                     Some(id)
@@ -126,7 +175,8 @@ impl Instruction {
             ],
             _ => [None; 2],
         };
-        self.operands.iter().flat_map(read).flatten()
+        let ids = self.operands.iter().flat_map(read).flatten();
+        ids.filter(|&id| id != Id::LANE)
     }
 }
 
@@ -194,4 +244,17 @@ pub struct Listing {
     pub scratch: usize,
     /// For a trace that ends in a branch, when the flags at the end mean its first target.
     pub branch: Option<Condition>,
+}
+
+impl Listing {
+    pub fn define(&mut self, view: View, home: Option<Home>) -> Id {
+        self.definitions.push(Definition { view, home });
+        Id(self.definitions.len() as u32 - 1)
+    }
+
+    /// Takes scratch space for some vectors.
+    pub fn reserve(&mut self, vectors: usize) -> Address {
+        self.scratch += vectors * VECTOR_BYTES;
+        Address::in_scratch(Scratch::FREE + self.scratch - vectors * VECTOR_BYTES)
+    }
 }

@@ -3,14 +3,16 @@
 use std::array::from_fn;
 
 use iced_x86::Code::*;
+use rustc_hash::FxHashMap;
 
 use super::instruction::Operand::*;
 use super::instruction::View::{Xmm, Ymm};
 use super::instruction::*;
-use super::scalar::byte;
+use super::scalar::{AND, OR, byte};
 use super::select::{Parts, Selector};
-use crate::jit::context::{lane_position, wide_position};
-use crate::jit::graph::{Op, Size, Value};
+use crate::jit::context::{lane_position, row_offset, wide_position};
+use crate::jit::graph::{Op, Record, Size, Value};
+use crate::machine::Reg;
 
 /// A vector, and whether its upper half is meant.
 type Half = (Id, bool);
@@ -18,7 +20,7 @@ type Half = (Id, bool);
 impl Selector<'_> {
     pub fn permute(&mut self, source: Value, pattern: Value, chunk: usize) -> Parts {
         if !self.graph[pattern].is_constant() {
-            let all = self.stage_whole(source);
+            let all = self.spread_whole(source);
             let addresses = from_fn(|lane| {
                 Some(Address {
                     index: Some((self.lane(pattern, CHUNK * chunk + lane), 4)),
@@ -28,7 +30,7 @@ impl Selector<'_> {
             return self.load_lanes(addresses, 4, false);
         }
         let named: [usize; CHUNK] =
-            from_fn(|lane| self.graph[pattern].sample.at(CHUNK * chunk + lane) as usize);
+            from_fn(|lane| self.graph.at(pattern, CHUNK * chunk + lane) as usize);
         match self.graph[source].size {
             Size::Dword => [self.permute_dwords(source, named); 2],
             Size::Quad => [0, 2].map(|first| {
@@ -48,7 +50,7 @@ impl Selector<'_> {
             let mut moved = self.vector(source, chunk)[0];
             if (0..CHUNK).any(|lane| lanes >> lane & 1 != 0 && named[lane] % CHUNK != lane) {
                 let order =
-                    self.constant_chunk(Size::Dword, |lane| (named[lane] % CHUNK) as u64)[0];
+                    self.constant_chunk(Size::Dword, 0, |lane| (named[lane] % CHUNK) as u64)[0];
                 moved = self.binary(VEX_Vpermd_ymm_ymm_ymmm256, order, moved);
             }
             result = Some(result.map_or(moved, |others| {
@@ -100,45 +102,81 @@ impl Selector<'_> {
         })
     }
 
+    fn concatenations(&mut self) -> &mut FxHashMap<[Half; 2], Id> {
+        match &mut self.open_loop {
+            Some(open) => &mut open.concatenations,
+            None => &mut self.concatenations,
+        }
+    }
+
     fn remembered(&mut self, key: [Half; 2], make: impl FnOnce(&mut Self) -> Id) -> Id {
-        self.concatenations.get(&key).copied().unwrap_or_else(|| {
+        self.concatenations().get(&key).copied().unwrap_or_else(|| {
             let id = make(self);
-            self.concatenations.insert(key, id);
+            self.concatenations().insert(key, id);
             id
         })
     }
 
-    /// Puts a chunk in memory, from where its lanes can be read one by one.
-    pub fn stage(&mut self, value: Value, chunk: usize) -> Address {
-        self.staged
-            .get(&(value, chunk))
-            .copied()
-            .unwrap_or_else(|| {
-                let (parts, count) = (self.vector(value, chunk), self.part_count(value));
-                let address = self.reserve(count);
-                for (part, &id) in parts[..count].iter().enumerate() {
-                    self.store_vector(address.plus((part * VECTOR_BYTES) as i64), id);
-                }
-                self.staged.insert((value, chunk), address);
-                address
-            })
+    /// Puts a chunk's parts in memory, where they outlast a loop and their lanes can be read one by one.
+    pub fn stage(&mut self, value: Value, chunk: usize) -> [Address; 2] {
+        if let Some(&known) = self.staged.get(&(value, chunk)) {
+            return known;
+        }
+        let (parts, count) = (self.vector(value, chunk), self.part_count(value));
+        let stage_part = |s: &mut Self, part: usize| {
+            let space = s.listing.reserve(s.chunks(chunk).len());
+            let address = s.chunk_address(space.plus(-((chunk * VECTOR_BYTES) as i64)), 4, chunk);
+            s.store_vector(address, parts[part]);
+            address
+        };
+        let first = stage_part(self, 0);
+        let addresses = [
+            first,
+            if count == 2 {
+                stage_part(self, 1)
+            } else {
+                first
+            },
+        ];
+        self.staged.insert((value, chunk), addresses);
+        addresses
     }
 
-    /// Puts all the dwords of a value in memory, in order.
-    fn stage_whole(&mut self, value: Value) -> Address {
-        let chunks = self.graph.lanes / CHUNK;
-        self.staged
-            .get(&(value, chunks))
-            .copied()
-            .unwrap_or_else(|| {
-                let address = self.reserve(chunks);
-                for chunk in 0..chunks {
-                    let id = self.vector(value, chunk)[0];
-                    self.store_vector(address.plus((chunk * VECTOR_BYTES) as i64), id);
-                }
-                self.staged.insert((value, chunks), address);
-                address
-            })
+    /// Puts a chunk in memory that has all the value's lanes in order. Gives the address of lane 0.
+    pub fn spread(&mut self, value: Value, chunk: usize) -> Address {
+        let bytes = self.graph[value].size.bytes();
+        if let (Op::Row(reg), 4) = (self.graph[value].op, bytes) {
+            return Address::within(Record::Wave, row_offset(reg));
+        }
+        let vectors = self.graph.lanes * bytes / VECTOR_BYTES;
+        let known = self.spreads.entry(value);
+        let (start, done) = known.or_insert_with(|| (self.listing.reserve(vectors), 0));
+        let (start, is_done) = (*start, *done >> chunk & 1 != 0);
+        *done |= 1 << chunk;
+        if !is_done {
+            let parts = self.vector(value, chunk);
+            let address = self.chunk_address(start, bytes as i32, chunk);
+            self.store_chunk(address, parts, bytes as u8);
+        }
+        start
+    }
+
+    /// In a loop over lanes, the round's lane of a value that has been [`spread`](Self::spread).
+    pub fn spread_lane(&mut self, value: Value) -> Id {
+        let node = &self.graph[value];
+        let start = match (node.op, node.size) {
+            _ if node.is_uniform() => return self.scalar(value),
+            (Op::Row(reg), Size::Dword) => Address::within(Record::Wave, row_offset(reg)),
+            // Without a chunk that has work, the loop has no round.
+            _ => (self.spreads.get(&value)).map_or(Address::in_scratch(0), |known| known.0),
+        };
+        let address = self.chunk_address(start, node.size.bytes() as i32, 0);
+        self.at_home(node.size.into(), Home::Memory(address))
+    }
+
+    fn spread_whole(&mut self, value: Value) -> Address {
+        let starts = (0..self.graph.lanes / CHUNK).map(|chunk| self.spread(value, chunk));
+        starts.last().expect("a wave has lanes")
     }
 
     /// The scalar in one lane of a value.
@@ -148,9 +186,11 @@ impl Selector<'_> {
         let (part, dword) = lane_position(node.size, within);
         let vector = match node.op {
             _ if node.is_uniform() => return self.scalar(value),
-            Op::Table(_) => return self.immediate(node.size, node.sample.at(lane)),
-            Op::Row(reg) => Self::row_address(reg, chunk, part),
-            _ => self.stage(value, chunk).plus((part * VECTOR_BYTES) as i64),
+            Op::Table(_) if self.open_loop.is_none() => {
+                return self.immediate(node.size, node.constant_at(lane));
+            }
+            Op::Row(reg) => self.row_address(reg, chunk, part),
+            _ => self.stage(value, chunk)[part],
         };
         self.at_home(
             node.size.into(),
@@ -158,15 +198,34 @@ impl Selector<'_> {
         )
     }
 
-    /// As [`lane`](Self::lane). Only a dword's lane may be chosen at run time.
+    /// As [`lane`](Self::lane), for a lane that may be chosen at run time.
     pub fn dynamic_lane(&mut self, value: Value, lane: Value) -> Id {
         if let Some(lane) = self.graph.as_constant(lane) {
             return self.lane(value, lane as usize);
         }
-        let address = Address {
-            index: Some((self.scalar(lane), 4)),
-            ..self.stage_whole(value)
+        let (node, lane) = (&self.graph[value], self.scalar(lane));
+        let address = match (node.op, node.size) {
+            (Op::Row(reg), Size::Quad) => self.wide_lane_address(reg, lane),
+            (_, size) => Address {
+                index: Some((lane, size.bytes() as u8)),
+                ..self.spread_whole(value)
+            },
         };
-        self.load_scalar(address, 4, false)
+        self.load_scalar(address, node.size.bytes() as u8, false)
+    }
+
+    /// As [`wide_position`] says: bit 0 of the lane moves up by one, and bit 1 chooses the row.
+    fn wide_lane_address(&mut self, reg: Reg, lane: Id) -> Address {
+        let mut field = |bits: u64, by: u64| {
+            let [bits, by] = [bits, by].map(|constant| self.immediate(Size::Dword, constant));
+            let kept = self.arithmetic(AND, Size::Dword, lane, bits);
+            self.shift(Op::ShiftLeft, Size::Dword, kept, by)
+        };
+        let [chunk, odd, row] = [field(!3, 0), field(1, 1), field(2, 5)];
+        let within = self.arithmetic(OR, Size::Dword, chunk, odd);
+        Address {
+            index: Some((self.arithmetic(OR, Size::Dword, within, row), 4)),
+            ..Address::within(Record::Wave, row_offset(reg))
+        }
     }
 }

@@ -5,11 +5,11 @@ use iced_x86::OpKind;
 
 use super::instruction::Operand::*;
 use super::instruction::*;
-use super::select::{Selector, has_chunk};
+use super::select::{Selector, lanes_of};
 use crate::jit::graph::{Layout, Op, Size, Value};
 
 /// An operation's forms for each size: with a register or memory, a byte, and a dword.
-type Forms = [[Code; 3]; 2];
+pub type Forms = [[Code; 3]; 2];
 
 const ADD: Forms = [
     [Add_r32_rm32, Add_rm32_imm8, Add_rm32_imm32],
@@ -19,11 +19,11 @@ const SUB: Forms = [
     [Sub_r32_rm32, Sub_rm32_imm8, Sub_rm32_imm32],
     [Sub_r64_rm64, Sub_rm64_imm8, Sub_rm64_imm32],
 ];
-const AND: Forms = [
+pub const AND: Forms = [
     [And_r32_rm32, And_rm32_imm8, And_rm32_imm32],
     [And_r64_rm64, And_rm64_imm8, And_rm64_imm32],
 ];
-const OR: Forms = [
+pub const OR: Forms = [
     [Or_r32_rm32, Or_rm32_imm8, Or_rm32_imm32],
     [Or_r64_rm64, Or_rm64_imm8, Or_rm64_imm32],
 ];
@@ -43,7 +43,7 @@ pub fn byte(value: u8) -> Operand {
 impl Selector<'_> {
     pub fn scalar(&mut self, value: Value) -> Id {
         self.scalars[value.index()].unwrap_or_else(|| {
-            let id = self.compute_scalar(value);
+            let id = self.before_loop(|s| s.compute_scalar(value));
             *self.scalars[value.index()].insert(id)
         })
     }
@@ -70,12 +70,27 @@ impl Selector<'_> {
         }
     }
 
-    fn arithmetic(&mut self, forms: Forms, size: Size, a: Id, b: Id) -> Id {
+    pub fn arithmetic(&mut self, forms: Forms, size: Size, a: Id, b: Id) -> Id {
         let (code, b) = self.form(forms, size, b);
+        // This needs no copy of an operand that is used again.
+        if let (true, Immediate(_, offset), None) =
+            (forms == ADD, b, self.listing.definitions[a.index()].home)
+        {
+            let sum = Address {
+                base: Base::Value(a),
+                index: None,
+                offset,
+            };
+            return self.emit(
+                [Lea_r32_m, Lea_r64_m][size as usize],
+                size.into(),
+                &[Memory(sum)],
+            );
+        }
         self.emit(code, size.into(), &[Tied(a, size.into()), b])
     }
 
-    fn shift(&mut self, op: Op, size: Size, a: Id, amount: Id) -> Id {
+    pub fn shift(&mut self, op: Op, size: Size, a: Id, amount: Id) -> Id {
         let forms = match op {
             Op::ShiftLeft => [
                 [Shl_rm32_imm8, VEX_Shlx_r32_rm32_r32],
@@ -120,9 +135,6 @@ impl Selector<'_> {
             Op::Field(record, offset) => {
                 return self.at_home(view, Home::Memory(Address::within(record, offset)));
             }
-            Op::FieldAddress(record, offset) => {
-                return self.emit(Lea_r64_m, view, &[Memory(Address::within(record, offset))]);
-            }
             Op::Load(load) => {
                 debug_assert!(load.layout == Layout::Strided(0));
                 self.test(load.guard, 0);
@@ -137,10 +149,7 @@ impl Selector<'_> {
                 let arms = [1, 2].map(|arm| self.scalar(args[arm]));
                 return self.choose(size, args[0], arms);
             }
-            Op::Bits(_) => {
-                let mask = self.partial_mask(value, self.graph.lanes / CHUNK);
-                return mask.unwrap_or_else(|| self.immediate(size, 0));
-            }
+            Op::Bits(_) => return self.mask(value),
             Op::Lane => return self.dynamic_lane(args[0], args[1]),
             Op::Float(_) => {
                 let vector = self.vector(value, 0)[0];
@@ -178,6 +187,11 @@ impl Selector<'_> {
                 &[Tied(a, view), RegisterOrMemory(b, view)],
             ),
             Op::ShiftLeft | Op::ShiftRight { .. } => self.shift(op, size, a, b),
+            Op::CountOnes => self.emit(
+                [Popcnt_r32_rm32, Popcnt_r64_rm64][size as usize],
+                view,
+                &[RegisterOrMemory(a, view)],
+            ),
             Op::Low => self.emit(Mov_r32_rm32, view, &[RegisterOrMemory(a, view)]),
             Op::High => self.shift(Op::ShiftRight { signed: false }, Size::Quad, a, upper_half),
             Op::Extend { signed: true } => {
@@ -254,6 +268,32 @@ impl Selector<'_> {
         condition
     }
 
+    /// Computes a boolean for [`test_held`](Self::test_held): as a value, and whether that is zero if it holds.
+    pub fn hold(&mut self, boolean: Value) -> (Id, Size, bool) {
+        if let Some(opposite) = self.graph.as_not(boolean) {
+            let (id, size, if_zero) = self.hold(opposite);
+            return (id, size, !if_zero);
+        }
+        let (value, if_zero) = match self.graph.as_binary(Op::Equal, boolean) {
+            Some((value, other)) if self.graph.as_constant(other) == Some(0) => (value, true),
+            _ => (boolean, false),
+        };
+        let id = self.scalar(value);
+        (self.away_from_wave(id), self.graph[value].size, if_zero)
+    }
+
+    /// Sets the flags in one instruction that does not read the wave.
+    pub fn test_held(&mut self, (id, size, if_zero): (Id, Size, bool)) -> Condition {
+        let zero = self.immediate(size, 0);
+        let (code, zero) = self.form(COMPARE, size, zero);
+        self.push(code, &[RegisterOrMemory(id, size.into()), zero]);
+        if if_zero {
+            Condition::EQUAL
+        } else {
+            Condition::EQUAL.not()
+        }
+    }
+
     /// A bit for each dword of a vector.
     pub fn signs(&mut self, vector: Id) -> Id {
         self.emit(
@@ -263,30 +303,49 @@ impl Selector<'_> {
         )
     }
 
-    /// The bits of a mask that come from its first chunks, if any do.
-    pub fn partial_mask(&mut self, mask: Value, chunks: usize) -> Option<Id> {
-        let node = &self.graph[mask];
-        let (done, mut bits) = self.partial_masks.get(&mask).copied().unwrap_or_default();
-        for chunk in (done..chunks).filter(|&chunk| has_chunk(node.possible, chunk)) {
-            let parts = self.vector(node.args[0], chunk);
-            let dwords = if self.part_count(node.args[0]) == 2 {
-                self.half(parts, false)
-            } else {
-                parts[0]
-            };
-            let mut signs = self.signs(dwords);
-            let wanted = node.possible >> (CHUNK * chunk) & 0xff;
-            if wanted != 0xff {
-                let wanted = self.immediate(Size::Dword, wanted);
-                signs = self.arithmetic(AND, Size::Dword, signs, wanted);
-            }
+    /// Adds a chunk's bits to the mask of a boolean, unless that has been done.
+    pub fn add_to_mask(&mut self, mask: Value, chunk: usize) {
+        let (node, chunks) = (&self.graph[mask], self.chunks(chunk));
+        let (done, bits) = self.partial_masks.get(&mask).copied().unwrap_or_default();
+        if done >> chunk & 1 != 0 || node.possible & lanes_of(&chunks) == 0 {
+            return;
+        }
+        let parts = self.vector(node.args[0], chunk);
+        let dwords = match self.part_count(node.args[0]) {
+            2 => self.half(parts, false),
+            _ => parts[0],
+        };
+        let mut signs = self.signs(dwords);
+        let bits = if self.open_loop.is_some() {
+            let start = bits.unwrap_or_else(|| self.immediate(Size::Quad, 0));
+            let start = [RegisterOrMemory(start, View::Quad)];
+            let sum = self.before_loop(|s| s.emit(Mov_r64_rm64, View::Quad, &start));
+            let operands = [signs, Id::LANE].map(|id| Register(id, View::Quad));
+            signs = self.emit(VEX_Shlx_r64_rm64_r64, View::Quad, &operands);
+            self.push(
+                Or_rm64_r64,
+                &[Accumulator(sum), Register(signs, View::Quad)],
+            );
+            sum
+        } else {
             if chunk != 0 {
                 let place = self.immediate(node.size, (CHUNK * chunk) as u64);
                 signs = self.shift(Op::ShiftLeft, node.size, signs, place);
             }
-            bits = Some(bits.map_or(signs, |bits| self.arithmetic(OR, node.size, bits, signs)));
+            bits.map_or(signs, |bits| self.arithmetic(OR, node.size, bits, signs))
+        };
+        let done = chunks.fold(done, |done, chunk| done | 1 << chunk);
+        self.partial_masks.insert(mask, (done, Some(bits)));
+    }
+
+    fn mask(&mut self, mask: Value) -> Id {
+        (0..self.graph.lanes / CHUNK).for_each(|chunk| self.add_to_mask(mask, chunk));
+        let (node, bits) = (&self.graph[mask], self.partial_masks.get(&mask));
+        let bits = (bits.and_then(|known| known.1)).unwrap_or_else(|| self.immediate(node.size, 0));
+        if node.possible == self.graph.all_lanes() {
+            return bits;
         }
-        self.partial_masks.insert(mask, (done.max(chunks), bits));
-        bits
+        let wanted = self.immediate(node.size, node.possible);
+        self.arithmetic(AND, node.size, bits, wanted)
     }
 }

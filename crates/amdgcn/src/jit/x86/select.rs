@@ -1,37 +1,55 @@
 //! Chooses a trace's instructions, each when its value is first needed.
 
-use std::mem::offset_of;
+use std::ops::Range;
 
 use iced_x86::{Code, OpKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::instruction::*;
-use crate::jit::Frame;
+use super::plan::{Plan, Span, branch_condition};
 use crate::jit::Scratch;
 use crate::jit::context::row_offset;
 use crate::jit::graph::{Graph, Op, Record, Size, Value};
-use crate::jit::trace::{Claim, Ending, Trace};
+use crate::jit::trace::{Claim, Trace};
 use crate::machine::Reg;
 
 /// A chunk of a value: dwords in the first vector, or quadwords in both.
 pub type Parts = [Id; 2];
 
+/// A loop over chunks that is being written. Within it, the number of its first chunk stands for each.
+#[derive(Default)]
+pub struct OpenLoop {
+    pub chunks: Range<usize>,
+    body: Vec<Instruction>,
+    pub vectors: FxHashMap<Value, Parts>,
+    pub concatenations: FxHashMap<[(Id, bool); 2], Id>,
+    /// Of [`Id::LANE`], by the factor.
+    multiples: FxHashMap<i32, Id>,
+}
+
 pub struct Selector<'a> {
-    trace: &'a Trace,
+    pub trace: &'a Trace,
+    pub plan: &'a Plan,
     pub graph: &'a Graph,
     pub listing: Listing,
+    pub open_loop: Option<Box<OpenLoop>>,
     pub scalars: Vec<Option<Id>>,
+    /// Those that were computed outside of loops.
     pub vectors: FxHashMap<(Value, usize), Parts>,
-    /// For each mask of a boolean, how many chunks have been added to it, and what they gave.
-    pub partial_masks: FxHashMap<Value, (usize, Option<Id>)>,
-    /// Where chunks have been put in scratch space.
-    pub staged: FxHashMap<(Value, usize), Address>,
+    /// For each mask of a boolean, a bit for each chunk that has been added to it, and what they gave.
+    pub partial_masks: FxHashMap<Value, (u8, Option<Id>)>,
+    /// Where the parts of chunks have been put in scratch space.
+    pub staged: FxHashMap<(Value, usize), [Address; 2]>,
+    /// Where values are put in scratch space in the order of their lanes, and a bit for each chunk that is there.
+    pub spreads: FxHashMap<Value, (Address, u8)>,
     /// Vectors made of two halves of others.
     pub concatenations: FxHashMap<[(Id, bool); 2], Id>,
     /// Stands for lanes that nothing reads.
     pub undefined: Id,
     homes: FxHashMap<(Home, usize), Id>,
-    pooled: FxHashMap<[u8; VECTOR_BYTES], Id>,
+    /// Offsets in the pool.
+    pooled: FxHashMap<Vec<[u8; VECTOR_BYTES]>, i64>,
+    pool_address: Option<Id>,
     tested: FxHashSet<(usize, usize)>,
 }
 
@@ -43,98 +61,172 @@ pub fn chunk_lanes(lanes: u64, chunk: usize) -> u8 {
     (lanes >> (CHUNK * chunk)) as u8
 }
 
-fn branch_condition(trace: &Trace) -> Option<Value> {
-    match trace.ending {
-        Ending::Branch(condition, _) => Some(condition),
-        _ => None,
-    }
+/// The lanes of some chunks.
+pub fn lanes_of(chunks: &Range<usize>) -> u64 {
+    u64::MAX >> (64 - CHUNK * chunks.len()) << (CHUNK * chunks.start)
 }
 
-pub fn select(trace: &Trace) -> Listing {
-    let mut selector = Selector::new(trace);
+pub fn select(trace: &Trace, plan: &Plan) -> Listing {
+    let mut selector = Selector::new(trace, plan);
     let needs_lanes = |guard: &usize| trace.graph[trace.guards[*guard].condition].needs_lanes;
     let (late, early): (Vec<_>, Vec<_>) = (0..trace.guards.len()).partition(needs_lanes);
     early
         .into_iter()
         .for_each(|guard| selector.test(Some(guard), 0));
-    let masks = selector.masks_in_use();
-    for chunk in 0..trace.graph.lanes / CHUNK {
-        selector.chunk(chunk, &masks);
+    let test_late = |selector: &mut Selector| {
+        let on_scalars = late.iter().filter(|&&guard| trace.guards[guard].lanes == 0);
+        on_scalars.for_each(|&guard| selector.test(Some(guard), 0));
+    };
+    if let Some(handed_on) = &plan.handed_on {
+        for span in &plan.spans {
+            selector.each_chunk(span, |s, chunk| {
+                s.test_chunk(chunk, true);
+                s.test_chunk(chunk, false);
+                (handed_on.iter().filter(|_| span.is_loop()))
+                    .for_each(|&value| _ = s.stage(value, chunk));
+            });
+        }
+        test_late(&mut selector);
     }
-    for guard in late
-        .into_iter()
-        .filter(|&guard| trace.guards[guard].lanes == 0)
-    {
-        selector.test(Some(guard), 0);
+    // Whatever is loaded from memory is loaded before any store that might change it.
+    let load_scalars = |selector: &mut Selector| {
+        (plan.scalar_loads.iter()).for_each(|&load| _ = selector.scalar(load))
+    };
+    if plan.is_early.contains(&true) {
+        load_scalars(&mut selector);
     }
+    for span in &plan.spans {
+        selector.each_chunk(span, Selector::chunk);
+    }
+    test_late(&mut selector);
     for &(offset, value) in &trace.outputs.fields {
         selector.store_scalar(Address::within(Record::Wave, offset), value);
     }
-    // Whatever is loaded from memory is loaded before the first store.
     let branch = branch_condition(trace);
-    if let Some(condition) = branch.filter(|_| !trace.stores.is_empty()) {
-        selector.scalar(condition);
+    // Loops may yet be put between this and its test, and they change the flags.
+    let has_loops = plan.spans.iter().any(Span::is_loop);
+    let needs_lanes = branch.is_some_and(|condition| trace.graph[condition].needs_lanes);
+    let held = branch
+        .filter(|_| has_loops || needs_lanes && !trace.stores.is_empty())
+        .map(|condition| selector.hold(condition));
+    if !trace.stores.is_empty() {
+        load_scalars(&mut selector);
+        selector.late_stores();
     }
-    trace.stores.iter().for_each(|store| selector.store(store));
-    selector.listing.branch = branch.map(|condition| selector.condition(condition));
+    selector.listing.branch = match held {
+        Some(held) => Some(selector.test_held(held)),
+        None => branch.map(|condition| selector.condition(condition)),
+    };
     selector.listing
 }
 
 impl<'a> Selector<'a> {
-    fn new(trace: &'a Trace) -> Self {
+    fn new(trace: &'a Trace, plan: &'a Plan) -> Self {
         let mut selector = Self {
             trace,
+            plan,
             graph: &trace.graph,
-            listing: Listing::default(),
+            listing: Listing {
+                instructions: Vec::with_capacity(trace.graph.len()),
+                ..Listing::default()
+            },
+            open_loop: None,
             scalars: vec![None; trace.graph.len()],
             vectors: FxHashMap::default(),
             partial_masks: FxHashMap::default(),
             staged: FxHashMap::default(),
+            spreads: FxHashMap::default(),
             concatenations: FxHashMap::default(),
             undefined: Id(0),
             homes: FxHashMap::default(),
             pooled: FxHashMap::default(),
+            pool_address: None,
             tested: FxHashSet::default(),
         };
         let zero = selector.pooled([0; VECTOR_BYTES]);
-        selector.undefined =
-            selector.define(View::Ymm, selector.listing.definitions[zero.index()].home);
+        let home = selector.listing.definitions[zero.index()].home;
+        selector.undefined = selector.listing.define(View::Ymm, home);
         selector
     }
 
-    /// The masks of booleans that are needed as scalars.
-    fn masks_in_use(&self) -> Vec<Value> {
-        let trace = self.trace;
-        let mut pending: Vec<_> = (trace.guards.iter().map(|guard| guard.condition))
-            .chain(trace.outputs.fields.iter().map(|field| field.1))
-            .chain(branch_condition(trace))
-            .collect();
-        let (mut seen, mut masks) = (FxHashSet::default(), Vec::new());
-        while let Some(value) = pending.pop() {
-            let node = &self.graph[value];
-            match node.op {
-                _ if !node.is_uniform() || !node.needs_lanes || !seen.insert(value) => {}
-                Op::Bits(_) => masks.push(value),
-                _ => pending.extend(&node.args),
-            }
+    /// Does some work for each chunk of a span: in a loop, if there are several.
+    pub fn each_chunk(&mut self, span: &Span, work: impl FnOnce(&mut Self, usize)) {
+        let first = span.chunks.start;
+        if !span.is_loop() {
+            return work(self, first);
         }
-        masks.sort();
-        masks
+        // The loop that copies outputs starts from this too, when the wave may have changed.
+        let chosen =
+            (span.chosen.map(|chosen| self.scalar(chosen))).map(|id| self.away_from_wave(id));
+        self.repeat(span.chunks.clone(), chosen, |s| work(s, first));
+    }
+
+    /// Writes a loop with a round for each chunk, or for each lane that is `chosen`.
+    pub fn repeat(
+        &mut self,
+        chunks: Range<usize>,
+        chosen: Option<Id>,
+        body: impl FnOnce(&mut Self),
+    ) {
+        let rounds = Rounds {
+            first_lane: (CHUNK * chunks.start) as u8,
+            end_lane: (CHUNK * chunks.end) as u8,
+            chosen,
+        };
+        self.open_loop = Some(Box::new(OpenLoop {
+            chunks,
+            body: vec![Instruction::marker(Operand::Loop(rounds))],
+            ..OpenLoop::default()
+        }));
+        body(self);
+        self.add(Instruction::marker(Operand::EndLoop));
+        let written = self.open_loop.take().expect("it has just been opened");
+        self.listing.instructions.extend(written.body);
+    }
+
+    /// Puts what this writes before the open loop, if there is one.
+    pub fn before_loop<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        let open_loop = self.open_loop.take();
+        let result = write(self);
+        self.open_loop = open_loop;
+        result
+    }
+
+    /// The chunks that a chunk's number stands for.
+    pub fn chunks(&self, chunk: usize) -> Range<usize> {
+        (self.open_loop.as_ref()).map_or(chunk..chunk + 1, |open| open.chunks.clone())
+    }
+
+    /// Where a chunk starts, if each lane is `stride` bytes after the one before.
+    pub fn chunk_address(&mut self, start: Address, stride: i32, chunk: usize) -> Address {
+        let index = match (&self.open_loop, stride) {
+            (None, _) | (_, 0) => return start.plus(i64::from(stride) * (CHUNK * chunk) as i64),
+            (_, 1 | 2 | 4 | 8) => (Id::LANE, stride as u8),
+            (Some(open), _) if open.multiples.contains_key(&stride) => (open.multiples[&stride], 1),
+            _ => {
+                let operands = [
+                    Operand::Register(Id::LANE, View::Quad),
+                    Operand::Immediate(OpKind::Immediate32to64, stride.into()),
+                ];
+                let multiple = self.emit(Code::Imul_r64_rm64_imm32, View::Quad, &operands);
+                (self.open_loop.iter_mut())
+                    .for_each(|open| _ = open.multiples.insert(stride, multiple));
+                (multiple, 1)
+            }
+        };
+        let index = Some(index);
+        Address { index, ..start }
     }
 
     /// Computes all that is needed of one chunk.
-    fn chunk(&mut self, chunk: usize, masks: &[Value]) {
-        let trace = self.trace;
-        masks
-            .iter()
-            .for_each(|&mask| _ = self.partial_mask(mask, chunk + 1));
-        for store in trace
-            .stores
-            .iter()
-            .filter(|store| has_chunk(store.lanes, chunk))
-        {
-            self.prepare_store(store, chunk);
+    fn chunk(&mut self, chunk: usize) {
+        let (trace, plan) = (self.trace, self.plan);
+        // A wrong guess could make any other guard fail.
+        self.test_chunk(chunk, true);
+        for &mask in &plan.masks {
+            self.add_to_mask(mask, chunk);
         }
+        self.prepare_stores(chunk);
         for &(reg, value, _) in trace
             .outputs
             .rows
@@ -143,7 +235,7 @@ impl<'a> Selector<'a> {
         {
             let parts = self.vector(value, chunk);
             for (part, &id) in parts[..self.part_count(value)].iter().enumerate() {
-                let address = Self::row_address(reg, chunk, part);
+                let address = self.row_address(reg, chunk, part);
                 if id != self.undefined
                     && self.listing.definitions[id.index()].home != Some(Home::Memory(address))
                 {
@@ -152,9 +244,17 @@ impl<'a> Selector<'a> {
                 }
             }
         }
-        let is_due = |&guard: &usize| has_chunk(trace.guards[guard].lanes, chunk);
-        let due: Vec<_> = (0..trace.guards.len()).filter(is_due).collect();
-        self.test_lanes(&due, chunk);
+        self.test_chunk(chunk, false);
+        self.early_stores(chunk);
+    }
+
+    /// Tests a chunk's guesses, or its other guards.
+    fn test_chunk(&mut self, chunk: usize, are_guesses: bool) {
+        let guards = self.trace.guards.iter().enumerate();
+        let due = guards.filter(|(_, guard)| {
+            has_chunk(guard.lanes, chunk) && matches!(guard.claim, Claim::Guess) == are_guesses
+        });
+        self.test_lanes(&Vec::from_iter(due.map(|(number, _)| number)), chunk);
     }
 
     /// Tests a guard, unless that has been done. One on a scalar is the same for every chunk.
@@ -165,12 +265,20 @@ impl<'a> Selector<'a> {
             return self.test_lanes(&[number], chunk);
         }
         if self.tested.insert((number, 0)) {
-            self.test(guard.after, chunk);
-            if let Claim::Window(_, address) = guard.claim {
-                self.store_scalar(Self::scratch_address(Scratch::WANTED), address);
-            }
-            let holds = self.condition(guard.condition);
-            self.push(holds.not().jump(), &[Operand::Exit(number)]);
+            self.before_loop(|s| {
+                s.test(guard.after, 0);
+                if s.graph
+                    .as_constant(guard.condition)
+                    .is_some_and(|bits| bits != 0)
+                {
+                    return;
+                }
+                if let Claim::Window(_, address) = guard.claim {
+                    s.store_scalar(Address::in_scratch(Scratch::WANTED), address);
+                }
+                let holds = s.condition(guard.condition);
+                s.push(holds.not().jump(), &[Operand::Exit(number)]);
+            });
         }
     }
 
@@ -181,6 +289,10 @@ impl<'a> Selector<'a> {
             if self.tested.insert((number, chunk)) {
                 let guard = &self.trace.guards[number];
                 self.test(guard.after, chunk);
+                if let Some(value) = self.as_not_negative(guard.condition) {
+                    self.test_signs(value, chunk, number);
+                    continue;
+                }
                 let parts = self.vector(guard.condition, chunk);
                 for &part in &parts[..self.part_count(guard.condition)] {
                     all = Some(all.map_or(part, |all| {
@@ -201,6 +313,24 @@ impl<'a> Selector<'a> {
         }
     }
 
+    fn as_not_negative(&self, condition: Value) -> Option<Value> {
+        let (bound, value) = self.graph.as_binary(Op::Less { signed: true }, condition)?;
+        (self.graph.as_constant(bound) == Some(self.graph[bound].size.ones())).then_some(value)
+    }
+
+    /// Leaves by a guard's exit if any lane is negative.
+    fn test_signs(&mut self, value: Value, chunk: usize, guard: usize) {
+        let (code, signs) = match (self.vector(value, chunk), self.graph[value].size) {
+            ([only, _], Size::Dword) => (Code::VEX_Vtestps_ymm_ymmm256, only),
+            ([a, b], Size::Quad) => (
+                Code::VEX_Vtestpd_ymm_ymmm256,
+                self.binary(Code::VEX_Vpor_ymm_ymm_ymmm256, a, b),
+            ),
+        };
+        self.push(code, &[Operand::Register(signs, View::Ymm); 2]);
+        self.push(Condition::EQUAL.not().jump(), &[Operand::Exit(guard)]);
+    }
+
     pub fn part_count(&self, value: Value) -> usize {
         if self.graph[value].size == Size::Quad {
             2
@@ -209,22 +339,9 @@ impl<'a> Selector<'a> {
         }
     }
 
-    pub fn row_address(reg: Reg, chunk: usize, part: usize) -> Address {
-        Address::within(
-            Record::Wave,
-            row_offset(reg.plus(part)) + VECTOR_BYTES * chunk,
-        )
-    }
-
-    fn scratch_address(offset: usize) -> Address {
-        Address::within(Record::Frame, offset_of!(Frame, scratch) + offset)
-    }
-
-    /// Takes scratch space for some vectors.
-    pub fn reserve(&mut self, vectors: usize) -> Address {
-        let offset = self.listing.scratch;
-        self.listing.scratch += vectors * VECTOR_BYTES;
-        Self::scratch_address(Scratch::FREE + offset)
+    pub fn row_address(&mut self, reg: Reg, chunk: usize, part: usize) -> Address {
+        let row = Address::within(Record::Wave, row_offset(reg.plus(part)));
+        self.chunk_address(row, 4, chunk)
     }
 
     /// A copy of a value that lives in the wave, where an output might overwrite it.
@@ -243,59 +360,80 @@ impl<'a> Selector<'a> {
         }
     }
 
-    fn define(&mut self, view: View, home: Option<Home>) -> Id {
-        self.listing.definitions.push(Definition { view, home });
-        Id(self.listing.definitions.len() as u32 - 1)
-    }
-
     pub fn at_home(&mut self, view: View, home: Home) -> Id {
         match self.homes.get(&(home, view.bytes())) {
             Some(&id) => id,
             None => {
-                let id = self.define(view, Some(home));
+                let id = self.listing.define(view, Some(home));
                 self.homes.insert((home, view.bytes()), id);
                 id
             }
         }
     }
 
-    pub fn pooled(&mut self, bytes: [u8; VECTOR_BYTES]) -> Id {
-        if let Some(&id) = self.pooled.get(&bytes) {
-            return id;
+    fn add_to_pool(&mut self, vectors: &[[u8; VECTOR_BYTES]]) -> Address {
+        let offset = self.pooled.get(vectors).copied().unwrap_or_else(|| {
+            let offset = (self.listing.pool.len() * VECTOR_BYTES) as i64;
+            self.listing.pool.extend(vectors);
+            *self.pooled.entry(vectors.into()).or_insert(offset)
+        });
+        Address {
+            base: Base::Pool,
+            index: None,
+            offset,
         }
-        let offset = (self.listing.pool.len() * VECTOR_BYTES) as i64;
-        let id = self.define(
-            View::Ymm,
-            Some(Home::Memory(Address {
-                base: Base::Pool,
-                index: None,
-                offset,
-            })),
-        );
-        self.listing.pool.push(bytes);
-        self.pooled.insert(bytes, id);
-        id
+    }
+
+    pub fn pooled(&mut self, bytes: [u8; VECTOR_BYTES]) -> Id {
+        let address = self.add_to_pool(&[bytes]);
+        self.at_home(View::Ymm, Home::Memory(address))
+    }
+
+    /// A constant vector for each of the chunks that this one stands for.
+    pub fn pooled_by_chunk(&mut self, vectors: &[[u8; VECTOR_BYTES]], chunk: usize) -> Id {
+        if vectors.iter().all(|vector| *vector == vectors[0]) {
+            return self.pooled(vectors[0]);
+        }
+        let first = self.add_to_pool(vectors);
+        // An address that is relative to the instruction's can have no index.
+        let pool = self.pool_address.unwrap_or_else(|| {
+            let start = Operand::Memory(Address { offset: 0, ..first });
+            self.before_loop(|s| s.emit(Code::Lea_r64_m, View::Quad, &[start]))
+        });
+        self.pool_address = Some(pool);
+        let start = Address {
+            base: Base::Value(pool),
+            ..first.plus(-((chunk * VECTOR_BYTES) as i64))
+        };
+        let address = self.chunk_address(start, 4, chunk);
+        self.load_vector(address)
+    }
+
+    fn add(&mut self, instruction: Instruction) {
+        match &mut self.open_loop {
+            Some(open) => open.body.push(instruction),
+            None => self.listing.instructions.push(instruction),
+        }
     }
 
     /// An instruction without a result.
     pub fn push(&mut self, code: Code, operands: &[Operand]) {
-        self.listing.instructions.push(Instruction {
-            code,
-            result: None,
-            operands: operands.into(),
-        });
+        self.add(Instruction::new(code, None, operands));
     }
 
     /// An instruction whose result is written as `view`: to its first operand if that is tied, and
     /// otherwise to one that precedes these.
     pub fn emit(&mut self, code: Code, view: View, operands: &[Operand]) -> Id {
-        let id = self.define(if view.is_vector() { View::Ymm } else { view }, None);
+        let id = self
+            .listing
+            .define(if view.is_vector() { View::Ymm } else { view }, None);
         let result = (!matches!(operands[0], Operand::Tied(..))).then_some(Operand::Result(view));
         let operands = result.into_iter().chain(operands.iter().copied()).collect();
-        self.listing.instructions.push(Instruction {
+        self.add(Instruction {
             code,
             result: Some(id),
             operands,
+            place: 0,
         });
         id
     }

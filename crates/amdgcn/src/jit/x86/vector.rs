@@ -6,9 +6,10 @@ use super::instruction::Operand::*;
 use super::instruction::View::{Xmm, Ymm};
 use super::instruction::*;
 use super::scalar::byte;
-use super::select::{Parts, Selector, chunk_lanes};
+use super::select::{Parts, Selector, lanes_of};
 use crate::jit::context::lane_position;
 use crate::jit::graph::{FloatOp, Op, Size, Value};
+use crate::machine::Bits;
 
 /// The instruction for each size, of an operation on two vectors.
 fn plain_codes(op: Op) -> Option<[Code; 2]> {
@@ -41,19 +42,25 @@ fn plain_codes(op: Op) -> Option<[Code; 2]> {
 
 impl Selector<'_> {
     pub fn vector(&mut self, value: Value, chunk: usize) -> Parts {
-        let key = (
-            value,
-            if self.graph[value].is_uniform() {
-                0
-            } else {
-                chunk
-            },
-        );
-        self.vectors.get(&key).copied().unwrap_or_else(|| {
-            let parts = self.compute_vector(value, key.1);
-            self.vectors.insert(key, parts);
-            parts
-        })
+        if self.graph[value].is_uniform() && (self.open_loop.is_some() || chunk != 0) {
+            return self.before_loop(|s| s.vector(value, 0));
+        }
+        let known = match &self.open_loop {
+            Some(open) => open.vectors.get(&value),
+            None => self.vectors.get(&(value, chunk)),
+        };
+        if let Some(&parts) = known {
+            return parts;
+        }
+        let parts = match self.staged.get(&(value, chunk)) {
+            Some(&parts) => parts.map(|address| self.at_home(Ymm, Home::Memory(address))),
+            None => self.compute_vector(value, chunk),
+        };
+        match &mut self.open_loop {
+            Some(open) => open.vectors.insert(value, parts),
+            None => self.vectors.insert((value, chunk), parts),
+        };
+        parts
     }
 
     pub fn binary(&mut self, code: Code, a: Id, b: Id) -> Id {
@@ -79,15 +86,24 @@ impl Selector<'_> {
         [first, if has_second { part(self, 1) } else { first }]
     }
 
-    /// `lane` counts from the start of the chunk.
-    pub fn constant_chunk(&mut self, size: Size, lane: impl Fn(usize) -> u64) -> Parts {
-        let mut parts = [[0; VECTOR_BYTES]; 2];
-        for index in 0..CHUNK {
-            let (part, dword) = lane_position(size, index);
-            parts[part][4 * dword..][..size.bytes()]
+    /// `lane` counts from the start of the wave.
+    pub fn constant_chunk(
+        &mut self,
+        size: Size,
+        chunk: usize,
+        lane: impl Fn(usize) -> u64,
+    ) -> Parts {
+        let (chunks, mut parts) = (self.chunks(chunk), [[[0; VECTOR_BYTES]; MAX_CHUNKS]; 2]);
+        for index in CHUNK * chunks.start..CHUNK * chunks.end {
+            let (part, dword) = lane_position(size, index % CHUNK);
+            parts[part][index / CHUNK][4 * dword..][..size.bytes()]
                 .copy_from_slice(&lane(index).to_le_bytes()[..size.bytes()]);
         }
-        [0, size as usize].map(|part| self.pooled(parts[part]))
+        let first = self.pooled_by_chunk(&parts[0][chunks.clone()], chunk);
+        match size {
+            Size::Dword => [first; 2],
+            Size::Quad => [first, self.pooled_by_chunk(&parts[1][chunks], chunk)],
+        }
     }
 
     /// The low or the high dwords of a chunk of quadwords.
@@ -128,25 +144,25 @@ impl Selector<'_> {
 
     fn compute_vector(&mut self, value: Value, chunk: usize) -> Parts {
         let node = &self.graph[value];
-        let (size, args, first_lane) = (node.size, &node.args[..], CHUNK * chunk);
+        let (size, args) = (node.size, &node.args[..]);
         match node.op {
             Op::Constant(_) | Op::Table(_) => {
-                self.constant_chunk(size, |lane| node.sample.at(first_lane + lane))
+                self.constant_chunk(size, chunk, |lane| node.constant_at(lane))
             }
             Op::Float(op) if plain_codes(node.op).is_none() => self.float(value, op, chunk),
             op if node.is_uniform() && !matches!(op, Op::Float(_)) => [self.broadcast(value); 2],
             Op::Undefined => [self.undefined; 2],
             Op::Row(reg) => self.each_part(value, |s, part| {
-                s.at_home(Ymm, Home::Memory(Self::row_address(reg, chunk, part)))
+                let address = s.row_address(reg, chunk, part);
+                s.at_home(Ymm, Home::Memory(address))
             }),
             Op::Ramp(stride) => {
                 let (first, code) = (
                     self.vector(args[0], 0)[0],
                     [VEX_Vpaddd_ymm_ymm_ymmm256, VEX_Vpaddq_ymm_ymm_ymmm256][size as usize],
                 );
-                let rises = self.constant_chunk(size, |lane| {
-                    stride.wrapping_mul((first_lane + lane) as i64) as u64
-                });
+                let rises = self
+                    .constant_chunk(size, chunk, |lane| stride.wrapping_mul(lane as i64) as u64);
                 self.each_part(value, |s, part| s.binary(code, first, rises[part]))
             }
             Op::Load(load) => self.load(load, args, chunk),
@@ -249,6 +265,22 @@ impl Selector<'_> {
 
     /// Dwords, each in the low half of a quadword.
     fn in_low_halves(&mut self, value: Value, chunk: usize) -> Parts {
+        let node = &self.graph[value];
+        if let (Op::Low | Op::High, false) = (node.op, node.is_uniform()) {
+            let whole = self.vector(node.args[0], chunk);
+            let lower = |id| {
+                self.emit(
+                    VEX_Vpshufd_ymm_ymmm256_imm8,
+                    Ymm,
+                    &[RegisterOrMemory(id, Ymm), byte(0xf5)],
+                )
+            };
+            return if node.op == Op::Low {
+                whole
+            } else {
+                whole.map(lower)
+            };
+        }
         let dwords = self.vector(value, chunk)[0];
         if self.graph[value].is_uniform() {
             [dwords; 2]
@@ -262,13 +294,14 @@ impl Selector<'_> {
         let node = &self.graph[value];
         let flipped = if signed { 0 } else { node.size.sign() };
         if node.is_constant() {
-            return self.constant_chunk(node.size, |lane| {
-                node.sample.at(CHUNK * chunk + lane) ^ flipped
-            });
+            return self.constant_chunk(node.size, chunk, |lane| node.constant_at(lane) ^ flipped);
+        }
+        if node.is_uniform() && self.open_loop.is_some() {
+            return self.before_loop(|s| s.as_signed(value, signed, 0));
         }
         let (parts, signs) = (
             self.vector(value, chunk),
-            self.constant_chunk(node.size, |_| flipped)[0],
+            self.constant_chunk(node.size, chunk, |_| flipped)[0],
         );
         if signed {
             parts
@@ -280,19 +313,10 @@ impl Selector<'_> {
     }
 
     fn expand(&mut self, mask: Value, chunk: usize) -> Parts {
-        let (bits, size) = (self.vector(mask, 0)[0], self.graph[mask].size);
-        let dwords = match size {
-            Size::Dword => bits,
-            Size::Quad => self.emit(
-                VEX_Vpshufd_ymm_ymmm256_imm8,
-                Ymm,
-                &[
-                    RegisterOrMemory(bits, Ymm),
-                    byte(if chunk < 4 { 0x00 } else { 0x55 }),
-                ],
-            ),
-        };
-        let own = self.constant_chunk(Size::Dword, |lane| 1 << ((CHUNK * chunk + lane) % 32))[0];
+        let bits = self.vector(mask, 0)[0];
+        let byte = self.constant_chunk(Size::Dword, chunk, |lane| (lane / CHUNK) as u64)[0];
+        let dwords = self.binary(VEX_Vpshufb_ymm_ymm_ymmm256, bits, byte);
+        let own = self.constant_chunk(Size::Dword, chunk, |lane| 1 << (lane % CHUNK))[0];
         let masked = self.binary(VEX_Vpand_ymm_ymm_ymmm256, dwords, own);
         [self.binary(VEX_Vpcmpeqd_ymm_ymm_ymmm256, masked, own); 2]
     }
@@ -301,20 +325,16 @@ impl Selector<'_> {
         let node = &self.graph[value];
         let [condition, mut new, mut old] = [0, 1, 2].map(|arg| node.args[arg]);
         let test = &self.graph[condition];
-        let known = test.is_constant().then(|| {
-            (0..CHUNK)
-                .map(|lane| (test.sample.at(CHUNK * chunk + lane) as u8 & 1) << lane)
-                .sum()
-        });
-        let possible = if let Op::Merge(mask) = node.op {
-            chunk_lanes(self.graph[mask].possible, chunk)
-        } else {
-            u8::MAX
+        let lanes = lanes_of(&self.chunks(chunk));
+        let is_always = |holds| {
+            test.is_constant() && Bits(lanes).all(|lane| (test.constant_at(lane) != 0) == holds)
         };
-        if known == Some(0u8) || possible == 0 {
+        if is_always(false)
+            || matches!(node.op, Op::Merge(mask) if self.graph[mask].possible & lanes == 0)
+        {
             return self.vector(old, chunk);
         }
-        if known == Some(u8::MAX) || self.graph[old].op == Op::Undefined {
+        if is_always(true) || self.graph[old].op == Op::Undefined {
             return self.vector(new, chunk);
         }
         let condition = self

@@ -6,7 +6,7 @@ use super::{Space, Window};
 
 /// For each [`Purpose`]. Accesses share an inline cache only if that many others were compiled between.
 const PER_PURPOSE: usize = 256;
-const PURPOSES: usize = 7;
+const PURPOSES: usize = 6;
 
 /// What compiled code takes for granted about the window in an inline cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,20 +21,19 @@ pub enum Purpose {
         pc: u64,
         size: u32,
     },
-    Stack,
     Lds,
 }
 
 impl Purpose {
-    /// How `window` would be used for a plain access.
-    pub fn of(window: &Window, writes: bool) -> Self {
+    /// How `window` would be used for a plain access. The stack needs no cache.
+    pub fn of(window: &Window, writes: bool) -> Option<Self> {
         match window.space {
-            Space::Private => Self::Stack,
-            Space::Lds => Self::Lds,
-            Space::Global if writes => Self::Write,
-            Space::Global => Self::Read {
+            Space::Private => None,
+            Space::Lds => Some(Self::Lds),
+            Space::Global if writes => Some(Self::Write),
+            Space::Global => Some(Self::Read {
                 is_valid: window.is_all_valid,
-            },
+            }),
         }
     }
 
@@ -43,8 +42,7 @@ impl Purpose {
             Self::Read { is_valid } => is_valid as usize,
             Self::Write => 2,
             Self::Combine { size, .. } => 3 + (size == 8) as usize,
-            Self::Stack => 5,
-            Self::Lds => 6,
+            Self::Lds => 5,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use memmap2::{Advice, MmapMut, MmapOptions};
 
 use super::polls::Polls;
-use super::{PRIVATE_APERTURE, SHARED_APERTURE, Space, Window};
+use super::{PRIVATE_APERTURE, SHARED_APERTURE, STACKS_IN_BLOCK, Space, Window};
 
 /// Zeroed address space, which takes memory only where it is touched.
 pub fn reserve(bytes: usize) -> io::Result<MmapMut> {
@@ -47,23 +47,15 @@ impl LocalMemory {
     /// As on a card, the memory then holds whatever was there.
     pub fn resize(&mut self, LocalSizes { lds, stack, lanes }: LocalSizes) -> io::Result<()> {
         const CACHE_LINE: u32 = 64;
-        // An odd number of lines, so that the same place in each stack is in a different set of the cache.
-        let stride = stack.next_multiple_of(CACHE_LINE) | CACHE_LINE;
         let first_stack = lds.next_multiple_of(CACHE_LINE) as usize;
-        let bytes = first_stack + lanes * stride as usize;
+        let bytes = first_stack + lanes.div_ceil(STACKS_IN_BLOCK) * Window::stack_block(stack);
         let storage = match &mut self.storage {
             Some(storage) if storage.len() >= bytes => storage,
-            storage => storage.insert(reserve(bytes)?),
+            storage => storage.insert(reserve(bytes.max(1))?),
         };
         let start = storage.as_mut_ptr();
         self.lds = Window::local(Space::Lds, SHARED_APERTURE, start, lds);
-        self.stack = Window::local(
-            Space::Private,
-            PRIVATE_APERTURE,
-            start.wrapping_add(first_stack),
-            stack,
-        );
-        self.stack.workitem_stride = stride;
+        self.stack = Window::stack(PRIVATE_APERTURE, start.wrapping_add(first_stack), stack);
         Ok(())
     }
 }

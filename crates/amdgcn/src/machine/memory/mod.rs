@@ -16,4 +16,4 @@ pub use local::{LocalMemory, LocalSizes, reserve};
 pub use polls::{Poll, Tally};
 pub use region::{DeviceMemory, PRIVATE_APERTURE, Region, SHARED_APERTURE, STACK_BASE};
 pub use space::AddressSpace;
-pub use window::{Space, Window};
+pub use window::{STACK_PITCH, STACKS_IN_BLOCK, Space, Window};

@@ -202,7 +202,7 @@ impl AddressSpace {
                     AccessKind::Read
                 };
                 let window = self.open(access(1, kind));
-                window.filter(|window| Purpose::of(window, writes) == purpose)
+                window.filter(|window| Purpose::of(window, writes) == Some(purpose))
             }
         };
         window

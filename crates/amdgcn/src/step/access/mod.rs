@@ -4,6 +4,8 @@ pub mod buffer;
 mod plain;
 mod pointer;
 mod scalar;
+mod stack;
+pub mod update;
 mod vector;
 
 pub use buffer::BufferAddress;

@@ -23,6 +23,9 @@ impl VectorAccess {
         let Ok(&window) = memory.window(pc, first) else {
             return lanes;
         };
+        if window.space == Space::Private {
+            return self.move_stack_dwords(wave, &window, lanes);
+        }
         // The window of an allocation's last, partial dword is padded for that one access.
         if window.space == Space::Global && window.start + window.len - first.address <= 4 {
             return lanes;
@@ -43,7 +46,7 @@ impl VectorAccess {
     #[inline]
     #[target_feature(enable = "avx2,bmi2")]
     fn run_sized<const BYTES: usize>(&self, wave: &mut Wave, window: &Window, lanes: u64) -> u64 {
-        if lanes == wave.all_lanes && window.space != Space::Private {
+        if lanes == wave.all_lanes {
             let address = self.pointer.address(wave, 0);
             let at = window.host(address, 0);
             if BYTES.is_multiple_of(4)
@@ -69,17 +72,17 @@ impl VectorAccess {
         let addresses = self.pointer.all_addresses(wave);
         let [first, last] = [lanes.trailing_zeros(), lanes.ilog2()].map(|lane| lane as usize);
         // The slow way sees to it that lanes which load from one address get one value.
-        if window.space != Space::Private && addresses[first % MAX_LANES] == addresses[last] {
+        if addresses[first % MAX_LANES] == addresses[last] {
             return lanes;
         }
-        let (direction, first_workitem) = (self.direction, wave.first_workitem as usize);
+        let direction = self.direction;
         let last_offset = window.len - BYTES as u64;
         for lane in Bits(lanes) {
             let address = addresses[lane % MAX_LANES];
             if address.wrapping_sub(window.start) > last_offset {
                 return lanes >> lane << lane;
             }
-            let at = window.host(address, first_workitem + lane);
+            let at = window.host(address, 0);
             // SAFETY: the window allows this kind of access, and holds the lane's bytes.
             unsafe { direction.move_lane(BYTES, wave, lane, at) };
         }

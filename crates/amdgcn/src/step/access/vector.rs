@@ -2,7 +2,7 @@
 
 use super::Pointer;
 use crate::isa::{AtomicOp, Scope};
-use crate::machine::memory::{AddressSpace, Poll, Space, host};
+use crate::machine::memory::{AddressSpace, Poll, Space, Window, host};
 use crate::machine::{
     Access, AccessKind, Bits, Fallible, FaultKind, LaneFault, Reg, Wave, has_avx2,
 };
@@ -141,6 +141,16 @@ impl VectorAccess {
     pub fn run(&self, pc: u64, wave: &mut Wave, memory: &mut AddressSpace) -> Fallible<bool> {
         let (lanes, result) = (self.lanes(wave), self.direction.result());
         let needs_fence = ordering::of_access(self) == HostOrder::Fence;
+        let is_atomic = matches!(
+            self.direction,
+            Direction::Atomic { .. } | Direction::FetchAdd { .. }
+        );
+        if is_atomic && lanes.count_ones() >= FEWEST_LANES_AT_ONCE && has_avx2() {
+            // SAFETY: the processor has the features.
+            if let Some(is_waiting) = unsafe { self.run_combined(pc, wave, memory) } {
+                return Ok(is_waiting);
+            }
+        }
         let is_plain = self.direction.kind() != AccessKind::Atomic && !needs_fence;
         let remaining = match is_plain && lanes.count_ones() >= FEWEST_LANES_AT_ONCE && has_avx2() {
             // SAFETY: the processor has the features.
@@ -159,10 +169,14 @@ impl VectorAccess {
                 }
                 continue;
             }
-            let (host, space) = self
-                .locate(pc, access, wave.first_workitem as usize + lane, memory)
-                .map_err(|fault| LaneFault::new(*fault, lane))?;
-            previous = (space != Space::Private).then_some((access.address, lane));
+            let window =
+                (self.locate(pc, access, memory)).map_err(|fault| LaneFault::new(*fault, lane))?;
+            if window.space == Space::Private {
+                self.run_on_stack(wave, lane, &window, access.address);
+                continue;
+            }
+            let (host, space) = (window.host(access.address, 0), window.space);
+            previous = Some((access.address, lane));
             let poll = (needs_fence && space == Space::Global).then(|| {
                 poll.get_or_insert_with(|| {
                     memory.fence();
@@ -192,17 +206,15 @@ impl VectorAccess {
         &self,
         pc: u64,
         access: Access,
-        workitem: usize,
         memory: &mut AddressSpace,
-    ) -> Result<(*mut u8, Space), Box<FaultKind>> {
+    ) -> Result<Window, Box<FaultKind>> {
         if access.kind == AccessKind::Atomic && access.address as u32 & (access.size - 1) != 0 {
             return Err(FaultKind::MisalignedAtomic(access).into());
         }
-        let window = match self.direction {
-            Direction::Add { .. } => &memory.window_for_addition(pc, access)?,
-            _ => memory.window(pc, access)?,
-        };
-        Ok((window.host(access.address, workitem), window.space))
+        match self.direction {
+            Direction::Add { .. } => memory.window_for_addition(pc, access),
+            _ => memory.window(pc, access).copied(),
+        }
     }
 
     /// Returns whether an atomic operation changed memory.
@@ -211,7 +223,7 @@ impl VectorAccess {
     ///
     /// `at` is valid for the access, and aligned if that is atomic.
     #[inline(always)]
-    unsafe fn run_lane(&self, wave: &mut Wave, lane: usize, at: *mut u8) -> bool {
+    pub(super) unsafe fn run_lane(&self, wave: &mut Wave, lane: usize, at: *mut u8) -> bool {
         let (dwords, bytes) = (self.dwords(), usize::from(self.bytes));
         // SAFETY: each call stays within the `bytes` at `at`, which the caller vouches for.
         unsafe {

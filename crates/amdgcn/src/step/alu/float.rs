@@ -6,7 +6,7 @@ use half::f16;
 
 use super::lane::Width;
 use super::number::{Float, Integer};
-use super::{Semantics, divide, holds, operation};
+use super::{Semantics, divide, holds, operation, series};
 use crate::isa::{self, Binary as B, Nans, Ternary as T, Type, Unary as U, VectorOp};
 use crate::machine::Reg;
 use VectorOp::*;
@@ -65,8 +65,8 @@ fn unary<F: Float>(op: U) -> Option<Semantics> {
             operation(|a: F| transcendental(a, |x| 1.0 / F::round(x.sqrt()).wide()))
         }
         U::Sqrt => operation(|a: F| transcendental(a, f64::sqrt)),
-        U::Exp2 => operation(|a: F| transcendental(a, f64::exp2)),
-        U::Log2 => operation(|a: F| transcendental(a, f64::log2)),
+        U::Exp2 => operation(|a: F| transcendental(a, series::exp2)),
+        U::Log2 => operation(|a: F| transcendental(a, series::log2)),
         U::Sin => operation(|a: F| F::round(sine_of_turns(a.wide()))),
         U::Cos => operation(|a: F| F::round(sine_of_turns(0.25 - a.wide().fract().abs()))),
         U::FrexpMantissa => operation(|a: F| F::round(libm::frexp(a.wide()).0)),
@@ -262,11 +262,11 @@ fn sine_of_turns(turns: f64) -> f64 {
     }
 }
 
-fn two_over_pi_segment(a: f64, segment: u32) -> f64 {
+pub fn two_over_pi_segment(a: f64, segment: u32) -> f64 {
     let exponent = a.biased_exponent();
     let shift = (segment % 32 * 53) as i32 + (exponent - 1077).max(0);
     let word = |index: i32| u128::from(*TWO_OVER_PI.get(index as usize).unwrap_or(&0));
     let window = (word(shift / 64) << 64 | word(shift / 64 + 1)) << (shift % 64);
     let headroom = if exponent >= 1968 { 128 } else { 0 };
-    ((window >> (128 - 53)) as f64).scaled(headroom - 53 - shift)
+    ((window >> (128 - 53)) as u64 as f64).scaled(headroom - 53 - shift)
 }

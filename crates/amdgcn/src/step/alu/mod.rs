@@ -11,8 +11,10 @@ pub mod modifier;
 pub mod number;
 mod packed;
 pub mod scalar;
+pub mod series;
 
 pub use computation::Computation;
+pub use float::two_over_pi_segment;
 use half::f16;
 use lane::LaneFn;
 pub use lane::{LaneOp, Width};
@@ -26,6 +28,8 @@ use crate::step::Input;
 pub enum Formula {
     Opaque,
     Vector(VectorOp),
+    /// On integers, with `clamp`.
+    Saturating(VectorOp),
     Scalar(ScalarOp),
     /// These are the [`modifier`]s of the same names.
     ChangeSign,
@@ -48,7 +52,7 @@ impl Semantics {
     pub fn of(op: VectorOp, saturating: bool) -> Option<Self> {
         use VectorOp::*;
         if saturating && let Some(semantics) = integer::saturating(op) {
-            return Some(semantics);
+            return Some(semantics.named(Formula::Saturating(op)));
         }
         let semantics = match op {
             Convert { to, from } => float::convert(to, from),

@@ -1,18 +1,17 @@
 //! Gives values registers, in one pass. When none is free, the value that is needed last gives way.
 
-use std::mem::offset_of;
+mod loops;
 
 use iced_x86::{Code, OpKind, Register};
 use smallvec::SmallVec;
 
-use super::assemble::{Assembler, FRAME, Placed, WAVE};
+use super::assemble::{Assembler, FRAME, LANE, Placed, WAVE};
 use super::instruction::*;
-use crate::jit::Frame;
 use crate::jit::Scratch;
 use crate::jit::graph::Record;
 
-/// The numbers of the general registers but RSP and those that [`enter`](super::enter) sets.
-const GENERAL: [u8; 12] = [0, 1, 2, 3, 6, 7, 5, 8, 9, 10, 11, 12];
+/// The numbers of the general registers but RSP, [`LANE`] and those that [`enter`](super::enter) sets.
+const GENERAL: [u8; 11] = [0, 1, 2, 3, 6, 7, 5, 8, 9, 10, 11];
 const VECTOR: [u8; 16] = [
     16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31,
 ];
@@ -55,7 +54,9 @@ pub struct Allocator<'a> {
     holders: [Option<Id>; 32],
     /// A bit for each register that the current instruction uses.
     locked: u32,
-    free_regs: Vec<Address>,
+    /// And for each that keeps its value throughout the current loop.
+    pinned: u32,
+    free_slots: Vec<Address>,
     scratch: usize,
 }
 
@@ -70,23 +71,38 @@ impl<'a> Allocator<'a> {
             uses: SmallVec::new(),
         };
         let mut values: Vec<_> = listing.definitions.iter().map(state).collect();
+        let mut loops = loops::find(listing);
         for (position, instruction) in listing.instructions.iter().enumerate().rev() {
-            instruction
-                .uses()
-                .for_each(|id| values[id.index()].uses.push(position as u32));
+            let mut note = |id: Id| values[id.index()].uses.push(position as u32);
+            instruction.uses().for_each(&mut note);
+            if let Operand::EndLoop = instruction.operands[0] {
+                let ending = loops.iter().find(|found| found.end == position);
+                ending
+                    .into_iter()
+                    .flat_map(loops::Loop::invariants)
+                    .for_each(note);
+            }
         }
         let mut allocator = Self {
             assembler,
             values,
             holders: [None; _],
             locked: 0,
-            free_regs: Vec::new(),
+            pinned: 0,
+            free_slots: Vec::new(),
             scratch: listing.scratch,
         };
-        listing
-            .instructions
-            .iter()
-            .for_each(|instruction| allocator.instruction(instruction));
+        let mut current = 0;
+        for instruction in &listing.instructions {
+            match instruction.operands[0] {
+                Operand::Loop(_) => allocator.start_loop(&mut loops[current]),
+                Operand::EndLoop => {
+                    allocator.end_loop(&loops[current]);
+                    current += 1;
+                }
+                _ => allocator.instruction(instruction),
+            }
+        }
         allocator.scratch
     }
 
@@ -94,7 +110,7 @@ impl<'a> Allocator<'a> {
         let held = instruction
             .uses()
             .filter_map(|id| self.values[id.index()].register);
-        self.locked = held.fold(0, |locked, number| locked | 1 << number);
+        self.locked = held.fold(self.pinned, |locked, number| locked | 1 << number);
         let mut operands: SmallVec<[_; 4]> = instruction
             .operands
             .iter()
@@ -124,13 +140,15 @@ impl<'a> Allocator<'a> {
             operands[0] = Placed::Register(register(number, view));
         }
         self.assembler.instruction(instruction.code, &operands);
-        for id in dead {
-            let value = &mut self.values[id.index()];
-            if let (true, Some(Home::Memory(reg))) =
-                (std::mem::take(&mut value.is_spilled), value.home)
-            {
-                self.free_regs.push(reg);
-            }
+        dead.into_iter().for_each(|id| self.free_slot(id));
+    }
+
+    fn free_slot(&mut self, id: Id) {
+        let value = &mut self.values[id.index()];
+        if let (true, Some(Home::Memory(slot))) =
+            (std::mem::take(&mut value.is_spilled), value.home)
+        {
+            self.free_slots.push(slot);
         }
     }
 
@@ -146,6 +164,7 @@ impl<'a> Allocator<'a> {
                 } => self.memory(address),
                 _ => self.place(Operand::Register(id, view)),
             },
+            Operand::Accumulator(id) => self.place(Operand::RegisterOrMemory(id, View::Quad)),
             Operand::InMemory(id) => match self.values[id.index()].home {
                 Some(Home::Memory(address)) => self.memory(address),
                 _ => unreachable!("the value was given a home in memory"),
@@ -153,6 +172,7 @@ impl<'a> Allocator<'a> {
             Operand::Memory(address) => self.memory(address),
             Operand::Immediate(kind, bits) => Placed::Immediate(kind, bits),
             Operand::Exit(guard) => Placed::Target(self.assembler.guard_exits[guard]),
+            Operand::Loop(_) | Operand::EndLoop => unreachable!("a marker is no instruction"),
         }
     }
 
@@ -179,6 +199,9 @@ impl<'a> Allocator<'a> {
     }
 
     fn in_register(&mut self, id: Id) -> u8 {
+        if id == Id::LANE {
+            return (LANE as usize - Register::RAX as usize) as u8;
+        }
         self.values[id.index()].register.unwrap_or_else(|| {
             let number = self.copy(id);
             (
@@ -286,20 +309,17 @@ impl<'a> Allocator<'a> {
         if self.values[id.index()].home.is_some() {
             return;
         }
-        let reg = self.free_regs.pop().unwrap_or_else(|| {
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
             self.scratch += VECTOR_BYTES;
-            Address::within(
-                Record::Frame,
-                offset_of!(Frame, scratch) + Scratch::FREE + self.scratch - VECTOR_BYTES,
-            )
+            Address::in_scratch(Scratch::FREE + self.scratch - VECTOR_BYTES)
         });
         let value = &mut self.values[id.index()];
         let (code, view) = match value.view.is_vector() {
             true => (Code::VEX_Vmovups_ymmm256_ymm, View::Ymm),
             false => (Code::Mov_rm64_r64, View::Quad),
         };
-        (value.view, value.home, value.is_spilled) = (view, Some(Home::Memory(reg)), true);
-        let operands = [self.memory(reg), Placed::Register(register(number, view))];
+        (value.view, value.home, value.is_spilled) = (view, Some(Home::Memory(slot)), true);
+        let operands = [self.memory(slot), Placed::Register(register(number, view))];
         self.assembler.instruction(code, &operands);
     }
 }

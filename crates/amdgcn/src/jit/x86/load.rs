@@ -1,9 +1,8 @@
-//! Loads and stores. Scattered lanes go one by one, which beats AVX2's gathers on most processors.
+//! Loads. Scattered lanes go one by one, which beats AVX2's gathers on most processors.
 
 use std::array::from_fn;
 
 use iced_x86::Code::*;
-use iced_x86::OpKind;
 
 use super::instruction::Operand::*;
 use super::instruction::View::{Xmm, Ymm};
@@ -11,14 +10,13 @@ use super::instruction::*;
 use super::scalar::byte;
 use super::select::{Parts, Selector, chunk_lanes};
 use crate::jit::graph::{Layout, Load, Size, Value};
-use crate::jit::trace::Store;
-use crate::machine::Bits;
+use crate::machine::memory::Space;
 
 /// Leaves room in a displacement for the strides of a wave.
 const MAX_OFFSET: u64 = 1 << 24;
 
 /// Whether a chunk's bytes are side by side, and all accessed.
-fn is_dense(layout: Layout, bytes: u8, lanes: u64, chunk: usize) -> bool {
+pub fn is_dense(layout: Layout, bytes: u8, lanes: u64, chunk: usize) -> bool {
     layout == Layout::Strided(bytes.into()) && chunk_lanes(lanes, chunk) == u8::MAX
 }
 
@@ -35,7 +33,7 @@ impl Selector<'_> {
         }
     }
 
-    fn lane_address(
+    pub fn lane_address(
         &mut self,
         start: Address,
         layout: Layout,
@@ -43,11 +41,31 @@ impl Selector<'_> {
         lane: usize,
     ) -> Address {
         match layout {
-            Layout::Strided(stride) => start.plus(i64::from(stride) * lane as i64),
+            Layout::Strided(stride) => (self.chunk_address(start, stride, lane / CHUNK))
+                .plus(i64::from(stride) * (lane % CHUNK) as i64),
             Layout::Indexed(scale) => Address {
                 index: index.map(|index| (self.lane(index, lane), scale)),
                 ..start
             },
+        }
+    }
+
+    /// Fetches what the same wave of the next work-group is likely to use. Each wave covers too few
+    /// lines, between too much other work, for the processor to see that the kernel streams.
+    pub fn prefetch(&mut self, start: Address, layout: Layout, chunk: usize) {
+        const USUAL_GROUP: i64 = 256;
+        let streams = self
+            .trace
+            .stores
+            .iter()
+            .any(|store| store.space == Space::Global);
+        if let (true, Layout::Strided(stride @ 4..=8)) =
+            (streams && self.open_loop.is_some(), layout)
+        {
+            let ahead = self
+                .chunk_address(start, stride, chunk)
+                .plus(USUAL_GROUP * i64::from(stride));
+            self.push(Prefetcht0_m8, &[Memory(ahead)]);
         }
     }
 
@@ -70,12 +88,16 @@ impl Selector<'_> {
             signed,
             lanes,
             guard,
+            ..
         } = load;
         if chunk_lanes(lanes, chunk) == 0 {
             return [self.undefined; 2];
         }
         self.test(guard, chunk);
         let (start, index) = (self.address(args[0]), args.get(1).copied());
+        if !load.is_private {
+            self.prefetch(start, layout, chunk);
+        }
         if !is_dense(layout, bytes, lanes, chunk) {
             let lane = |lane: usize| {
                 (lanes >> lane & 1 != 0).then(|| self.lane_address(start, layout, index, lane))
@@ -150,103 +172,7 @@ impl Selector<'_> {
         [self.concatenate(halves); 2]
     }
 
-    pub fn store_vector(&mut self, address: Address, id: Id) {
-        self.push(
-            VEX_Vmovups_ymmm256_ymm,
-            &[Memory(address), Register(id, Ymm)],
-        );
-    }
-
-    pub fn store_scalar(&mut self, address: Address, value: Value) {
-        let (id, bytes) = (self.scalar(value), self.graph[value].size.bytes() as u8);
-        let id = self.away_from_wave(id);
-        self.store_lane(address, id, bytes, false);
-    }
-
-    fn store_lane(&mut self, address: Address, id: Id, bytes: u8, adds: bool) {
-        let size = Size::holding(bytes.into());
-        let immediate = match self.listing.definitions[id.index()].home {
-            Some(Home::Immediate(bits)) if !adds => {
-                i32::try_from(size.signed(bits)).ok().map(i64::from)
-            }
-            _ => None,
-        };
-        let (code, data) = match (bytes, immediate) {
-            (1, _) => (Mov_rm8_r8, Register(id, View::Byte)),
-            (2, _) => (Mov_rm16_r16, Register(id, View::Word)),
-            (4, Some(bits)) => (Mov_rm32_imm32, Immediate(OpKind::Immediate32, bits)),
-            (_, Some(bits)) => (Mov_rm64_imm32, Immediate(OpKind::Immediate32to64, bits)),
-            _ if adds => (
-                [Add_rm32_r32, Add_rm64_r64][size as usize],
-                Register(id, size.into()),
-            ),
-            _ => (
-                [Mov_rm32_r32, Mov_rm64_r64][size as usize],
-                Register(id, size.into()),
-            ),
-        };
-        self.push(code, &[Memory(address), data]);
-    }
-
-    fn stores_vectors(store: &Store, chunk: usize) -> bool {
-        !store.adds && store.bytes >= 4 && is_dense(store.layout, store.bytes, store.lanes, chunk)
-    }
-
-    /// The lanes whose writes matter. Of those to one address, that is the last.
-    fn lanes_stored(store: &Store) -> u64 {
-        match store.layout {
-            Layout::Strided(0) if !store.adds => 1 << store.lanes.ilog2(),
-            _ => store.lanes,
-        }
-    }
-
-    /// Computes a chunk's data and addresses. That includes any loads, which must precede all stores.
-    pub fn prepare_store(&mut self, store: &Store, chunk: usize) {
-        self.address(store.host);
-        if Self::stores_vectors(store, chunk) {
-            self.vector(store.data, chunk);
-            return;
-        }
-        for lane in Bits(Self::lanes_stored(store) & 0xff << (CHUNK * chunk)) {
-            store
-                .index
-                .into_iter()
-                .chain([store.data])
-                .for_each(|value| _ = self.lane(value, lane));
-        }
-    }
-
-    pub fn store(&mut self, store: &Store) {
-        let start = self.address(store.host);
-        for lane in Bits(Self::lanes_stored(store)) {
-            let address = self.lane_address(start, store.layout, store.index, lane);
-            if !Self::stores_vectors(store, lane / CHUNK) {
-                let data = self.lane(store.data, lane);
-                self.store_lane(address, data, store.bytes, store.adds);
-            } else if lane % CHUNK == 0 {
-                let parts = self.vector(store.data, lane / CHUNK);
-                self.store_chunk(address, parts, store.bytes);
-            }
-        }
-    }
-
-    fn store_chunk(&mut self, address: Address, parts: Parts, bytes: u8) {
-        if bytes == 4 {
-            return self.store_vector(address, parts[0]);
-        }
-        for (offset, id) in [0, 16].into_iter().zip(parts) {
-            self.push(
-                VEX_Vmovups_xmmm128_xmm,
-                &[Memory(address.plus(offset)), Register(id, Xmm)],
-            );
-            self.push(
-                VEX_Vextractf128_xmmm128_ymm_imm8,
-                &[
-                    Memory(address.plus(offset + 32)),
-                    Register(id, Ymm),
-                    byte(1),
-                ],
-            );
-        }
+    pub fn load_vector(&mut self, address: Address) -> Id {
+        self.emit(VEX_Vmovups_ymm_ymmm256, Ymm, &[Memory(address)])
     }
 }
