@@ -1,7 +1,8 @@
 // Times one kernel. Without -fopenmp the same source is the native loop.
 //
 // Usage: PROGRAM small|large [CALLS]
-// Prints: best seconds for a call, number of calls, checksum of the first call's result, its seconds
+// Prints: best seconds for a call, number of calls, checksum of the first call's result, its seconds,
+// and the seconds of all calls. Seconds are processor time, over all threads.
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -44,7 +45,7 @@ static uint32_t next_random(void) {
 
 static double now(void) {
   struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
   return time.tv_sec + time.tv_nsec * 1e-9;
 }
 
@@ -71,15 +72,16 @@ int main(int argc, char **argv) {
   double first = -now();
   call();
   first += now();
-  double answer = checksum(), best = INFINITY, spent = 0;
+  double answer = checksum(), best = first, spent = 0;
   int calls = 1;
-  for (; argc > 2 ? calls < atoi(argv[2]) : calls < 4 || spent < 0.2; calls++) {
+  for (; argc > 2 ? calls < atoi(argv[2]) : first + spent < 0.1; calls++) {
     double start = now();
     call();
     double elapsed = now() - start;
     spent += elapsed;
     best = elapsed < best ? elapsed : best;
   }
-  printf("%.9f %d %.17g %.9f\n", best, calls, answer, first);
+  printf("%.9f %d %.17g %.9f %.9f\n", best, calls, answer, first,
+         first + spent);
   return 0;
 }
