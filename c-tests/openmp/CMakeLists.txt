@@ -83,6 +83,8 @@ offload_test(openmp/rpc/plugin18 COMMAND rpc RUNTIME plugin-18 EXPECTS "^PASS$")
 offload_test(openmp/rpc/clang22-wave32 COMMAND rpc.wave32 RUNTIME omprtl-22 DEVICES gfx1030 EXPECTS "^PASS$")
 offload_test(openmp/rpc/exit COMMAND /bin/sh -c "${CMAKE_CURRENT_BINARY_DIR}/rpc exit || echo status $?" NO_KERNELS
   EXPECTS "^last words: status 42$")
+offload_test(openmp/rpc/closed_pipe COMMAND /bin/sh -c "(${CMAKE_CURRENT_BINARY_DIR}/rpc flood || echo status $? >&2) | head -c 1"
+  NO_KERNELS EXPECTS "status 141$")
 offload_test(openmp/rpc/abort COMMAND rpc abort FAILS EXPECTS "^last words: .*device code called abort")
 offload_test(openmp/rpc/free COMMAND rpc free FAILS EXPECTS "freed 0x2a twice")
 offload_test(openmp/rpc/unknown_opcode COMMAND rpc unknown FAILS EXPECTS "opcode 0x7a000007 of LLVM's RPC")

@@ -134,6 +134,13 @@ static void allocates_and_calls(void) {
   CHECK(!wrong);
 }
 
+// A block belongs to the device, not to the image whose kernel asked for it.
+static void frees_what_another_allocated(void) {
+  uint64_t block = (uintptr_t)omp_target_alloc(64, 0);
+#pragma omp target
+  post(FREE, block);
+}
+
 // No wave waits for these to be done, yet the host must never get past the region.
 static void ends(uint32_t opcode) {
 #pragma omp target
@@ -149,11 +156,17 @@ static void ends(uint32_t opcode) {
 }
 
 int main(int argc, char **argv) {
+  if (argc > 1 && !strcmp(argv[1], "flood")) {
+#pragma omp target
+    for (;;)
+      print(PRINTF_STDOUT, 0, "%5000d\n", &(int){1});
+  }
   if (argc > 1)
     ends(!strcmp(argv[1], "exit") ? EXIT : !strcmp(argv[1], "abort") ? ABORT : !strcmp(argv[1], "free") ? FREE : 'z' << 24 | 7);
   keeps_the_order_of_output();
   prints_from_many_waves();
   uses_files();
   allocates_and_calls();
+  frees_what_another_allocated();
   return finish();
 }

@@ -169,7 +169,19 @@ fn pause_after(last_request: Instant) -> Duration {
     (last_request.elapsed() / 8).clamp(Duration::from_micros(20), LONGEST_PAUSE)
 }
 
+/// A kernel that prints to a closed pipe must end the program, as the host's own output would.
+fn accept_broken_pipes() {
+    // SAFETY: the set is initialised before it is read, and only this thread's mask changes.
+    unsafe {
+        let mut signals = std::mem::zeroed();
+        libc::sigemptyset(&mut signals);
+        libc::sigaddset(&mut signals, libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, std::ptr::null_mut());
+    }
+}
+
 fn serve_for_ever() {
+    accept_broken_pipes();
     let mut last_request = None;
     loop {
         drop(WOKEN.wait_while(lock(&CHANNELS), |_| !IS_AWAKE.load(Ordering::Relaxed)));

@@ -1,14 +1,13 @@
 //! What each opcode does. The numbers are the same in LLVM 20, 21 and 22.
 
-use std::ffi::{CString, c_int, c_void};
-use std::sync::Arc;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::{iter, mem, ptr};
 
-use super::allocations::Allocations;
+use super::allocations;
 use super::port::{Packet, Port};
 use super::streams::{self, File, Layout, text_of};
-use crate::events;
 use crate::openmp::services::requests::stop;
+use crate::{Device, events};
 
 /// An opcode's highest byte names its library.
 const LIBC: u32 = (b'c' as u32) << 24;
@@ -43,6 +42,7 @@ const RENAME: u32 = LIBC | 28;
 const SYSTEM: u32 = LIBC | 29;
 
 unsafe extern "C" {
+    static environ: *const *mut c_char;
     fn quick_exit(status: c_int) -> !;
 }
 
@@ -52,7 +52,7 @@ pub(super) fn ends_with_reply(opcode: u32) -> bool {
         && !matches!(opcode, NO_OPERATION | EXIT | FREE | ABORT)
 }
 
-pub(super) async fn answer(mut opened: Port, allocations: Arc<Allocations>) {
+pub(super) async fn answer(mut opened: Port, device: &'static Device) {
     let port = &mut opened;
     if !port.has_valid_lanes() {
         stop(
@@ -107,20 +107,17 @@ pub(super) async fn answer(mut opened: Port, allocations: Arc<Allocations>) {
         }
         SYSTEM => {
             let commands = receive_texts(port).await;
-            reply(port, commands, |command| {
-                // SAFETY: the command is a C string.
-                unsafe { libc::system(command.as_ptr()) }.into()
-            })
-            .await;
+            reply(port, commands, |command| system(&command).into()).await;
         }
         MALLOC => {
             let packets = port.receive().await;
-            let allocate = |[size, ..]: Packet| allocations.allocate(size).unwrap_or(0) as i64;
+            let allocate =
+                |[size, ..]: Packet| allocations::allocate(device, size).unwrap_or(0) as i64;
             reply(port, packets, allocate).await;
         }
         FREE => {
             for [address, ..] in port.receive().await {
-                if !allocations.free(address) {
+                if !allocations::free(device, address) {
                     stop(format_args!(
                         "a kernel freed {address:#x} twice, or it is not memory that the kernel allocated"
                     ));
@@ -176,6 +173,27 @@ fn use_stream(opcode: u32, [first, second, third, ..]: Packet) -> i64 {
             _ => libc::ungetc(first as c_int, File(second).stream()).into(),
         }
     }
+}
+
+/// As C's `system`, whose command would inherit this thread's blocked signals.
+fn system(command: &CStr) -> c_int {
+    let shell = c"/bin/sh".as_ptr();
+    let words = [shell, c"-c".as_ptr(), command.as_ptr(), ptr::null()];
+    let (mut child, mut status) = (0, -1);
+    // SAFETY: both structures are initialised before use, and `words` is a list of C strings.
+    unsafe {
+        let (mut attributes, mut none) = (mem::zeroed(), mem::zeroed());
+        libc::sigemptyset(&mut none);
+        libc::posix_spawnattr_init(&mut attributes);
+        libc::posix_spawnattr_setsigmask(&mut attributes, &none);
+        libc::posix_spawnattr_setflags(&mut attributes, libc::POSIX_SPAWN_SETSIGMASK as _);
+        let words = words.as_ptr().cast();
+        if libc::posix_spawn(&mut child, shell, ptr::null(), &attributes, words, environ) == 0 {
+            libc::waitpid(child, &mut status, 0);
+        }
+        libc::posix_spawnattr_destroy(&mut attributes);
+    }
+    status
 }
 
 /// Calls a function of the host with a copy of the kernel's bytes.

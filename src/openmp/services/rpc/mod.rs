@@ -12,7 +12,6 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Waker};
 
-use self::allocations::Allocations;
 use self::port::{Port, Ports};
 use crate::image::abi::{self, RPC_CLIENT};
 use crate::openmp::program::write_words;
@@ -25,7 +24,6 @@ pub(super) struct Server {
     ports: Arc<Ports>,
     /// For each port, the request that is under way.
     requests: Box<[Mutex<Option<Request>>]>,
-    allocations: Arc<Allocations>,
 }
 
 impl Server {
@@ -45,7 +43,6 @@ impl Server {
         Ok(Some(Self {
             requests: (0..ports.count).map(|_| Mutex::default()).collect(),
             ports,
-            allocations: Arc::new(Allocations::new(device)),
         }))
     }
 
@@ -77,7 +74,7 @@ impl Server {
         }
         let request = slot.get_or_insert_with(|| {
             let port = Port::open(self.ports.clone(), port);
-            Box::pin(calls::answer(port, self.allocations.clone()))
+            Box::pin(calls::answer(port, self.ports.device))
         });
         let context = &mut Context::from_waker(Waker::noop());
         if request.as_mut().poll(context).is_ready() {

@@ -22,7 +22,7 @@ const MOST_PORTS: u64 = 4096;
 
 /// In memory: the host's flags, the waves' flags, the headers, the packets.
 pub(super) struct Ports {
-    device: &'static Device,
+    pub device: &'static Device,
     address: u64,
     /// Even, which aligns the headers.
     pub count: usize,
