@@ -102,7 +102,7 @@ fn stacks_come_in_granules_unless_checked() {
 
 #[test]
 fn a_widened_atomic_may_run_past_its_byte() {
-    for machine in Machine::ALL {
+    for machine in Machine::WITH_OWN_MEMORY_MODEL {
         let image = image(machine);
         for (check, tier) in [false, true]
             .into_iter()

@@ -51,7 +51,7 @@ fn outcomes(image: &Image, kernel: &str, launch: Launch) -> BTreeSet<Outcome> {
 #[test]
 fn no_forbidden_outcome_appears() {
     let (mut failures, mut variety) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
-    for (machine, scope) in Machine::ALL
+    for (machine, scope) in Machine::WITH_OWN_MEMORY_MODEL
         .into_iter()
         .flat_map(|machine| SCOPES.map(|scope| (machine, scope)))
     {
@@ -85,7 +85,7 @@ fn no_forbidden_outcome_appears() {
 
 #[test]
 fn combined_additions_never_overtake_a_release() {
-    for machine in Machine::ALL {
+    for machine in Machine::WITH_OWN_MEMORY_MODEL {
         let image = build(machine, Scope::Agent, include_str!("litmus.c"));
         for tier in TIERS {
             let (mut counters, mut stale) = ([0; 128], [0; 2]);
@@ -113,7 +113,7 @@ fn scopes_and_waits_are_decoded() {
         __scoped_atomic_store_n(cells + 64, 1, __ATOMIC_SEQ_CST, SCOPE);
         cells[128] = __scoped_atomic_load_n(cells, __ATOMIC_SEQ_CST, SCOPE);
     }";
-    for (machine, scope) in Machine::ALL
+    for (machine, scope) in Machine::WITH_OWN_MEMORY_MODEL
         .into_iter()
         .flat_map(|machine| SCOPES.map(|scope| (machine, scope)))
     {

@@ -53,6 +53,19 @@ impl Machine {
         Self::GFX1201.in_wave64(),
     ];
 
+    /// Those that differ in how they reach memory and wait for each other.
+    const WITH_OWN_MEMORY_MODEL: [Self; 9] = [
+        Self::GFX906,
+        Self::GFX908,
+        Self::GFX90A,
+        Self::GFX942,
+        Self::GFX1030,
+        Self::GFX1100,
+        Self::GFX1030.in_wave64(),
+        Self::GFX1100.in_wave64(),
+        Self::GFX1201,
+    ];
+
     const fn usual(name: &str) -> Self {
         let target = Target::named(name);
         let wave_size = target.set.default_wave_size();

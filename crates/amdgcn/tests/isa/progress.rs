@@ -51,7 +51,7 @@ fn waiting_kernels_finish_in_any_schedule() {
         ("barriers_across_groups", GROUPS),
     ];
     let schedules = [(1, None), (2, None), (16, None), (1, Some(1)), (2, Some(2))];
-    for machine in Machine::ALL {
+    for machine in Machine::WITH_OWN_MEMORY_MODEL {
         let image = image(machine);
         for ((kernel, answer), (threads, seed)) in answers
             .into_iter()

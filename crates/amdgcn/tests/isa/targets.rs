@@ -1,8 +1,9 @@
-//! The table of targets agrees with LLVM.
+//! The table of targets agrees with LLVM, and kernels get what it says.
 
 use omprtl_amdgcn::isa::Target;
 
 use crate::Machine;
+use crate::device::{Image, Launch, TIERS};
 use crate::tools::{llvm_mc, output_of};
 
 /// The low byte of `e_flags` in an object for this processor, and whether it has sramecc and xnack.
@@ -45,6 +46,59 @@ fn every_instruction_set_is_tested() {
                 .iter()
                 .any(|machine| machine.target.set == target.set),
             "{target}"
+        );
+    }
+}
+
+#[test]
+fn a_work_group_has_all_160_kib_of_lds_on_gfx950() {
+    // Words that are 64 KiB apart must not be taken for the same, by the executor or by the checker.
+    let source = "
+        SHARED unsigned words[40 << 10];
+        KERNEL sum(unsigned long *sums) {
+          for (unsigned at = THREAD; at < 40 << 10; at += 320) words[at] = at;
+          barrier();
+          for (unsigned at = 319 - THREAD; at < 40 << 10; at += 320) sums[THREAD] += words[at];
+        }";
+    let image = Image::of_kernels(Machine::GFX950, source, &[]);
+    let expected: Vec<u64> = (0..320)
+        .map(|thread| (319 - thread..40 << 10).step_by(320).sum())
+        .collect();
+    for (tier, check) in TIERS
+        .into_iter()
+        .flat_map(|tier| [(tier, false), (tier, true)])
+    {
+        let mut sums = [0; 320];
+        image
+            .run(
+                "sum",
+                Launch::new(1, 320, tier).checked(check),
+                &mut [&mut sums],
+            )
+            .unwrap();
+        assert_eq!(sums, *expected);
+    }
+}
+
+#[test]
+fn gfx12_waves_find_their_numbers_in_ttmp8() {
+    let source = r#"
+        KERNEL number(unsigned long *numbers) {
+          unsigned wave;
+          __asm__("s_bfe_u32 %0, ttmp8, 0x50019" : "=s"(wave) : : "scc");
+          numbers[GROUP * 96 + THREAD] = 10 * GROUP + wave;
+        }"#;
+    let image = Image::of_kernels(Machine::GFX1201, source, &[]);
+    for tier in TIERS {
+        let mut numbers = [0; 192];
+        image
+            .run("number", Launch::new(2, 96, tier), &mut [&mut numbers])
+            .unwrap();
+        assert_eq!(
+            numbers,
+            *[0, 1, 2, 10, 11, 12]
+                .map(|number| [number; 32])
+                .as_flattened()
         );
     }
 }

@@ -127,7 +127,8 @@ fn check_batch(
 fn check(optimisation: &str, first_seed: u64, count: u64) {
     let only = optional_setting("AMDGCN_TEST_ONLY");
     let mut failures = Vec::new();
-    for (index, machine) in (0..).zip(Machine::ALL) {
+    let configurations = (0..).zip(Machine::ALL);
+    for (index, machine) in configurations.skip(setting("AMDGCN_TEST_SKIP", 0) as usize) {
         let first = setting("AMDGCN_TEST_SEED", 0) * 1_000_000 + index * 100_000 + first_seed;
         let batches = (first..first + count)
             .step_by(KERNELS_PER_COMPILATION as usize)
