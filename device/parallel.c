@@ -108,8 +108,11 @@ INLINE static bool workers_can_reach(void **arguments, size_t count) {
   return is_reachable;
 }
 
+INLINE static void keep_deep_variables(context_t context);
+
 INLINE static void parallel(context_t outer, bool is_enabled, int32_t requested, region_t region, wrapper_t wrapper,
                             void **arguments, size_t count) {
+  keep_deep_variables(outer);
   bool is_nested = outer & IN_PARALLEL, has_whole_team = !is_nested && mode(outer) != GENERIC;
   uint32_t size = is_enabled && !is_nested ? region_size(outer, requested) : 1;
   // Flang gives no wrapper, as its arguments point into the main thread's stack.

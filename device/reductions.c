@@ -71,10 +71,15 @@ INLINE static void check_shuffle(void *dead_list, shuffle_t shuffle) {
   }
 }
 
+// Not inlined, as every shuffle would get a copy before the check folds.
+COLD _Noreturn static void stop_for_lost_bytes(void) {
+  STOP("this compiler loses the last bytes of a reduction's array or struct whose size is no multiple of 4. "
+       "Pad it, or use a wider type");
+}
+
 INLINE int32_t __kmpc_shuffle_int32(int32_t value, int16_t distance, int16_t) {
   if (distance == READ_MARK && (uint8_t)value != (uint8_t)MARK)
-    STOP("this compiler loses the last bytes of a reduction's array or struct whose size is no multiple of 4. "
-         "Pad it, or use a wider type");
+    stop_for_lost_bytes();
   if (distance >= READ_MARK)
     return MARK;
   return distance < 0 ? (uint32_t)gather_groups((uint32_t)value, distance) : from_lane_above(value, distance);

@@ -2,7 +2,7 @@
 // user's own clang, and the device link inlines it into each kernel.
 //
 // It defines OMPRTL_CODE_OBJECT_VERSION, and OMPRTL_FORTRAN for programs that hold Fortran.
-// Each part uses only those above it.
+// Each part uses only those above it, but for one function of deep_variables.c.
 
 #include "hardware.h"
 #include "context.h"
@@ -24,6 +24,7 @@
 #include "kernel.c"
 #include "routines.c"
 #include "ompx.c"
+#include "deep_variables.c"
 
 #ifdef OMPRTL_FORTRAN
 #include "fortran_descriptor.h"

@@ -8,7 +8,7 @@ INLINE static void team_barrier(context_t context) {
   if (!in_outermost_region(context) || (mode(context) == GENERIC && !(context & HAS_IDLE_WAVES)))
     return;
   if (context & HAS_IDLE_WAVES && hardware_thread() == 0)
-    STORE(&barriers_in_region, LOAD(&barriers_in_region, TEAM_SCOPE) + 1, TEAM_SCOPE);
+    FETCH_ADD(&barriers_in_region, 1, TEAM_SCOPE);
   hardware_barrier();
 }
 

@@ -43,6 +43,8 @@ matrix(overlapping_reductions.c OURS_ONLY EVERYWHERE "^16$")
 foreach(source partial_teams.c ordered.c distribution.c reduction_shapes.c task_constructs.c controls.c)
   matrix(${source} OURS_ONLY)
 endforeach()
+offload_program(deep_variables SOURCES deep_variables.c OUR_DEVICE_RUNTIME UNOPTIMISED DEPENDS check.h)
+offload_test(openmp/deep_variables COMMAND deep_variables EXPECTS "^PASS$")
 matrix(shared_variables.c OURS_ONLY EVERYWHERE O0)
 matrix(hardware_num_blocks.c OURS_ONLY EVERYWHERE cov4)
 
