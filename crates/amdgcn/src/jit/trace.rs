@@ -66,8 +66,6 @@ pub struct Store {
     pub condition: Option<Value>,
     pub adds: bool,
     pub space: Space,
-    /// Whether no lane writes what another one accesses in the trace, up to this instruction or in a later load.
-    pub is_independent: bool,
 }
 
 impl Store {

@@ -163,6 +163,16 @@ impl Graph {
         }
     }
 
+    /// XOR with a constant, which for most operands is 0.
+    #[inline]
+    pub fn flipped(&mut self, a: Value, bits: u64) -> Value {
+        match self.as_constant(a) {
+            _ if bits == 0 => a,
+            Some(own) => self.like(a, own ^ bits),
+            None => self.with(Self::xor, a, bits),
+        }
+    }
+
     pub fn not(&mut self, a: Value) -> Value {
         self.with(Self::xor, a, u64::MAX)
     }
@@ -264,6 +274,7 @@ impl Graph {
         let signed = signed && (self[a].possible | self[b].possible) & self[a].size.sign() != 0;
         match self.as_constant(b) {
             _ if a == b => self.like(a, 0),
+            Some(0) if !signed => self.like(a, 0),
             Some(bound) if !signed && self[a].possible < bound => self.like(a, u64::MAX),
             _ => self.apply(Op::Less { signed }, &[a, b]),
         }

@@ -73,6 +73,7 @@ pub struct Located {
     pub lanes: u64,
     pub guard: Option<usize>,
     pub space: Space,
+    /// Absent for the stack, and for additions, which may be held back.
     pub extent: Option<Extent>,
 }
 

@@ -1,7 +1,6 @@
 //! Loads and stores.
 
 use super::locate::{Intent, Located};
-use super::overlap::Footprint;
 use super::{Lowered, Recorder, Refusal};
 use crate::jit::graph::{Graph, Layout, Load, Op, Size, Value};
 use crate::jit::trace::Store;
@@ -73,9 +72,8 @@ impl Recorder<'_> {
         if located.space == Space::Global && ordering::of_access(access) == HostOrder::Fence {
             return Err(Refusal::Interpret);
         }
-        let footprint = Footprint::new(&located, address, bytes);
         match intent {
-            Intent::Read => self.pass_stores(footprint)?,
+            Intent::Read => self.pass_stores(&located)?,
             Intent::Write => {}
             Intent::Add => self.require_aligned(address, bytes)?,
         }
@@ -85,9 +83,8 @@ impl Recorder<'_> {
             address,
             exec,
         )?;
-        self.footprints
-            .stores
-            .extend((intent != Intent::Read).then_some(footprint));
+        self.written
+            .extend((intent != Intent::Read).then_some(located));
         self.transfer(access, located)
     }
 
@@ -128,7 +125,7 @@ impl Recorder<'_> {
         if located.space != Space::Global {
             return Err(Refusal::Interpret);
         }
-        self.pass_stores(Footprint::new(&located, address, 0))?;
+        self.pass_stores(&located)?;
         let all = self.graph.mask(u64::MAX);
         self.defer_access(
             AccessEvent::scalar(self.pc, load, 0, 0),
@@ -297,7 +294,6 @@ impl Recorder<'_> {
             condition: is_masked.then(|| self.graph.expand(exec)),
             adds,
             space: located.space,
-            is_independent: located.space == Space::Private,
         });
     }
 }

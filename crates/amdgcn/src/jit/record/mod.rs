@@ -82,7 +82,8 @@ pub struct Recorder<'a> {
     /// The scalars that guards have made constant.
     known: FxHashMap<Value, Value>,
     stores: Vec<Store>,
-    footprints: overlap::Footprints,
+    /// Where those to LDS and global memory go.
+    written: Vec<locate::Located>,
     reaches: Vec<locate::Reach>,
     stack: stack::Stack,
     /// The carries of dword sums and differences, and what they came from.
@@ -129,7 +130,7 @@ impl<'a> Recorder<'a> {
             guards: Vec::new(),
             known: FxHashMap::default(),
             stores: Vec::new(),
-            footprints: Default::default(),
+            written: Vec::new(),
             reaches: Vec::new(),
             stack: Default::default(),
             carries: FxHashMap::default(),
@@ -153,7 +154,6 @@ impl<'a> Recorder<'a> {
         let ending = self.follow(pc);
         self.store_slots();
         let outputs = self.outputs(ending);
-        self.find_independent_store();
         self.into_unit(outputs, ending)
     }
 

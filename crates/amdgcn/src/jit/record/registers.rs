@@ -2,15 +2,20 @@
 
 use super::Recorder;
 use crate::jit::context::{Form, scalar_offset, wide_lane};
-use crate::jit::graph::{Graph, Op, Record, Sample, Size, Value};
+use crate::jit::graph::{Op, Record, Sample, Size, Value};
 use crate::machine::{REGS, Reg};
 use crate::step::Input;
+
+/// What EXEC comes from: its halves, if they have been written, and how many scalars guards have made constant.
+type ExecSource = ([Option<Value>; 2], usize);
 
 pub struct Registers {
     /// The dwords that have been written.
     values: Box<[Option<Value>; REGS]>,
     /// What the current instruction has overwritten.
     replaced: Vec<(Reg, Option<Value>)>,
+    /// Nearly every step asks for EXEC several times.
+    last_exec: Option<(ExecSource, Value)>,
 }
 
 impl Default for Registers {
@@ -18,6 +23,7 @@ impl Default for Registers {
         Self {
             values: Box::new([None; _]),
             replaced: Vec::new(),
+            last_exec: None,
         }
     }
 }
@@ -112,7 +118,7 @@ impl Recorder<'_> {
             let high = self.read_scalar(input.reg.plus(1));
             value = self.graph.join(value, high);
         }
-        self.graph.with(Graph::xor, value, input.constant)
+        self.graph.flipped(value, input.constant)
     }
 
     pub(super) fn write_scalar(&mut self, reg: Reg, value: Value) {
@@ -134,7 +140,16 @@ impl Recorder<'_> {
     }
 
     pub(super) fn exec(&mut self) -> Value {
-        self.read_mask(Reg::EXEC.into())
+        let halves = [Reg::EXEC, Reg::EXEC.plus(1)].map(|half| self.registers.get(half));
+        let source = (halves, self.known.len());
+        match self.registers.last_exec {
+            Some((known, exec)) if known == source => exec,
+            _ => {
+                let exec = self.read_mask(Reg::EXEC.into());
+                self.registers.last_exec = Some((source, exec));
+                exec
+            }
+        }
     }
 
     /// The lanes that can be active.

@@ -326,7 +326,6 @@ impl Recorder<'_> {
                     condition: None,
                     adds: false,
                     space: Space::Private,
-                    is_independent: true,
                 };
                 match self.graph.lanes_replaced(data, initial) {
                     Some(replaced) => {

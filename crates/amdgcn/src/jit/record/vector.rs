@@ -61,7 +61,7 @@ impl Recorder<'_> {
             Width::Word | Width::Dword => self.read(input.reg),
             Width::Pair => self.read_sized(input.reg, Size::Quad),
         };
-        self.graph.with(Graph::xor, value, input.constant)
+        self.graph.flipped(value, input.constant)
     }
 
     /// The result and the flag, as the interpreter gives them, if all the sources are constant.

@@ -157,26 +157,36 @@ impl Instruction {
     }
 
     /// The values that it reads.
-    pub fn uses(&self) -> impl Iterator<Item = Id> {
-        let read = |operand: &Operand| match *operand {
-            Operand::Tied(id, _)
-            | Operand::Register(id, _)
-            | Operand::RegisterOrMemory(id, _)
-            | Operand::Accumulator(id)
-            | Operand::InMemory(id) => [Some(id), None],
-            Operand::Loop(rounds) => [rounds.chosen, None],
-            Operand::Memory(Address { base, index, .. }) => [
-                if let Base::Value(id) = base {
-                    Some(id)
-                } else {
-                    None
-                },
-                index.map(|index| index.0),
-            ],
-            _ => [None; 2],
+    #[inline]
+    pub fn uses(&self) -> impl Iterator<Item = Id> + Clone + use<> {
+        // Of four operands at most, only one is an address.
+        let (mut ids, mut count) = ([Id::LANE; 5], 0);
+        let mut add = |id: Option<Id>| {
+            if let Some(id) = id.filter(|&id| id != Id::LANE) {
+                ids[count] = id;
+                count += 1;
+            }
         };
-        let ids = self.operands.iter().flat_map(read).flatten();
-        ids.filter(|&id| id != Id::LANE)
+        for operand in &self.operands {
+            match *operand {
+                Operand::Tied(id, _)
+                | Operand::Register(id, _)
+                | Operand::RegisterOrMemory(id, _)
+                | Operand::Accumulator(id)
+                | Operand::InMemory(id) => add(Some(id)),
+                Operand::Loop(rounds) => add(rounds.chosen),
+                Operand::Memory(Address { base, index, .. }) => {
+                    add(if let Base::Value(id) = base {
+                        Some(id)
+                    } else {
+                        None
+                    });
+                    add(index.map(|index| index.0));
+                }
+                _ => {}
+            }
+        }
+        (0..count).map(move |at| ids[at])
     }
 }
 

@@ -233,8 +233,8 @@ fn first_lanes(graph: &mut Graph, mask: Value) -> Value {
     graph.with(Graph::and, moved, FIRST)
 }
 
-/// Stores need not wait for the last chunk if no guard does. Of those that other waves can see only the
-/// first may be early, since a later one may be what publishes it.
+/// Stores to the stack need not wait for the last chunk, if no guard does. Others must: one lane's store may
+/// tell another wave that all the lanes have made their loads.
 fn early_stores(trace: &Trace, used: &[Value], guards_go_first: bool) -> Vec<bool> {
     let graph = &trace.graph;
     let waits = |&value: &Value| match graph[value].op {
@@ -244,14 +244,11 @@ fn early_stores(trace: &Trace, used: &[Value], guards_go_first: bool) -> Vec<boo
     let is_possible = !used.iter().any(waits)
         && (trace.guards.iter())
             .all(|guard| !graph[guard.condition].needs_lanes || guards_go_first);
-    let [mut private, mut shared] = [is_possible; 2];
+    let mut has_waited = !is_possible;
     let is_early = |store: &Store| {
-        let suits = store.is_independent && !store.is_scalar(graph) && !store.goes_by_lane();
-        if store.space == Space::Private {
-            private &= suits;
-            return private;
-        }
-        std::mem::take(&mut shared) && suits
+        let is_private = store.space == Space::Private;
+        has_waited |= is_private && (store.is_scalar(graph) || store.goes_by_lane());
+        is_private && !has_waited
     };
     trace.stores.iter().map(is_early).collect()
 }

@@ -180,7 +180,20 @@ impl Selector<'_> {
         let (a, view) = (self.scalar(args[0]), View::from(size));
         let b = args.get(1).map_or(a, |&b| self.scalar(b));
         let upper_half = self.immediate(Size::Quad, 32);
+        let factor = (args.get(1).and_then(|&b| self.graph.as_constant(b)))
+            .and_then(|bits| i32::try_from(size.signed(bits)).ok());
         match op {
+            Op::Mul if let Some(factor) = factor => {
+                let (code, kind) = [
+                    (Imul_r32_rm32_imm32, OpKind::Immediate32),
+                    (Imul_r64_rm64_imm32, OpKind::Immediate32to64),
+                ][size as usize];
+                self.emit(
+                    code,
+                    view,
+                    &[RegisterOrMemory(a, view), Immediate(kind, factor.into())],
+                )
+            }
             Op::Mul => self.emit(
                 [Imul_r32_rm32, Imul_r64_rm64][size as usize],
                 view,
@@ -222,6 +235,10 @@ impl Selector<'_> {
         }
     }
 
+    fn is_field_beside_variable(&self, args: &[Value]) -> bool {
+        matches!(self.graph[args[0]].op, Op::Field(..)) && !self.graph[args[1]].is_constant()
+    }
+
     /// Sets the flags from a boolean, and says when they mean that it holds.
     pub fn condition(&mut self, boolean: Value) -> Condition {
         let node = &self.graph[boolean];
@@ -233,15 +250,21 @@ impl Selector<'_> {
                 return self.condition(node.args[0]);
             }
             Op::Equal => (node.args[0], Some(node.args[1]), Condition::EQUAL),
-            Op::Less { signed } if self.graph[node.args[0]].is_constant() => (
-                node.args[1],
-                Some(node.args[0]),
-                if signed {
-                    Condition::GREATER
-                } else {
-                    Condition::ABOVE
-                },
-            ),
+            // The second operand may be a constant, or be in memory.
+            Op::Less { signed }
+                if self.graph[node.args[0]].is_constant()
+                    || self.is_field_beside_variable(&node.args) =>
+            {
+                (
+                    node.args[1],
+                    Some(node.args[0]),
+                    if signed {
+                        Condition::GREATER
+                    } else {
+                        Condition::ABOVE
+                    },
+                )
+            }
             Op::Less { signed } => (
                 node.args[0],
                 Some(node.args[1]),

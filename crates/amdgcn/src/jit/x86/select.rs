@@ -274,7 +274,8 @@ impl<'a> Selector<'a> {
                     return;
                 }
                 if let Claim::Window(_, address) = guard.claim {
-                    s.store_scalar(Address::in_scratch(Scratch::WANTED), address);
+                    let wanted = s.scalar(address);
+                    s.store_lane(Address::in_scratch(Scratch::WANTED), wanted, 8, false);
                 }
                 let holds = s.condition(guard.condition);
                 s.push(holds.not().jump(), &[Operand::Exit(number)]);

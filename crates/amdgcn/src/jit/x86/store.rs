@@ -28,7 +28,7 @@ impl<'a> Selector<'a> {
         self.store_lane(address, id, bytes, false);
     }
 
-    fn store_lane(&mut self, address: Address, id: Id, bytes: u8, adds: bool) {
+    pub fn store_lane(&mut self, address: Address, id: Id, bytes: u8, adds: bool) {
         let size = Size::holding(bytes.into());
         let immediate = match self.listing.definitions[id.index()].home {
             Some(Home::Immediate(bits)) if !adds => {

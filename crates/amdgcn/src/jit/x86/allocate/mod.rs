@@ -107,28 +107,25 @@ impl<'a> Allocator<'a> {
     }
 
     fn instruction(&mut self, instruction: &Instruction) {
-        let held = instruction
-            .uses()
+        let uses = instruction.uses();
+        let held = uses
+            .clone()
             .filter_map(|id| self.values[id.index()].register);
         self.locked = held.fold(self.pinned, |locked, number| locked | 1 << number);
-        let mut operands: SmallVec<[_; 4]> = instruction
-            .operands
-            .iter()
-            .map(|&operand| self.place(operand))
-            .collect();
+        let operands = &mut [Placed::Register(Register::None); 4][..instruction.operands.len()];
+        for (placed, &operand) in operands.iter_mut().zip(&instruction.operands) {
+            *placed = self.place(operand);
+        }
         let tied = match instruction.operands[0] {
             Operand::Tied(id, _) => Some(self.overwritable(id, instruction)),
             _ => None,
         };
-        for id in instruction.uses() {
+        for id in uses.clone() {
             self.values[id.index()].uses.pop();
+            if self.is_dead(id) {
+                self.vacate(id);
+            }
         }
-        // Slots are freed last, so that making room for the result cannot overwrite an operand.
-        let dead: SmallVec<[_; 4]> = instruction
-            .uses()
-            .filter(|id| self.values[id.index()].uses.is_empty())
-            .collect();
-        dead.iter().for_each(|&id| self.vacate(id));
         if let (Some(id), Operand::Result(view) | Operand::Tied(_, view)) =
             (instruction.result, instruction.operands[0])
         {
@@ -139,8 +136,17 @@ impl<'a> Allocator<'a> {
             ) = (Some(id), Some(number));
             operands[0] = Placed::Register(register(number, view));
         }
-        self.assembler.instruction(instruction.code, &operands);
-        dead.into_iter().for_each(|id| self.free_slot(id));
+        self.assembler.instruction(instruction.code, operands);
+        // Slots are freed last, so that making room for the result cannot overwrite an operand.
+        for id in uses {
+            if self.is_dead(id) {
+                self.free_slot(id);
+            }
+        }
+    }
+
+    fn is_dead(&self, id: Id) -> bool {
+        self.values[id.index()].uses.is_empty()
     }
 
     fn free_slot(&mut self, id: Id) {
