@@ -39,7 +39,8 @@ impl<T> ThreadSlot<T> {
     #[inline(always)]
     pub fn replace(key: &'static LocalKey<Self>, value: T) -> Option<T> {
         key.with(|slot| {
-            if !slot.is_cleanup_due.replace(true) {
+            if !slot.is_cleanup_due.get() {
+                slot.is_cleanup_due.set(true);
                 at_thread_exit(move || {
                     key.with(|slot| slot.is_cleanup_due.set(false));
                     drop(Self::take(key));

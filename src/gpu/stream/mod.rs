@@ -164,14 +164,19 @@ impl Stream {
         if self.device.has_failed() {
             return Err(self.fail());
         }
-        let count = self.in_flight.len();
-        if count >= signals::ALLOWANCE
-            && (count >= MAX_IN_FLIGHT || (!self.signals.has_spare() && self.lacks_signals()))
-        {
-            self.synchronize_early()
-        } else {
-            Ok(())
+        if self.in_flight.len() < signals::ALLOWANCE {
+            return Ok(());
         }
+        self.limit_work_in_flight()
+    }
+
+    #[cold]
+    fn limit_work_in_flight(&mut self) -> Result<()> {
+        let is_full = self.in_flight.len() >= MAX_IN_FLIGHT;
+        if is_full || (!self.signals.has_spare() && self.lacks_signals()) {
+            self.synchronize_early()?;
+        }
+        Ok(())
     }
 
     #[cold]

@@ -78,13 +78,16 @@ impl SignalStock {
     /// Destroys the signals past the allowance, if they are scarce.
     #[inline]
     pub fn trim(&mut self) {
-        if self.spare.len() > ALLOWANCE && are_scarce() {
+        if self.spare.len() > ALLOWANCE {
             self.destroy_surplus();
         }
     }
 
     #[cold]
     fn destroy_surplus(&mut self) {
+        if !are_scarce() {
+            return;
+        }
         self.sort_out_held();
         for slot in self.spare.drain(ALLOWANCE.min(self.spare.len())..) {
             // SAFETY: its operation is retired and nobody held it then, so nobody will use it.

@@ -106,9 +106,9 @@ impl Construct {
                 spare.push(construct);
             }
         }
-        if !self.plan.is_bloated()
-            && let Some(displaced) = ThreadSlot::replace(&OWN, self)
-        {
+        if self.plan.is_bloated() {
+            std::hint::cold_path();
+        } else if let Some(displaced) = ThreadSlot::replace(&OWN, self) {
             keep_spare(displaced);
         }
     }

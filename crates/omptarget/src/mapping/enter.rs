@@ -75,6 +75,15 @@ fn descriptor_name(list: &MapList, index: usize) -> Option<Name> {
         .find(|name| !name.is_placeholder())
 }
 
+/// What is still to be entered after the items that are present.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Left {
+    Nothing,
+    /// Only [`PLAIN`] items.
+    Plain,
+    Any,
+}
+
 /// What surrounds an item in its list.
 #[derive(Default)]
 struct Context<'a> {
@@ -88,30 +97,27 @@ impl Transaction<'_> {
     /// that the construct exits them itself.
     #[inline(always)]
     pub fn enter(&mut self, list: &MapList, is_region: bool, arguments: &mut Vec<u64>) -> Result {
-        let are_all_plain = self.enter_present(list, arguments);
+        let left = self.enter_present(list, arguments);
         if self.state.any_transfer_in_flight() {
             (0..self.plan.references.len())
                 .for_each(|index| self.depend_on(self.plan.references[index].slot));
         }
-        if self.plan.unresolved.is_empty() {
-            Ok(())
-        } else if are_all_plain {
-            self.enter_plain(list, is_region, arguments)
-        } else {
-            self.enter_unresolved(list, is_region)
+        match left {
+            Left::Nothing => Ok(()),
+            Left::Plain => self.enter_plain(list, is_region, arguments),
+            Left::Any => self.enter_unresolved(list, is_region),
         }
     }
 
     /// The commonest items: scalars, and variables or pointers that an outer construct has mapped.
-    /// Says whether the others are all [`PLAIN`].
     #[inline(always)]
-    fn enter_present(&mut self, list: &MapList, arguments: &mut Vec<u64>) -> bool {
+    fn enter_present(&mut self, list: &MapList, arguments: &mut Vec<u64>) -> Left {
         const SCALAR: u64 = MapType::LITERAL | MapType::TARGET_PARAMETER;
         let (table, plan) = (&mut self.state.table, &mut *self.plan);
         let may_hurry = !list.has_mappers() && !self.topics.has(Topics::MAPPINGS_USED);
         plan.references.clear();
         plan.unresolved.clear();
-        let mut unresolved_kinds = 0;
+        let mut left = Left::Nothing;
         for (index, item) in list.items().enumerate() {
             let mut word = item.base as u64;
             if item.kind.0 & !(PLAIN | MapType::PRESENT | MapType::CLOSE) == 0
@@ -123,7 +129,11 @@ impl Transaction<'_> {
                 plan.references
                     .push(Reference::new(item, slot, mapping.created_by, true));
             } else if !item.kind.all(SCALAR) {
-                unresolved_kinds |= item.kind.0;
+                left = left.max(match item.kind {
+                    kind if kind.any(MapType::LITERAL | MapType::PRIVATE) => Left::Nothing,
+                    kind if kind.0 & !PLAIN == 0 && may_hurry => Left::Plain,
+                    _ => Left::Any,
+                });
                 plan.unresolved.push(Unresolved {
                     index,
                     argument: arguments.len(),
@@ -134,20 +144,25 @@ impl Transaction<'_> {
                 arguments.push(word);
             }
         }
-        may_hurry && unresolved_kinds & !PLAIN == 0
+        left
     }
 
     /// What [`enter_unresolved`](Self::enter_unresolved) comes to if no item refers to another.
-    /// Only pointers to data that is not yet mapped stay unresolved.
+    /// Only private items, and pointers to data that is not yet mapped, stay unresolved.
     #[inline(never)]
     fn enter_plain(&mut self, list: &MapList, is_region: bool, arguments: &mut [u64]) -> Result {
         let mut left = 0;
         for position in 0..self.plan.unresolved.len() {
             let unresolved = self.plan.unresolved[position];
             let mut item = list.item(unresolved.index);
-            // It changes nothing, but lets the compiler drop the other cases.
+            let is_mapped = !item.kind.any(MapType::LITERAL | MapType::PRIVATE);
+            // A mapped item has no other bits, but the compiler can now drop their cases.
             item.kind.0 &= PLAIN;
-            match self.enter_item(item, is_region, Context::default())? {
+            let begin = match is_mapped {
+                true => self.enter_item(item, is_region, Context::default())?,
+                false => 0,
+            };
+            match begin {
                 0 => {
                     self.plan.unresolved[left] = unresolved;
                     left += 1;

@@ -28,7 +28,7 @@ impl Components {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn run_mappers(&mut self, list: &MapList) {
         for (index, item) in list.items().enumerate() {
             (self.first, self.last_copied) = (self.items.len(), None);

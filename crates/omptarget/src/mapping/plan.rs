@@ -130,6 +130,7 @@ pub(super) fn cut_into_pieces(
     };
     let mut next = range.start;
     if !mapping.attachments.is_empty() {
+        std::hint::cold_path();
         for &Attachment {
             pointer,
             device_value,

@@ -5,6 +5,7 @@
 //! transaction that uses such a mapping waits for that transfer. It can only wait for earlier ones,
 //! so the waits form no cycle.
 
+use std::hint::cold_path;
 use std::ops::Range;
 use std::sync::PoisonError;
 #[cfg(not(test))]
@@ -131,6 +132,7 @@ impl SharedTable {
     #[inline(always)]
     fn wake_waiters(&self, state: &State) {
         if state.waiters != 0 {
+            cold_path();
             self.transfers_changed.notify_all();
         }
     }
@@ -219,7 +221,10 @@ impl<'a> Transaction<'a> {
             InFlight(self.id)
         });
         drop(self.state);
-        drop(self.outbox);
+        if let Some(outbox) = self.outbox {
+            cold_path();
+            drop(outbox);
+        }
         if !self.plan.dependencies.is_empty() {
             self.shared.wait_for(&mut self.plan.dependencies)?;
         }
@@ -230,6 +235,7 @@ impl<'a> Transaction<'a> {
     #[inline(always)]
     pub fn depend_on(&mut self, slot: Slot) {
         if self.state.any_transfer_in_flight() {
+            cold_path();
             self.depend_on_last_copier(slot);
         }
     }
