@@ -36,11 +36,7 @@ pub fn run_data_construct(
         Directive::Update | Directive::Target => construct.update(list),
     };
     construct.check(outcome);
-    if nowait && directive == Directive::Update {
-        construct.finish_later();
-    } else {
-        construct.finish();
-    }
+    construct.end(nowait && directive == Directive::Update);
 }
 
 /// The first half of `target enter data`. [`finish_parked`](super::finish_parked) takes the result.

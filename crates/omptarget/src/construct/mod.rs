@@ -248,12 +248,20 @@ impl Construct {
         self.check(outcome)
     }
 
-    /// Finishes a `nowait` construct on a spare helper thread. Or leaves it with its task, which
-    /// libomp keeps unfinished until [`poll`] ends it.
-    fn finish_later(mut self: Box<Self>) {
-        if !may_park() || self.is_done() {
-            return self.finish();
+    /// Finishes the construct, unless it is `nowait` and still at work.
+    #[inline(always)]
+    fn end(mut self: Box<Self>, nowait: bool) {
+        if nowait && may_park() && !self.is_done() {
+            self.finish_later()
+        } else {
+            self.finish()
         }
+    }
+
+    /// Finishes the construct on a spare helper thread. Or leaves it with its task, which libomp
+    /// keeps unfinished until [`poll`] ends it.
+    #[inline(never)]
+    fn finish_later(self: Box<Self>) {
         let helper = SpareHelper::take();
         match helper.is_none().then(libomp::async_slot).flatten() {
             // SAFETY: the slot is the current task's, which libomp keeps until it is cleared.

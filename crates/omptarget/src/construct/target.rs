@@ -42,11 +42,7 @@ impl TargetConstruct {
         };
         let outcome = self.launch(&mut construct, kernel);
         construct.check(outcome);
-        if self.nowait {
-            construct.finish_later()
-        } else {
-            construct.finish()
-        }
+        construct.end(self.nowait);
         true
     }
 
