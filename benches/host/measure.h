@@ -14,6 +14,9 @@
 enum { BATCHES = 7 };
 static const double BATCH_NANOSECONDS = 8e6;
 
+// A case whose operations overlap raises it, so that a batch times more than one wake-up.
+static long least_batch = 1;
+
 static inline double now(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
@@ -51,7 +54,7 @@ static inline double blit_kernels(void) { return is_on_rocr() ? counter("blit_di
 // its copy kernels.
 // Exits unless each operation sent exactly `dispatches` kernels and at least `copies` copies.
 static inline void measure(void (*repeat)(long), int dispatches, int copies) {
-  long count = 1;
+  long count = least_batch;
   repeat(2);
   for (double start = now(); repeat(count), now() - start < BATCH_NANOSECONDS / 2; start = now())
     count *= 2;

@@ -117,6 +117,8 @@ static void alloc_free(long count) {
   }
 }
 
+static void prepare_chain(void) { least_batch = 1024; }
+
 static void nowait_chain(long count) {
   static int order;
   while (count--) {
@@ -204,7 +206,7 @@ int main(int argc, char **argv) {
       {"update-from", map_arrays, update_from, 0, 1},
       {"enter-exit", map_many, enter_exit, 0, 1},
       {"alloc", NULL, alloc_free, 0, 0},
-      {"nowait", NULL, nowait_chain, 1, 0},
+      {"nowait", prepare_chain, nowait_chain, 1, 0},
       {"threads", start_threads, threads, size, 0},
       {"mapper", NULL, mapper, 1, 2},
       {"strided-to", map_matrix, strided_to, 0, 1},
