@@ -121,7 +121,7 @@ static void thread_ends_beside_a_nowait_region(void) {
   uint64_t before = counter("dispatches");
 #pragma omp target nowait map(ended)
   {
-    for (volatile int i = 0; i < 300000; i++)
+    for (volatile int i = 0; i < 2000000; i++)
       ;
     ended++;
   }
