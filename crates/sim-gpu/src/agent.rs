@@ -23,7 +23,7 @@ pub struct Agent {
 pub struct Gpu {
     pub model: &'static Model,
     pub target: TargetId,
-    /// Whether the CPU can reach all of its memory, as on any APU.
+    /// Whether the CPU can reach all of its memory, as on an MI300A.
     pub large_bar: bool,
     /// The position in `OMPRTL_SIM_DEVICES`, which `ROCR_VISIBLE_DEVICES` does not change.
     pub position: usize,
@@ -45,7 +45,7 @@ impl Gpu {
                 Ok(Self {
                     model,
                     target,
-                    large_bar: config.large_bar || model.is_apu,
+                    large_bar: config.large_bar || model.has_xgmi_to_cpu(),
                     position,
                 })
             })

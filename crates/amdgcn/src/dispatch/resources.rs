@@ -8,7 +8,7 @@ use crate::machine::memory::LocalSizes;
 
 /// In a work-group.
 pub const MAX_WORKITEMS: u32 = 1024;
-/// The most that the field for a wave's scratch size can express.
+/// The most that the field for a wave's scratch size can express before gfx12, whose field is wider.
 const MAX_WAVE_STACK_BYTES: u32 = 8191 << 10;
 const BARRIERS_PER_COMPUTE_UNIT: u32 = 16;
 

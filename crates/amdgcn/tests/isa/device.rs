@@ -49,6 +49,8 @@ pub struct Launch {
     pub is_fine_grained: bool,
     /// Bytes that are cut from the end of each buffer.
     pub trimmed_bytes: u64,
+    /// Whether the first buffer counts as never written.
+    pub first_is_unwritten: bool,
     /// One more argument after the buffers, which others may use while the kernel runs.
     pub shared: Option<Arc<AtomicU64>>,
 }
@@ -63,6 +65,7 @@ impl Launch {
             dynamic_stack: DYNAMIC_STACK,
             is_fine_grained: false,
             trimmed_bytes: 0,
+            first_is_unwritten: false,
             shared: None,
             options: Options {
                 compilation,
@@ -281,6 +284,12 @@ impl Image {
             coarse_grained: !launch.is_fine_grained,
             ..region(address(index), &mut [])
         }));
+        let mut shadow = Vec::new();
+        if launch.first_is_unwritten {
+            let first = &mut regions[2];
+            shadow.resize(first.len as usize, 0);
+            (first.shadow, first.is_all_valid) = (shadow.as_mut_ptr(), false);
+        }
         let cancel = Arc::new(AtomicBool::new(false));
         let dispatch = Dispatch {
             program: self.program.clone(),

@@ -1,5 +1,6 @@
 //! The table of targets agrees with LLVM, and kernels get what it says.
 
+use omprtl_amdgcn::FaultKind;
 use omprtl_amdgcn::isa::Target;
 
 use crate::Machine;
@@ -100,5 +101,39 @@ fn gfx12_waves_find_their_numbers_in_ttmp8() {
                 .map(|number| [number; 32])
                 .as_flattened()
         );
+    }
+}
+
+#[test]
+fn checks_follow_scalar_floats() {
+    let source = "
+        KERNEL square(const float *restrict in, float *out) { *out = in[0] * in[0] + 1; }
+        KERNEL choose(const float *restrict in, int *out) { *out = in[0] > 3 ? 1 : 2; }";
+    let image = Image::of_kernels(Machine::GFX1201, source, &[]);
+    for tier in TIERS {
+        let run = |kernel, value: f32, first_is_unwritten: bool| {
+            let mut launch = Launch {
+                first_is_unwritten,
+                ..Launch::new(1, 1, tier).checked(true)
+            };
+            launch.options.checks.as_mut().unwrap().finds_nan = !first_is_unwritten;
+            let outcome = image.run(
+                kernel,
+                launch,
+                &mut [&mut [value.to_bits().into()], &mut [0]],
+            );
+            outcome.err().map(|fault| fault.kind)
+        };
+        assert!(matches!(
+            run("square", 1e30, false),
+            Some(FaultKind::NonFinite { is_nan: false, .. })
+        ));
+        assert!(matches!(
+            run("choose", 0.0, true),
+            Some(FaultKind::NeverWritten(_))
+        ));
+        for (kernel, value) in [("square", 2.0), ("square", f32::INFINITY), ("choose", 0.0)] {
+            assert!(run(kernel, value, false).is_none(), "{kernel} of {value}");
+        }
     }
 }

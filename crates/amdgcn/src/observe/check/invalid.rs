@@ -11,7 +11,7 @@ use super::dataflow::{self, Effect};
 use super::shadow::Shadow;
 use crate::machine::memory::Window;
 use crate::machine::{Access, AccessKind, Bits, FaultKind, LaneFault, MAX_LANES, Reg, Wave};
-use crate::step::alu::{Computation, Width};
+use crate::step::alu::{Computation, Formula, Width};
 use crate::step::{Step, Usage};
 
 const DWORD: u64 = u32::MAX as u64;
@@ -326,6 +326,10 @@ fn through_scalar(
             bits | first.value ^ other.value,
             flag | (first.flag != other.flag),
         );
+    }
+    // With floats, two tries prove nothing.
+    if let Formula::Vector(_) = computation.formula {
+        (bits, flag) = (DWORD, true);
     }
     // A flag that may be either makes a choice.
     let is_chosen = computation

@@ -24,7 +24,9 @@ enum Home {
 }
 
 impl Home {
+    /// A scalar register counts as the first lane's.
     fn in_lane(reg: Reg, wave: &Wave, lane: usize) -> (usize, Self) {
+        let lane = if reg.is_vector() { lane } else { 0 };
         (wave.first_workitem as usize + lane, Self::Register(reg))
     }
 }
@@ -64,7 +66,21 @@ impl NonFinite {
     /// Returns a fault if the step stores one.
     pub fn follow(&mut self, pc: u64, step: &Step, wave: &Wave) -> Option<Box<LaneFault>> {
         match step {
-            Step::Vector(computation) => self.compute(pc, step, computation, wave),
+            Step::Vector(computation) | Step::Scalar(computation) => {
+                self.compute(pc, step, computation, wave)
+            }
+            Step::ScalarLoad(load) if !self.0.is_empty() => {
+                for reg in load.dst.run(load.dwords) {
+                    self.set(Home::in_lane(reg, wave, 0), None);
+                }
+            }
+            Step::ReadLane { dst, src, lane } if !self.0.is_empty() => {
+                let lane = lane.map_or(wave.first_active_lane(), |lane| {
+                    lane.scalar(wave) as usize % wave.size()
+                });
+                let birth = self.0.get(&Home::in_lane(src.reg, wave, lane)).copied();
+                self.set(Home::in_lane(*dst, wave, 0), birth);
+            }
             Step::VectorAccess(access) if !self.0.is_empty() => {
                 return self.access(pc, access, wave);
             }
@@ -120,7 +136,12 @@ impl NonFinite {
                     .map(|edge| (source, edge)),
             );
         }
-        for lane in Bits(wave.exec()) {
+        let lanes = if let Step::Scalar(_) = step {
+            1
+        } else {
+            wave.exec()
+        };
+        for lane in Bits(lanes) {
             let place = |reg: Reg| Home::in_lane(reg, wave, lane);
             let inherited = |to: Reg| {
                 let mut sources = edges.iter().filter(|(_, edge)| {
