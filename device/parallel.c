@@ -100,7 +100,8 @@ INLINE static void serve_main_thread(void) {
   }
 }
 
-// Clang leaves a variable with an `allocate` directive on the main thread's stack even if it is shared.
+// Clang leaves a variable on the main thread's stack, even if it is shared, when it has an `allocate`
+// directive or a clause of `teams` or `distribute` makes it private.
 INLINE static bool workers_can_reach(void **arguments, size_t count) {
   bool is_reachable = count <= MAX_ARGUMENTS;
   for (size_t i = 0; i < count; i++)

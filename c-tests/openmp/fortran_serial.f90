@@ -19,6 +19,17 @@ program serial
   !$omp end target
   if (on_host .or. runs /= 3001 .or. total /= 45150) error stop 1
 
+  ! No thread may read this after another has changed it.
+  values = 2
+  !$omp target map(values)
+  scale = values(1)
+  !$omp parallel do
+  do i = 1, 300
+    values(i) = values(i) + scale
+  end do
+  !$omp end target
+  if (any(values /= 4)) error stop 2
+
   ! Every thread may set its own copy of a private scalar, so this region keeps its threads.
   !$omp target map(threads)
   scale = 2

@@ -45,6 +45,8 @@ fn private_arguments<'a>(clauses: &'a str, copied: &HashSet<&str>) -> HashSet<&'
 }
 
 fn has_serial_effect<'a>(mut lines: &[&'a str], mut private: HashSet<&'a str>) -> bool {
+    // A thread that reads mapped data late may find that another has already run the loop.
+    let mut has_read = false;
     while let Some(line) = lines.first() {
         let (result, name, rest) = operation(line);
         let mut skipped = 0;
@@ -53,13 +55,22 @@ fn has_serial_effect<'a>(mut lines: &[&'a str], mut private: HashSet<&'a str>) -
             "hlfir.declare" if private.contains(value(rest)) => drop(private.insert(result)),
             "hlfir.assign" | "fir.store" | "fir.copy" => {
                 let place = rest.split_once(" to ").map(|(_, place)| value(place));
-                if !place.is_some_and(|place| private.contains(place)) {
+                let source = value(rest);
+                has_read |= rest[source.len()..].starts_with('#') && !private.contains(source);
+                if has_read || !place.is_some_and(|place| private.contains(place)) {
                     return true;
                 }
+            }
+            "fir.load" => {
+                let is_descriptor = rest.contains(": !fir.ref<!fir.box<");
+                has_read |= !is_descriptor && !private.contains(value(rest));
+                private.remove(result);
             }
             "fir.call" if rest.starts_with("@omp_get_") || rest.starts_with("@llvm.") => {}
             "fir.call" | "fir.dispatch" | "hlfir.region_assign" => return true,
             "omp.teams" => {}
+            // Such as `hlfir.maxval`.
+            _ if name.starts_with("hlfir.") && name != "hlfir.declare" => has_read = true,
             _ if name.starts_with("omp.") => skipped = body_of(lines).0.len(),
             // Names are used again once their scope has ended.
             _ => drop(private.remove(result)),
@@ -105,6 +116,13 @@ mod tests {
         assert!(is_found("hlfir.assign %c1 to %10#0 : i32", 8));
         assert!(!is_found("hlfir.assign %c1 to %11#0 : i32", 8));
         assert!(!is_found("hlfir.assign %c1 to %12#0 : i32", 8));
+        let copy_from = |name| {
+            format!(
+                "%20 = fir.load {name}#0 : !fir.ref<i32>\n        hlfir.assign %20 to %11#0 : i32"
+            )
+        };
+        assert!(is_found(&copy_from("%10"), 8));
+        assert!(!is_found(&copy_from("%12"), 8));
         assert!(is_found("%20 = fir.call @_QPwork() : () -> i32", 8));
         assert!(!is_found("%20 = fir.call @_QPwork() : () -> i32", 5));
         assert!(!is_found(
