@@ -85,6 +85,13 @@ impl Recorder<'_> {
                 Some(graph.field(Record::Wave, offset, size, graph.at(value, lane)))
             }
             (Op::Row(_), None) => Some(graph.apply(Op::Lane, &[value, lane])),
+            (Op::Merge(mask), _) if !graph[mask].needs_lanes => {
+                let [new, old] =
+                    [1, 2].map(|arm| self.lane_within(args[arm], lane, depth.checked_sub(1)?));
+                let own = self.extract(mask, lane, 1, false);
+                let is_new = self.is_set(own);
+                Some(self.graph.select(is_new, new?, old?))
+            }
             (Op::Load(load), _) if load.is_private => {
                 let lane = graph.extend(lane, false);
                 let distance = graph.shift_left_by(lane, 2);
@@ -144,6 +151,16 @@ impl Recorder<'_> {
         Bits(active)
             .all(|lane| rise(lane) == stride.wrapping_mul((lane - first) as i64))
             .then_some(stride)
+    }
+
+    /// Whether a trace that started here could guess that a value is a scalar, which this one cannot.
+    pub(super) fn could_guess_later(&mut self, value: Value) -> bool {
+        let exec = self.exec();
+        let is_same = self.sampled_stride(value, self.graph.sample(exec)) == Some(0);
+        self.length != 0
+            && self.graph[exec].needs_lanes
+            && !self.graph[value].is_uniform()
+            && is_same
     }
 
     /// An address as a ramp, behind a guard, if it has always been one here. Values that have been through

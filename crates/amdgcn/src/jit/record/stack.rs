@@ -107,6 +107,9 @@ impl Recorder<'_> {
         let constant = base.wrapping_add_signed(pointer.offset);
         let near = i64::from(constant as i32);
         let (low, high) = (self.read(pointer.low), self.read(pointer.high));
+        if self.could_guess_later(low) {
+            return Err(Refusal::Split);
+        }
         let wanted = PRIVATE_APERTURE
             .wrapping_sub(constant)
             .wrapping_add_signed(near)
@@ -185,7 +188,7 @@ impl Recorder<'_> {
             let Area { origin, pc, .. } = self.stack.areas[area];
             let distance = self.graph.sub(offset, origin);
             let position = Size::Dword.signed(self.graph.sample(distance));
-            if !self.graph[distance].needs_lanes && self.guess(pc, Some(position)) {
+            if self.guess(pc, Some(position)) {
                 let is_same = self.graph.with(Graph::equal, distance, position as u64);
                 self.guard(is_same, Claim::Guess, None);
                 self.stack.known.push((offset, area, position));
