@@ -11,3 +11,6 @@ __attribute__((always_inline, const)) _Bool __omprtl_is_constant(unsigned value)
 __attribute__((always_inline, const)) void *__omprtl_hide_until_inlined(void *pointer) {
   return __builtin_align_down(pointer, 1);
 }
+
+// The size of the variable at an address, or 0 if that is not known.
+__attribute__((always_inline)) __SIZE_TYPE__ __omprtl_object_size(void *variable) { return __builtin_object_size(variable, 2); }

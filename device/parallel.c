@@ -1,6 +1,7 @@
 // Parallel regions.
 
 #include "call_region.h"
+#include "stack_copies.h"
 
 // In a generic kernel, this fetches a region's arguments and calls it.
 typedef void (*wrapper_t)(uint16_t level, int32_t thread);
@@ -111,8 +112,8 @@ INLINE static bool workers_can_reach(void **arguments, size_t count) {
 
 INLINE static void keep_deep_variables(context_t context);
 
-INLINE static void parallel(context_t outer, bool is_enabled, int32_t requested, region_t region, wrapper_t wrapper,
-                            void **arguments, size_t count) {
+INLINE static void run_region(context_t outer, bool is_enabled, int32_t requested, region_t region, wrapper_t wrapper,
+                              void **arguments, size_t count) {
   keep_deep_variables(outer);
   bool is_nested = outer & IN_PARALLEL, has_whole_team = !is_nested && mode(outer) != GENERIC;
   uint32_t size = is_enabled && !is_nested ? region_size(outer, requested) : 1;
@@ -152,6 +153,19 @@ INLINE static void parallel(context_t outer, bool is_enabled, int32_t requested,
     wave_contexts[wave_id()] = outer;
   if (meets)
     hardware_barrier();
+}
+
+INLINE static void parallel(context_t outer, bool is_enabled, int32_t requested, region_t region, wrapper_t wrapper,
+                            void **arguments, size_t count) {
+  // Flang gives no wrapper, and its one argument is a structure of addresses.
+  size_t copied = (outer & (MODE_BITS | IN_PARALLEL)) == GENERIC_SPMD && wrapper ? count : 0;
+#define REMEMBER(i) uint64_t before_##i = i < copied ? remember_copy(arguments[i]) : 0;
+  FOR_FIRST_ARGUMENTS(REMEMBER)
+#define ALLOW(i) is_enabled &= i >= copied || size_on_stack(arguments[i]) == size_of_scalar_on_stack(arguments[i]);
+  FOR_FIRST_ARGUMENTS(ALLOW)
+  run_region(outer, is_enabled, requested, region, wrapper, arguments, count);
+#define RECONCILE(i) if (i < copied && size_of_scalar_on_stack(arguments[i])) reconcile_copies(arguments[i], before_##i);
+  FOR_FIRST_ARGUMENTS(RECONCILE)
 }
 
 #if __clang_major__ < 22

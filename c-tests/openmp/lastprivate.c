@@ -8,6 +8,29 @@
 #define EXPANDED(...) TRY(__VA_ARGS__)
 #define WITH(...) EXPANDED(omp target teams distribute parallel for lastprivate(last, pair) map(last, pair) __VA_ARGS__)
 
+// The variables of a separate `distribute`, which threads of an inner region write.
+static void in_an_inner_region(int threads) {
+  int found = -1, row[4] = {0}, ends[4];
+  double last = -1;
+  long total = 0;
+#pragma omp target teams distribute num_teams(3) thread_limit(128) lastprivate(found, last) reduction(+ : total) map(found, last)
+  for (int i = 0; i < 7; i++) {
+#pragma omp parallel for lastprivate(last) reduction(+ : total) num_threads(threads)
+    for (int j = 0; j < 100; j++) {
+      if (j == i + 30) found = j;
+      last = i + j, total += j;
+    }
+  }
+#pragma omp target teams distribute num_teams(2) firstprivate(row) map(from : ends)
+  for (int i = 0; i < 4; i++) {
+#pragma omp parallel for num_threads(threads)
+    for (int j = 0; j < 4; j++) row[j] = i + j;
+    ends[i] = row[3];
+  }
+  CHECK(ends[0] == 3 && ends[3] == 6);
+  CHECK(found == 36 && last == 105 && total == 7 * 4950);
+}
+
 int main(int argc, char **argv) {
   int last;
   double pair[2];
@@ -19,6 +42,7 @@ int main(int argc, char **argv) {
     WITH(num_threads(70) num_teams(3) dist_schedule(static, 100))
     WITH(schedule(dynamic) num_teams(2) if (parallel : argc == 0))
   }
+  in_an_inner_region(128), in_an_inner_region(40);
 #pragma omp target map(ran_on_device)
   MARK_DEVICE();
   return finish();
