@@ -15,10 +15,11 @@ function(snapshot_test name snapshot program)
   set_tests_properties(stale.${name} PROPERTIES SKIP_REGULAR_EXPRESSION "reads of stale data are not checked")
 endfunction()
 
-offload_program(stale_faults SOURCES faults.c OPTIONS -g)
+offload_program(stale_faults SOURCES faults.c OPTIONS -g -rdynamic)
 foreach(name missing_update_from missing_update_to missing_update_of_global missing_from_on_heap
     missing_from_on_stack read_by_another_thread written_to_a_file copied_by_the_c_library never_written
-    copy_back_overwrites update_overwrites missing_taskwait missing_exit section_past_the_array)
+    copy_back_overwrites update_overwrites missing_taskwait missing_exit section_past_the_array
+    every_other_is_sent)
   snapshot_test(${name} ${name} stale_faults ${name} ENV ${checked})
   snapshot_test(${name}.mended silent stale_faults ${name} mended ENV ${checked})
 endforeach()

@@ -176,6 +176,23 @@ static int section_past_the_array(void) {
   return values[5] == 5;
 }
 
+// Stands in for MPI, which copies small messages.
+__attribute__((noinline)) int MPI_Send(const double *values, double *message) {
+  void *(*volatile copy)(void *, const void *, size_t) = memcpy;
+  return copy(message, values, sizeof(double[N])) != NULL;
+}
+
+static int every_other_is_sent(void) {
+#pragma omp target data map(to : a[0 : N])
+  {
+#pragma omp target teams distribute parallel for
+    for (int i = 0; i < N; i += 2) a[i] += 1;
+#pragma omp target update from(a) if (mended)
+    MPI_Send(a, b);
+  }
+  return b[4] == 5;
+}
+
 int main(int argc, char **argv) {
   mended = argc > 2;
   for (int i = 0; i < N; i++) a[i] = i;
@@ -194,6 +211,7 @@ int main(int argc, char **argv) {
   RUN(update_overwrites);
   RUN(missing_taskwait);
   RUN(missing_exit);
+  RUN(every_other_is_sent);
   RUN(section_past_the_array);
   return 2;
 }

@@ -1,6 +1,6 @@
 //! Where in its source the host made an access.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 
 use addr2line::Context;
 use addr2line::gimli::{self, Dwarf, EndianSlice};
@@ -47,6 +47,19 @@ impl CallStack {
             .skip(1);
         let callers = returns.filter_map(|address| address.checked_sub(1));
         Self(std::iter::once(pc).chain(callers).collect())
+    }
+
+    /// Whether one of the callers is a function of MPI.
+    pub fn is_in_mpi(&self) -> bool {
+        self.0.iter().any(|&address| {
+            // SAFETY: zeros are a valid `Dl_info`, and the name that it gets is null or a C string.
+            let name = unsafe {
+                let mut found: libc::Dl_info = std::mem::zeroed();
+                libc::dladdr(address as *const c_void, &mut found);
+                (!found.dli_sname.is_null()).then(|| CStr::from_ptr(found.dli_sname).to_bytes())
+            };
+            name.is_some_and(|name| name.starts_with(b"MPI_") || name.starts_with(b"PMPI_"))
+        })
     }
 
     /// The innermost few lines, of code that was built with `-g`.

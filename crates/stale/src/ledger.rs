@@ -115,6 +115,7 @@ pub struct Ledger {
     reporter: Reporter,
     /// Where reads have been reported already.
     reported: BTreeSet<CallStack>,
+    has_mpi: bool,
     /// Why the host is not watched, until that has been said.
     unwatched: Option<&'static str>,
 }
@@ -137,6 +138,8 @@ impl Ledger {
             reader: HostReader::default(),
             reporter: Reporter::from_environment(),
             reported: BTreeSet::new(),
+            // SAFETY: the name is a C string.
+            has_mpi: !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"MPI_Send".as_ptr()) }.is_null(),
             unwatched,
         }
     }
@@ -450,8 +453,9 @@ impl Ledger {
             start.max(address.saturating_sub(SHORTEST_ARRAY))..end.min(address + SHORTEST_ARRAY);
         let is_member = watch::covered_run(address, around) < SHORTEST_ARRAY.min(end - start);
         let is_unused = cause == Cause::NeverWritten || was_scratch;
+        let is_sent = || self.has_mpi && CallStack::capture(read.pc).is_in_mpi();
         match read.purpose {
-            Purpose::Copy if is_unused || is_member => return Verdict::Harmless,
+            Purpose::Copy if is_unused || is_member && !is_sent() => return Verdict::Harmless,
             Purpose::Output if is_unused => return Verdict::Harmless,
             _ => {}
         }

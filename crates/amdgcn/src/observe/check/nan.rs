@@ -49,10 +49,10 @@ fn classify(dword: u32, is_double: bool) -> Option<bool> {
     (dword & exponent == exponent).then_some(dword << 1 != exponent << 1)
 }
 
-/// The default NaN of f32, or the upper half of f64's, as a constant.
+/// The default NaN of f32, or the upper half of f64's, as a constant. With its sign set, f32's is a likely integer.
 fn constant_nan(dword: u32) -> Option<Birth> {
     let is_double = dword << 1 == 0x7ff8_0000 << 1;
-    (is_double || dword << 1 == 0x7fc0_0000 << 1).then_some(Birth {
+    (is_double || dword == 0x7fc0_0000).then_some(Birth {
         pc: None,
         is_double,
     })
@@ -224,7 +224,9 @@ impl NonFinite {
             });
             if let [Some(data), _] = access.direction.data() {
                 let birth = self.0.get(&register(data)).copied();
+                // A constant that is stored by itself is an integer, and no half of a double.
                 let class = birth
+                    .filter(|birth| !birth.is_double || dword % 2 == 1)
                     .and_then(|birth| classify(wave.lane(data.plus(dword), lane), birth.is_double));
                 match (on_stack, birth.and_then(|birth| birth.pc).zip(class)) {
                     (Some(place), _) => self.set(place, birth),

@@ -231,6 +231,7 @@ impl Races {
                 earlier,
                 maker,
                 self.updates_in_place(touch, lane, earlier, wave),
+                self.uniform_reads[touch.wave].contains(&touch.event.in_lane(wave, lane).address),
             ),
         };
         let fault = LaneFault::new(FaultKind::Race(Box::new(race)), lane).at(touch.event.pc);
@@ -280,14 +281,25 @@ impl Races {
     }
 }
 
-fn remedy(touch: Touch, earlier: Stamp, maker: &Maker, updates_in_place: bool) -> Remedy {
+/// `was_read` tells whether the whole wave has just read the address.
+fn remedy(
+    touch: Touch,
+    earlier: Stamp,
+    maker: &Maker,
+    updates_in_place: bool,
+    was_read: bool,
+) -> Remedy {
     let kinds = [touch.kind, earlier.kind()];
     match maker {
         Maker::OtherKernel(_) => Remedy::Depend,
         _ if kinds.contains(&Kind::Update) => Remedy::Reduction,
         _ if updates_in_place => Remedy::Atomic,
         _ if kinds.iter().all(|kind| kind.is_store()) && touch.shape == Shape::Uniform => {
-            Remedy::Private
+            if was_read {
+                Remedy::Reduction
+            } else {
+                Remedy::Private
+            }
         }
         _ if kinds.iter().all(|kind| kind.is_store()) => Remedy::OneWriter,
         Maker::OtherGroup if kinds.contains(&Kind::Accumulate) => Remedy::Atomic,
