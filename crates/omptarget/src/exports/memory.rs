@@ -40,7 +40,17 @@ fn allocate(routine: &str, size: usize, number: c_int, kind: MemoryKind) -> *mut
     // Running out is the caller's to handle, and to report.
     answer(routine, null_mut(), || {
         let device = device_for_memory(number)?;
-        let address = match backend_of(device).allocate(size, kind) {
+        let attempt = || backend_of(device).allocate(size, kind);
+        let outcome = attempt().or_else(|error| match device {
+            // The mapping table has spare blocks of its own.
+            Some(device)
+                if error.kind() == ErrorKind::OutOfMemory && device.data.drop_spare_blocks() =>
+            {
+                attempt()
+            }
+            _ => Err(error),
+        });
+        let address = match outcome {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => return Ok(null_mut()),
             address => address?,
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use omprtl_amdgpu::events::{CountChange, DataEvent, Topics};
 use omprtl_amdgpu::source::Name;
-use omprtl_amdgpu::{Error, Result, error};
+use omprtl_amdgpu::{Error, ErrorKind, Result, error};
 
 use super::index::Place;
 use super::plan::{Reference, Unresolved, cut_into_pieces};
@@ -465,10 +465,21 @@ impl Transaction<'_> {
             let block = spare.map_or_else(|| self.backend().allocate_owned(SMALL_BLOCK), Ok)?;
             (block.address(), Storage::Small(block))
         } else {
-            let allocation = self.backend().allocate_owned(size)?;
+            let allocation = (self.backend().allocate_owned(size))
+                .or_else(|error| self.retry_without_spares(size, error))?;
             (allocation.address(), Storage::Own(allocation))
         };
         Ok((address + padding as u64, padding as u32, storage))
+    }
+
+    /// Spare blocks keep their slabs from going back to the driver.
+    #[cold]
+    fn retry_without_spares(&mut self, size: usize, error: Error) -> Result<Allocation> {
+        if error.kind() != ErrorKind::OutOfMemory || self.state.spare_blocks.is_empty() {
+            return Err(error);
+        }
+        self.state.spare_blocks.clear();
+        self.backend().allocate_owned(size)
     }
 
     #[cold]

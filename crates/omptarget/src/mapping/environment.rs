@@ -194,9 +194,15 @@ impl DataEnvironment {
     /// Gives the memory that is kept for later mappings and allocations back to the driver.
     pub fn release_cached_memory(&self) -> Result {
         self.backend.check_usable()?;
-        let spare_blocks = std::mem::take(&mut self.shared.lock().spare_blocks);
-        drop(spare_blocks);
+        self.drop_spare_blocks();
         self.backend.release_cached_memory()
+    }
+
+    /// Tells whether there were any.
+    #[cold]
+    pub fn drop_spare_blocks(&self) -> bool {
+        let spare_blocks = std::mem::take(&mut self.shared.lock().spare_blocks);
+        !spare_blocks.is_empty()
     }
 
     /// `omp_target_associate_ptr`. Associating the same again changes nothing.
