@@ -75,7 +75,10 @@ fn run(program: &Path, arguments: &[&str], settings: &[(&str, &str)]) -> [String
                 ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
                 ("OMP_TARGET_OFFLOAD", "mandatory"),
             ]);
-        reports(command.envs(settings.iter().copied()))
+        let printed = reports(command.envs(settings.iter().copied()));
+        // Whether the host can be watched depends on the machine. c-tests/stale covers that.
+        let is_portable = |line: &&str| !line.contains("reads of stale data are not checked");
+        Vec::from_iter(printed.lines().filter(is_portable)).join("\n")
     })
 }
 
