@@ -36,7 +36,8 @@ pub use machine::memory::{
     DeviceMemory, PRIVATE_APERTURE, Region, SHARED_APERTURE, STACK_BASE, shadow,
 };
 pub use machine::{
-    Access, AccessKind, Fault, FaultKind, Invalid, LongWait, Race, Racer, Remedy, Rival, Site, Wait,
+    Access, AccessKind, Fault, FaultKind, Invalid, LongWait, Race, Racer, Remedy, Rival, Site,
+    Vectors, Wait,
 };
 pub use observe::check::{Checks, RaceTracker, Reviewer, Verdict};
 pub use observe::profile::{Counter, Counts, Estimate, Profile, Sampling, Stride};

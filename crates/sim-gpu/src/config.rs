@@ -5,7 +5,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use amdgcn::Compilation;
+use amdgcn::{Compilation, Vectors};
 
 use crate::model::DEFAULT_PROCESSOR;
 
@@ -25,6 +25,8 @@ pub struct Config {
     /// A file that collects the reports.
     pub reports: Option<PathBuf>,
     pub compilation: Compilation,
+    /// The widest that kernels may run on.
+    pub vectors: Vectors,
     pub seed: Option<u64>,
     pub memory: Option<u64>,
     pub threads: Option<NonZeroUsize>,
@@ -57,6 +59,8 @@ impl Config {
             reports: path("OMPRTL_CHECK_REPORTS"),
             compilation: setting("OMPRTL_SIM_COMPILE", "hot, always or never", compilation)?
                 .unwrap_or_default(),
+            vectors: setting("OMPRTL_SIM_VECTORS", "avx2 or avx512", vectors)?
+                .unwrap_or(Vectors::Avx512),
             seed: setting("OMPRTL_SIM_SEED", "a whole number", number)?,
             memory: setting("OMPRTL_SIM_MEMORY", "a size such as 512M or 8G", size)?,
             threads: setting("OMPRTL_SIM_THREADS", "a number from 1", number)?,
@@ -145,6 +149,14 @@ fn compilation(text: &str) -> Option<Compilation> {
         "hot" => Some(Compilation::WhenHot),
         "always" => Some(Compilation::Always),
         "never" => Some(Compilation::Never),
+        _ => None,
+    }
+}
+
+fn vectors(text: &str) -> Option<Vectors> {
+    match text {
+        "avx2" => Some(Vectors::Avx2),
+        "avx512" | "avx-512" => Some(Vectors::Avx512),
         _ => None,
     }
 }

@@ -63,6 +63,7 @@ pub(crate) struct ComputeUnits(OnceLock<Executor>);
 impl ComputeUnits {
     fn executor(&self, config: &Config) -> &Executor {
         self.0.get_or_init(|| {
+            config.vectors.limit();
             let threads = config
                 .threads
                 .or_else(|| std::thread::available_parallelism().ok());
