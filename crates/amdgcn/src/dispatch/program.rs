@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::isa::Target;
 use crate::jit::{CodeCache, Jit};
 use crate::lock::lock;
+use crate::machine::Vectors;
 use crate::observe::Interest;
 use crate::observe::check::Checker;
 use crate::translate::{Code, Variant};
@@ -62,7 +63,7 @@ impl Program {
                 Interest::default()
             };
             Box::new(Compiled {
-                cache: CodeCache::new(interest),
+                cache: CodeCache::new(interest, Vectors::of_host().unwrap_or_default()),
                 heat: Mutex::default(),
             })
         })

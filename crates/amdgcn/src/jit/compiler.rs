@@ -12,8 +12,8 @@ use super::record::{Attempt, Knowledge, Recorder};
 use super::trace::{Claim, Ending, Trace};
 use super::x86::{self, Exit, Exits, Machine};
 use crate::lock::lock;
-use crate::machine::Wave;
 use crate::machine::memory::{AddressSpace, Purpose};
+use crate::machine::{Vectors, Wave};
 use crate::observe::Interest;
 use crate::step::{Stop, Translated};
 use crate::translate::Translation;
@@ -30,6 +30,7 @@ const MAX_CODE: usize = 256 << 20;
 
 /// The compiled code of one translation of a program.
 pub struct CodeCache {
+    pub(super) vectors: Vectors,
     /// By [`Entry`].
     compilers: [Mutex<Compiler>; 2],
 }
@@ -38,6 +39,7 @@ pub struct CodeCache {
 struct Compiler {
     entry: Entry,
     interest: Interest,
+    vectors: Vectors,
     /// Set once the compiler has panicked. Its code stays right, but its tables may not be.
     has_failed: bool,
     knowledge: Knowledge,
@@ -65,16 +67,18 @@ struct Traces {
 }
 
 impl CodeCache {
-    /// For code that reports these events.
-    pub fn new(interest: Interest) -> Self {
+    /// For code that reports these events, on vectors that the host has.
+    pub fn new(interest: Interest, vectors: Vectors) -> Self {
         let compiler = |entry| {
             Mutex::new(Compiler {
                 entry,
                 interest,
+                vectors,
                 ..Compiler::default()
             })
         };
         Self {
+            vectors,
             compilers: [Entry::Start, Entry::Interpreter].map(compiler),
         }
     }
@@ -247,7 +251,7 @@ impl Compiler {
             &mut self.knowledge,
             (wave, &place.context),
             memory,
-            (attempt, self.interest),
+            (attempt, self.interest, self.vectors),
         );
         let mut trace = match general {
             Some(context) => recorder.adapt(place.pc, &context),

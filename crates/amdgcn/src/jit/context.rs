@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::graph::Size;
 use super::liveness::Live;
 use crate::machine::Reg;
-use crate::machine::{Bits, MAX_LANES, Row, Wave};
+use crate::machine::{Bits, MAX_LANES, Row, Vectors, Wave};
 
 /// A register that is not simply in its row. Lanes outside `lanes` still are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,21 +18,27 @@ pub enum Form {
     Ramp { stride: i32, lanes: u64 },
     /// Known when the code was compiled, as is what comes from the lane number.
     Table { values: Arc<Row>, lanes: u64 },
-    /// With the next register, quadwords laid out as [`wide_position`] says.
+    /// With the next register, quadwords laid out as [`Vectors::position`] says.
     Wide,
 }
 
-/// The row, of two, and the dword in it where a lane's quadword starts. This is the order in which
-/// AVX2 interleaves eight low dwords with eight high ones.
-pub const fn wide_position(lane: usize) -> (usize, usize) {
-    (lane >> 1 & 1, lane & !3 | (lane & 1) << 1)
-}
+impl Vectors {
+    /// How many lanes in a row have their quadwords in one register. For AVX2, that is how it interleaves
+    /// low dwords with high ones. AVX-512 has each half of a chunk in one, to suit its masks.
+    pub const fn wide_run(self) -> usize {
+        match self {
+            Self::Avx2 => 2,
+            Self::Avx512 => 8,
+        }
+    }
 
-/// As [`wide_position`], for a value of either size.
-pub const fn lane_position(size: Size, lane: usize) -> (usize, usize) {
-    match size {
-        Size::Dword => (0, lane),
-        Size::Quad => wide_position(lane),
+    /// The row, of two for quadwords, and the dword in it where a lane starts.
+    pub const fn position(self, size: Size, lane: usize) -> (usize, usize) {
+        let run = self.wide_run();
+        match size {
+            Size::Dword => (0, lane),
+            Size::Quad => (lane / run % 2, lane - lane % (2 * run) + lane % run * 2),
+        }
     }
 }
 
@@ -45,8 +51,8 @@ pub const fn row_offset(reg: Reg) -> usize {
     offset_of!(Wave, rows) + size_of::<Row>() * reg.index()
 }
 
-pub fn wide_lane(wave: &Wave, reg: Reg, lane: usize) -> u64 {
-    let (row, dword) = wide_position(lane);
+pub fn wide_lane(wave: &Wave, vectors: Vectors, reg: Reg, lane: usize) -> u64 {
+    let (row, dword) = vectors.position(Size::Quad, lane);
     let row = &wave.rows[reg.index() + row];
     u64::from(row[dword]) | u64::from(row[dword + 1]) << 32
 }
@@ -99,7 +105,7 @@ impl Context {
     }
 
     /// Puts every register in its row, for the interpreter.
-    pub fn write_out(&self, wave: &mut Wave) {
+    pub fn write_out(&self, wave: &mut Wave, vectors: Vectors) {
         for &(reg, ref form) in &self.0 {
             let (first, row) = (wave.scalar(reg), &mut wave.rows[reg.index()]);
             match *form {
@@ -111,7 +117,7 @@ impl Context {
                 }
                 Form::Wide => {
                     let values: [u64; MAX_LANES] =
-                        std::array::from_fn(|lane| wide_lane(wave, reg, lane));
+                        std::array::from_fn(|lane| wide_lane(wave, vectors, reg, lane));
                     (0..MAX_LANES).for_each(|lane| wave.set_lane(reg, 2, lane, values[lane]));
                 }
             }

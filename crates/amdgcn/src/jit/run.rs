@@ -51,7 +51,7 @@ impl Jit<'_> {
             // SAFETY: the link is kept by the cache, which `self` borrows.
             let place = unsafe { &std::mem::take(resumption).link().place };
             wave.pc = place.pc;
-            place.context.write_out(wave);
+            place.context.write_out(wave, self.cache.vectors);
         }
     }
 
@@ -197,7 +197,7 @@ impl Jit<'_> {
         let known = frame.jumps.entry((from, target));
         let next = *known.or_insert_with(|| self.cache.jump(self.code, target, &link.place));
         if !next.is_compiled() {
-            link.place.context.write_out(wave);
+            link.place.context.write_out(wave, self.cache.vectors);
         }
         Ok(next)
     }

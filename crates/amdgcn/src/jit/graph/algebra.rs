@@ -1,6 +1,7 @@
 //! Integer operations, with the simplifications that always hold.
 
 use super::{Graph, Op, Size, Value};
+use crate::machine::Vectors;
 
 impl Graph {
     /// Lane `i` is `first + i * stride`.
@@ -228,7 +229,8 @@ impl Graph {
         if self.as_constant(by) == Some(0) {
             return a;
         }
-        if signed && size == Size::Quad && !(self[a].is_uniform() && self[by].is_uniform()) {
+        let is_scalar = self[a].is_uniform() && self[by].is_uniform();
+        if signed && size == Size::Quad && !is_scalar && self.vectors == Vectors::Avx2 {
             // AVX2 has no such shift.
             let sign = self.like(a, size.sign());
             let [shifted, sign] = [a, sign].map(|value| self.shift_right(value, amount, false));

@@ -59,10 +59,13 @@ impl Graph {
         }
     }
 
-    /// All the lanes of the groups of eight, which are stored together, that a mask can have a lane in.
+    /// All the lanes of the chunks, which are stored whole, that a mask can have a lane in.
     pub fn whole_chunks(&self, mask: Value) -> u64 {
-        let bytes = self[mask].possible.to_le_bytes();
-        u64::from_le_bytes(bytes.map(|lanes| if lanes == 0 { 0 } else { u8::MAX }))
+        let (lanes, size) = (self[mask].possible, self.vectors.lanes());
+        let chunks = (0..self.lanes).step_by(size);
+        (chunks.map(|first| ((1 << size) - 1) << first))
+            .filter(|chunk| chunk & lanes != 0)
+            .sum()
     }
 
     /// The lanes and their scalars, if a value is the `original` but for those.

@@ -17,8 +17,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::isa::Predicate;
-use crate::machine::MAX_LANES;
-use crate::machine::Reg;
+use crate::machine::{MAX_LANES, Reg, Vectors};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(u32);
@@ -256,6 +255,8 @@ impl Node {
 pub struct Graph {
     /// Of the wave.
     pub lanes: usize,
+    /// Of the host, which decide what is cheap.
+    pub vectors: Vectors,
     nodes: Vec<Node>,
     built: FxHashMap<Key, Value>,
     /// By their bits, for each size. They are looked up far more often than other nodes.
@@ -279,9 +280,10 @@ impl Index<Value> for Graph {
 }
 
 impl Graph {
-    pub fn new(lanes: usize) -> Self {
+    pub fn new(lanes: usize, vectors: Vectors) -> Self {
         Self {
             lanes,
+            vectors,
             nodes: Vec::with_capacity(USUAL_NODES),
             built: FxHashMap::with_capacity_and_hasher(USUAL_NODES, Default::default()),
             constants: Default::default(),

@@ -1,7 +1,7 @@
 //! Single lanes of values, as scalars.
 
 use super::Recorder;
-use crate::jit::context::{lane_position, row_offset};
+use crate::jit::context::row_offset;
 use crate::jit::graph::{Graph, Layout, Load, Op, Record, Size, Value};
 use crate::jit::trace::Claim;
 use crate::machine::Bits;
@@ -80,7 +80,7 @@ impl Recorder<'_> {
             (Op::Undefined, _) => Some(graph.like(value, 0)),
             (Op::Table(_), Some(lane)) => Some(graph.like(value, graph.at(value, lane))),
             (Op::Row(reg), Some(lane)) => {
-                let (row, dword) = lane_position(size, lane);
+                let (row, dword) = graph.vectors.position(size, lane);
                 let offset = row_offset(reg.plus(row)) + 4 * dword;
                 Some(graph.field(Record::Wave, offset, size, graph.at(value, lane)))
             }

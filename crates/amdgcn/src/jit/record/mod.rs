@@ -33,8 +33,8 @@ use super::graph::{Graph, Value};
 use super::liveness::{Live, Liveness};
 use super::retry::RetryLoop;
 use super::trace::{Ending, Guard, Outputs, Store, Trace};
-use crate::machine::Wave;
 use crate::machine::memory::{AddressSpace, InlineCache};
+use crate::machine::{Vectors, Wave};
 use crate::observe::Interest;
 use crate::step::{Step, Translated};
 use crate::translate::Translation;
@@ -114,7 +114,7 @@ impl<'a> Recorder<'a> {
         knowledge: &'a mut Knowledge,
         (wave, context): (&'a Wave, &'a Context),
         memory: &'a mut AddressSpace,
-        (attempt, interest): (Attempt, Interest),
+        (attempt, interest, vectors): (Attempt, Interest, Vectors),
     ) -> Self {
         Self {
             code,
@@ -125,7 +125,7 @@ impl<'a> Recorder<'a> {
             context,
             attempt,
             interest,
-            graph: Graph::new(wave.size()),
+            graph: Graph::new(wave.size(), vectors),
             registers: Registers::default(),
             guards: Vec::new(),
             known: FxHashMap::default(),

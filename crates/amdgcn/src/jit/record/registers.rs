@@ -54,9 +54,10 @@ impl Recorder<'_> {
     }
 
     pub(super) fn initial_row(&mut self, reg: Reg, size: Size) -> Value {
+        let vectors = self.graph.vectors;
         let lane = |lane: usize| match size {
             Size::Dword => self.wave.lane(reg, lane).into(),
-            Size::Quad => wide_lane(self.wave, reg, lane),
+            Size::Quad => wide_lane(self.wave, vectors, reg, lane),
         };
         self.graph.leaf(Op::Row(reg), size, || {
             Sample::of_lanes(std::array::from_fn(lane))

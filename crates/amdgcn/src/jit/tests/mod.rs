@@ -15,9 +15,10 @@ use crate::isa::{
     Destination, Instruction, Operand, Operation, OutputScale, Part, Rest, Source, Target, Type,
     Vector, VectorOp, WaveSize,
 };
-use crate::jit;
 use crate::machine::memory::{DeviceMemory, LocalMemory, LocalSizes, Region, Window, host};
-use crate::machine::{AccessKind, Fault, FaultKind, Grid, LaneFault, Reg, Wave, Waves, all_lanes};
+use crate::machine::{
+    AccessKind, Fault, FaultKind, Grid, LaneFault, Reg, Vectors, Wave, Waves, all_lanes,
+};
 use crate::observe::check::{Checker, Checks, Reviewer, Verdict};
 use crate::observe::{Interest, Observer};
 use crate::step::{Step, Stop, Translated};
@@ -169,7 +170,12 @@ fn variant(wave_size: WaveSize) -> Variant {
 
 impl Code {
     /// For one wave that nobody watches. Instruction `n` is at address `4 * n`.
-    fn new(operations: &[Operation], variant: Variant, results: Vec<Reg>) -> Self {
+    fn new(
+        operations: &[Operation],
+        variant: Variant,
+        results: Vec<Reg>,
+        vectors: Vectors,
+    ) -> Self {
         let code = translate::Code::new(
             Target::named("gfx1100"),
             0,
@@ -194,7 +200,7 @@ impl Code {
             pc,
             next: pc + 4,
         });
-        let cache = CodeCache::new(Interest::default());
+        let cache = CodeCache::new(Interest::default(), vectors);
         Self {
             code,
             cache,
@@ -206,13 +212,13 @@ impl Code {
     }
 
     fn watched_by(self, watch: Watch) -> Self {
-        let cache = CodeCache::new(match watch {
+        let interest = match watch {
             Watch::Nobody => Interest::default(),
             Watch::Checker => Checker::INTEREST,
             Watch::Log => Log::INTEREST,
-        });
+        };
         Self {
-            cache,
+            cache: CodeCache::new(interest, self.cache.vectors),
             watch,
             ..self
         }

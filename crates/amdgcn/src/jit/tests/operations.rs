@@ -346,9 +346,10 @@ fn forget_payloads(state: &mut State, dst: Destination) {
 
 #[test]
 fn each_gives_what_the_interpreter_gives() {
-    if !jit::is_supported() {
-        return;
-    }
+    Vectors::supported().for_each(compare_each);
+}
+
+fn compare_each(host: Vectors) {
     let (mut bench, mut random) = (Bench::new(), Rng::with_seed(setting("AMDGCN_TEST_SEED", 0)));
     let mut failures = Vec::new();
     // For each operation, whether it has been compiled in a run where it had work to do.
@@ -370,7 +371,12 @@ fn each_gives_what_the_interpreter_gives() {
                 flushes: random.u8(..8) == 0,
             };
             let (code, shapes) = (
-                Code::new(&[operation], variant, Reg::V0.run(VECTORS.into()).collect()),
+                Code::new(
+                    &[operation],
+                    variant,
+                    Reg::V0.run(VECTORS.into()).collect(),
+                    host,
+                ),
                 random.u64(..),
             );
             for round in 0..6 {
@@ -404,7 +410,7 @@ fn each_gives_what_the_interpreter_gives() {
     }
     assert!(
         failures.is_empty(),
-        "{} failures:\n{}",
+        "{} failures with {host:?}:\n{}",
         failures.len(),
         failures[..failures.len().min(20)].join("\n")
     );

@@ -15,8 +15,8 @@ fn small(random: &mut Rng) -> u32 {
 }
 
 /// Runs the program of a seed both ways. Returns the compiled runs.
-fn compare(bench: &mut Bench, seed: u64, prepare: impl Fn(&Code)) -> Vec<State> {
-    println!("AMDGCN_TEST_SEED={seed}");
+fn compare(bench: &mut Bench, seed: u64, vectors: Vectors, prepare: impl Fn(&Code)) -> Vec<State> {
+    println!("AMDGCN_TEST_SEED={seed}, with {vectors:?}");
     let mut random = Rng::with_seed(seed);
     let variant = variant(wave_size(&mut random));
     let program = Generator::program(random.fork(), variant.wave_size);
@@ -27,7 +27,7 @@ fn compare(bench: &mut Bench, seed: u64, prepare: impl Fn(&Code)) -> Vec<State> 
     let watch = [Watch::Checker, Watch::Log, Watch::Nobody, Watch::Nobody][seed as usize % 4];
     let code = Code {
         waves: random.usize(1..4),
-        ..Code::new(&program, variant, results).watched_by(watch)
+        ..Code::new(&program, variant, results, vectors).watched_by(watch)
     };
     prepare(&code);
     let run = |round: u64| {
@@ -72,16 +72,17 @@ fn summary(state: State) -> State {
 
 #[test]
 fn each_does_what_it_does_in_the_interpreter() {
-    if !jit::is_supported() {
-        return;
-    }
+    Vectors::supported().for_each(compare_many);
+}
+
+fn compare_many(vectors: Vectors) {
     let (first, count) = (
         setting("AMDGCN_TEST_SEED", 0),
         setting("AMDGCN_TEST_PROGRAMS", 600),
     );
     let mut bench = Bench::new();
     let runs: Vec<_> = (first..first + count)
-        .flat_map(|seed| compare(&mut bench, seed, |_| {}))
+        .flat_map(|seed| compare(&mut bench, seed, vectors, |_| {}))
         .map(summary)
         .collect();
     let ended = runs.iter().filter(|run| run.fault.is_none()).count();
@@ -99,12 +100,12 @@ fn each_does_what_it_does_in_the_interpreter() {
 
 #[test]
 fn the_interpreter_takes_over_when_the_compiler_fails() {
-    if !jit::is_supported() {
+    let Some(vectors) = Vectors::of_host() else {
         return;
-    }
+    };
     let mut bench = Bench::new();
     let run = |seed: u64| {
-        compare(&mut bench, seed, |code| {
+        compare(&mut bench, seed, vectors, |code| {
             code.cache.fail_at(seed as usize % 7)
         })
     };
@@ -122,12 +123,19 @@ fn the_deepest_trace_fits_a_small_stack() {
         [Vgpr(0); 3],
     );
     let variant = variant(WaveSize::Wave64);
-    let run = move || {
-        let code = Code::new(&[Operation::Vector(count); 300], variant, vec![Reg::V0]);
+    let run = move |vectors| {
+        let code = Code::new(
+            &[Operation::Vector(count); 300],
+            variant,
+            vec![Reg::V0],
+            vectors,
+        );
         difference(&Bench::new().run_both(&code, 0, 0, dword))
     };
-    if jit::is_supported() {
-        let thread = std::thread::Builder::new().stack_size(1 << 20).spawn(run);
+    for vectors in Vectors::supported() {
+        let thread = std::thread::Builder::new()
+            .stack_size(1 << 20)
+            .spawn(move || run(vectors));
         assert_eq!(thread.unwrap().join().unwrap(), None);
     }
 }
@@ -164,11 +172,11 @@ fn shared_masks_are_expanded_once() {
         [Vgpr(0), Vgpr(1), Sgpr(0)],
     )));
     let variant = variant(WaveSize::Wave32);
-    let code = Code::new(&code, variant, vec![Reg::V0]);
-    for shapes in (0..8).filter(|_| jit::is_supported()) {
-        assert_eq!(
-            difference(&Bench::new().run_both(&code, shapes, 0, dword)),
-            None
-        );
+    for vectors in Vectors::supported() {
+        let code = Code::new(&code, variant, vec![Reg::V0], vectors);
+        for shapes in 0..8 {
+            let states = Bench::new().run_both(&code, shapes, 0, dword);
+            assert_eq!(difference(&states), None);
+        }
     }
 }

@@ -7,8 +7,10 @@ use iced_x86::{Code, Encoder, OpKind, Register};
 use memmap2::{Mmap, MmapMut};
 
 use super::allocate::Allocator;
+use super::evex;
 use super::instruction::Listing;
 use crate::jit::Scratch;
+use crate::machine::Vectors;
 
 pub const WAVE: Register = Register::R15;
 pub const FRAME: Register = Register::R14;
@@ -63,10 +65,13 @@ pub enum Placed {
     },
     Immediate(OpKind, i64),
     Target(u64),
+    /// As [`Operand::Masked`](super::instruction::Operand).
+    Mask(Register, bool),
 }
 
 pub struct Assembler {
     encoder: Encoder,
+    vectors: Vectors,
     pub position: u64,
     pub guard_exits: Vec<u64>,
     has_failed: bool,
@@ -75,7 +80,10 @@ pub struct Assembler {
 impl Assembler {
     pub fn instruction(&mut self, code: Code, operands: &[Placed]) {
         let mut instruction = iced_x86::Instruction::default();
-        instruction.set_code(code);
+        instruction.set_code(match self.vectors {
+            Vectors::Avx2 => code,
+            Vectors::Avx512 => evex::counterpart(code),
+        });
         for (number, &operand) in (0..).zip(operands) {
             match operand {
                 Placed::Register(register) => instruction.set_op_register(number, register),
@@ -98,6 +106,10 @@ impl Assembler {
                 Placed::Immediate(kind, bits) => {
                     instruction.set_op_kind(number, kind);
                     instruction.set_immediate_i64(number, bits);
+                }
+                Placed::Mask(register, zeroes) => {
+                    instruction.set_op_mask(register);
+                    instruction.set_zeroing_masking(zeroes);
                 }
                 Placed::Target(position) => {
                     instruction.set_op_kind(number, OpKind::NearBranch64);
@@ -156,9 +168,10 @@ impl Assembler {
 }
 
 pub fn assemble(listing: &Listing, exits: &Exits, length: u32) -> Option<Machine> {
-    let pool = listing.pool.as_flattened();
+    let pool = &listing.pool;
     let mut assembler = Assembler {
         encoder: Encoder::new(64),
+        vectors: listing.vectors,
         position: pool.len() as u64,
         guard_exits: Vec::new(),
         has_failed: false,

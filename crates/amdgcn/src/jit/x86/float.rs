@@ -4,16 +4,17 @@ use iced_x86::Code::*;
 
 use super::instruction::Id;
 use super::instruction::Operand::*;
-use super::instruction::View::{Xmm, Ymm};
+use super::instruction::View::{Half, Vector};
 use super::scalar::byte;
 use super::select::{Parts, Selector};
 use crate::jit::graph::{FloatOp, Size, Value};
+use crate::machine::Vectors;
 
 /// The immediate of `vcmpps` for each [`Predicate`](crate::isa::Predicate).
-const PREDICATES: [u8; 16] = [
+pub const PREDICATES: [u8; 16] = [
     0x0b, 0x11, 0x00, 0x12, 0x1e, 0x0c, 0x1d, 0x07, 0x03, 0x19, 0x08, 0x1a, 0x16, 0x04, 0x15, 0x0f,
 ];
-/// Swaps the middle quadwords, which puts dwords in the order of the quadwords of a chunk, and back.
+/// Swaps the middle quadwords, which puts dwords in the order of AVX2's quadwords, and back.
 const SWAP_MIDDLE: u8 = 0b11_01_10_00;
 
 impl Selector<'_> {
@@ -28,17 +29,17 @@ impl Selector<'_> {
             return self.convert(value, a);
         }
         self.each_part(value, |s, part| {
-            let source = RegisterOrMemory(a[part], Ymm);
+            let source = RegisterOrMemory(a[part], Vector);
             match op {
                 FloatOp::Sqrt => s.emit(
                     [VEX_Vsqrtps_ymm_ymmm256, VEX_Vsqrtpd_ymm_ymmm256][size],
-                    Ymm,
+                    Vector,
                     &[source],
                 ),
-                FloatOp::FromInteger => s.emit(VEX_Vcvtdq2ps_ymm_ymmm256, Ymm, &[source]),
+                FloatOp::FromInteger => s.emit(VEX_Vcvtdq2ps_ymm_ymmm256, Vector, &[source]),
                 FloatOp::Round(mode) => {
                     let code = [VEX_Vroundps_ymm_ymmm256_imm8, VEX_Vroundpd_ymm_ymmm256_imm8][size];
-                    s.emit(code, Ymm, &[source, byte(mode as u8)])
+                    s.emit(code, Vector, &[source, byte(mode as u8)])
                 }
                 FloatOp::Compare(predicate) => {
                     let code = [
@@ -86,11 +87,11 @@ impl Selector<'_> {
         self.each_part(value, |s, part| {
             s.emit(
                 code,
-                Ymm,
+                Vector,
                 &[
-                    Tied(tied[part], Ymm),
-                    Register(middle[part], Ymm),
-                    RegisterOrMemory(last[part], Ymm),
+                    Tied(tied[part], Vector),
+                    Register(middle[part], Vector),
+                    RegisterOrMemory(last[part], Vector),
                 ],
             )
         })
@@ -98,30 +99,31 @@ impl Selector<'_> {
 
     fn convert(&mut self, value: Value, from: Parts) -> Parts {
         let node = &self.graph[value];
-        let swap_middle = |s: &mut Self, id: Id| match node.is_uniform() {
-            true => id,
-            false => s.emit(
-                VEX_Vpermq_ymm_ymmm256_imm8,
-                Ymm,
-                &[RegisterOrMemory(id, Ymm), byte(SWAP_MIDDLE)],
-            ),
-        };
+        let swap_middle =
+            |s: &mut Self, id: Id| match node.is_uniform() || s.vectors == Vectors::Avx512 {
+                true => id,
+                false => s.emit(
+                    VEX_Vpermq_ymm_ymmm256_imm8,
+                    Vector,
+                    &[RegisterOrMemory(id, Vector), byte(SWAP_MIDDLE)],
+                ),
+            };
         if node.size == Size::Quad {
             let ordered = swap_middle(self, from[0]);
             return self.each_part(value, |s, part| {
                 let singles = s.half_vector((ordered, part == 1));
                 s.emit(
                     VEX_Vcvtps2pd_ymm_xmmm128,
-                    Ymm,
-                    &[RegisterOrMemory(singles, Xmm)],
+                    Vector,
+                    &[RegisterOrMemory(singles, Half)],
                 )
             });
         }
         let singles = self.each_part(node.args[0], |s, part| {
             s.emit(
                 VEX_Vcvtpd2ps_xmm_ymmm256,
-                Xmm,
-                &[RegisterOrMemory(from[part], Ymm)],
+                Half,
+                &[RegisterOrMemory(from[part], Vector)],
             )
         });
         let joined = self.concatenate(singles.map(|id| (id, false)));

@@ -1,17 +1,40 @@
 //! Machine instructions on values that have no registers yet.
 
 use std::mem::offset_of;
+use std::ops::Range;
 
 use iced_x86::{Code, OpKind};
 use smallvec::SmallVec;
 
 use crate::jit::graph::{Record, Size};
 use crate::jit::{Frame, Scratch};
-use crate::machine::MAX_LANES;
+use crate::machine::{MAX_LANES, Vectors};
 
-pub const CHUNK: usize = 8;
-pub const MAX_CHUNKS: usize = MAX_LANES / CHUNK;
-pub const VECTOR_BYTES: usize = 32;
+/// A register holds a *chunk* of a wave's lanes.
+impl Vectors {
+    pub fn max_chunks(self) -> usize {
+        MAX_LANES / self.lanes()
+    }
+
+    /// A bit for each lane of a chunk.
+    pub fn whole_chunk(self) -> u64 {
+        (1 << self.lanes()) - 1
+    }
+
+    /// A chunk's part of a mask.
+    pub fn chunk_lanes(self, lanes: u64, chunk: usize) -> u64 {
+        lanes >> (self.lanes() * chunk) & self.whole_chunk()
+    }
+
+    pub fn has_chunk(self, lanes: u64, chunk: usize) -> bool {
+        self.chunk_lanes(lanes, chunk) != 0
+    }
+
+    /// The lanes of some chunks.
+    pub fn lanes_of(self, chunks: &Range<usize>) -> u64 {
+        u64::MAX >> (64 - self.lanes() * chunks.len()) << (self.lanes() * chunks.start)
+    }
+}
 
 /// A value that is set once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,23 +50,53 @@ impl Id {
 }
 
 /// How much of a register an instruction names. A dword in a general register is zero-extended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum View {
     Byte,
     Word,
     Dword,
     Quad,
     Xmm,
-    Ymm,
+    /// The lower half of a vector.
+    Half,
+    Vector,
+    /// One of AVX-512's mask registers, with a bit for each lane of a chunk.
+    Predicate,
+}
+
+/// Kinds of registers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    General,
+    Vector,
+    Predicate,
 }
 
 impl View {
-    pub fn is_vector(self) -> bool {
-        matches!(self, Self::Xmm | Self::Ymm)
+    pub fn class(self) -> Class {
+        match self {
+            Self::Xmm | Self::Half | Self::Vector => Class::Vector,
+            Self::Predicate => Class::Predicate,
+            _ => Class::General,
+        }
     }
 
-    pub fn bytes(self) -> usize {
-        1 << self as usize
+    /// All of the register.
+    pub fn whole(self) -> Self {
+        match self.class() {
+            Class::General => Self::Quad,
+            Class::Vector => Self::Vector,
+            Class::Predicate => Self::Predicate,
+        }
+    }
+
+    pub fn bytes(self, vectors: Vectors) -> usize {
+        match self {
+            Self::Half => vectors.bytes() / 2,
+            Self::Vector => vectors.bytes(),
+            Self::Predicate => 2,
+            _ => 1 << self as usize,
+        }
     }
 }
 
@@ -126,6 +179,8 @@ pub enum Operand {
     InMemory(Id),
     Memory(Address),
     Immediate(OpKind, i64),
+    /// The predicate of the lanes that are written, and whether the others become zero. It comes last.
+    Masked(Id, bool),
     /// Where the guard with this number leaves.
     Exit(usize),
     /// These two stand alone, in instructions without a code. Loops do not nest.
@@ -173,6 +228,7 @@ impl Instruction {
                 | Operand::Register(id, _)
                 | Operand::RegisterOrMemory(id, _)
                 | Operand::Accumulator(id)
+                | Operand::Masked(id, _)
                 | Operand::InMemory(id) => add(Some(id)),
                 Operand::Loop(rounds) => add(rounds.chosen),
                 Operand::Memory(Address { base, index, .. }) => {
@@ -249,7 +305,9 @@ impl Condition {
 pub struct Listing {
     pub instructions: Vec<Instruction>,
     pub definitions: Vec<Definition>,
-    pub pool: Vec<[u8; VECTOR_BYTES]>,
+    pub vectors: Vectors,
+    /// Constant vectors.
+    pub pool: Vec<u8>,
     /// The bytes of scratch space that are taken.
     pub scratch: usize,
     /// For a trace that ends in a branch, when the flags at the end mean its first target.
@@ -264,7 +322,8 @@ impl Listing {
 
     /// Takes scratch space for some vectors.
     pub fn reserve(&mut self, vectors: usize) -> Address {
-        self.scratch += vectors * VECTOR_BYTES;
-        Address::in_scratch(Scratch::FREE + self.scratch - vectors * VECTOR_BYTES)
+        let start = self.scratch;
+        self.scratch += vectors * self.vectors.bytes();
+        Address::in_scratch(Scratch::FREE + start)
     }
 }

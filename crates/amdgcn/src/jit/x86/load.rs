@@ -1,26 +1,32 @@
 //! Loads. Scattered lanes go one by one, which beats AVX2's gathers on most processors.
 
-use std::array::from_fn;
-
 use iced_x86::Code::*;
 
 use super::instruction::Operand::*;
-use super::instruction::View::{Xmm, Ymm};
+use super::instruction::View::{Vector, Xmm};
 use super::instruction::*;
 use super::scalar::byte;
-use super::select::{Parts, Selector, chunk_lanes};
+use super::select::{Parts, Selector};
 use crate::jit::graph::{Layout, Load, Size, Value};
+use crate::machine::Vectors;
 use crate::machine::memory::Space;
+use smallvec::SmallVec;
 
 /// Leaves room in a displacement for the strides of a wave.
 const MAX_OFFSET: u64 = 1 << 24;
 
-/// Whether a chunk's bytes are side by side, and all accessed.
-pub fn is_dense(layout: Layout, bytes: u8, lanes: u64, chunk: usize) -> bool {
-    layout == Layout::Strided(bytes.into()) && chunk_lanes(lanes, chunk) == u8::MAX
-}
+const CACHE_LINE: usize = 64;
+
+/// An address for each lane of a chunk that is to be loaded.
+pub type Addresses = SmallVec<[Option<Address>; Vectors::Avx512.lanes()]>;
 
 impl Selector<'_> {
+    /// Whether a chunk's bytes are side by side, and all accessed.
+    pub fn is_dense(&self, layout: Layout, bytes: u8, lanes: u64, chunk: usize) -> bool {
+        layout == Layout::Strided(bytes.into())
+            && self.vectors.chunk_lanes(lanes, chunk) == self.vectors.whole_chunk()
+    }
+
     pub fn address(&mut self, host: Value) -> Address {
         let (base, offset) = match self.graph.split_constant(host) {
             (base, offset) if (offset as i64).unsigned_abs() < MAX_OFFSET => (base, offset as i64),
@@ -41,8 +47,10 @@ impl Selector<'_> {
         lane: usize,
     ) -> Address {
         match layout {
-            Layout::Strided(stride) => (self.chunk_address(start, stride, lane / CHUNK))
-                .plus(i64::from(stride) * (lane % CHUNK) as i64),
+            Layout::Strided(stride) => {
+                (self.chunk_address(start, stride, lane / self.vectors.lanes()))
+                    .plus(i64::from(stride) * (lane % self.vectors.lanes()) as i64)
+            }
             Layout::Indexed(scale) => Address {
                 index: index.map(|index| (self.lane(index, lane), scale)),
                 ..start
@@ -65,7 +73,9 @@ impl Selector<'_> {
             let ahead = self
                 .chunk_address(start, stride, chunk)
                 .plus(USUAL_GROUP * i64::from(stride));
-            self.push(Prefetcht0_m8, &[Memory(ahead)]);
+            for offset in (0..stride as usize * self.vectors.lanes()).step_by(CACHE_LINE) {
+                self.push(Prefetcht0_m8, &[Memory(ahead.plus(offset as i64))]);
+            }
         }
     }
 
@@ -90,7 +100,7 @@ impl Selector<'_> {
             guard,
             ..
         } = load;
-        if chunk_lanes(lanes, chunk) == 0 {
+        if !self.vectors.has_chunk(lanes, chunk) {
             return [self.undefined; 2];
         }
         self.test(guard, chunk);
@@ -98,45 +108,43 @@ impl Selector<'_> {
         if !load.is_private {
             self.prefetch(start, layout, chunk);
         }
-        if !is_dense(layout, bytes, lanes, chunk) {
+        let own = self.vectors.lanes() * chunk..self.vectors.lanes() * (chunk + 1);
+        if !self.is_dense(layout, bytes, lanes, chunk) {
             let lane = |lane: usize| {
                 (lanes >> lane & 1 != 0).then(|| self.lane_address(start, layout, index, lane))
             };
-            let mut lanes = (CHUNK * chunk..).map(lane);
-            let addresses = from_fn(|_| lanes.next().flatten());
+            let addresses = own.map(lane).collect();
             return self.load_lanes(addresses, bytes, signed);
         }
-        let first = self.lane_address(start, layout, index, CHUNK * chunk);
+        let first = self.lane_address(start, layout, index, own.start);
         let code = match (bytes, signed) {
             (1, false) => VEX_Vpmovzxbd_ymm_xmmm64,
             (1, true) => VEX_Vpmovsxbd_ymm_xmmm64,
             (2, false) => VEX_Vpmovzxwd_ymm_xmmm128,
             (2, true) => VEX_Vpmovsxwd_ymm_xmmm128,
             (4, _) => VEX_Vmovups_ymm_ymmm256,
+            _ if self.vectors == Vectors::Avx512 => {
+                return [0, 64].map(|offset| self.load_vector(first.plus(offset)));
+            }
             _ => {
                 return [0, 16].map(|offset| {
                     let lower =
                         self.emit(VEX_Vmovups_xmm_xmmm128, Xmm, &[Memory(first.plus(offset))]);
                     let operands = [
-                        Register(lower, Ymm),
+                        Register(lower, Vector),
                         Memory(first.plus(offset + 32)),
                         byte(1),
                     ];
-                    self.emit(VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, Ymm, &operands)
+                    self.emit(VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, Vector, &operands)
                 });
             }
         };
-        [self.emit(code, Ymm, &[Memory(first)]); 2]
+        [self.emit(code, Vector, &[Memory(first)]); 2]
     }
 
     /// Loads the lanes of a chunk that have an address.
-    pub fn load_lanes(
-        &mut self,
-        addresses: [Option<Address>; CHUNK],
-        bytes: u8,
-        signed: bool,
-    ) -> Parts {
-        let mut half = |lanes: &[Option<Address>]| {
+    pub fn load_lanes(&mut self, addresses: Addresses, bytes: u8, signed: bool) -> Parts {
+        let piece = |lanes: &[Option<Address>]| {
             let mut vector = self.undefined;
             for (at, address) in lanes
                 .iter()
@@ -162,17 +170,37 @@ impl Selector<'_> {
                     ),
                 };
             }
-            (vector, false)
+            vector
         };
-        if bytes == 8 {
-            let [a, b, c, d] = [0, 2, 4, 6].map(|first| half(&addresses[first..first + 2]));
-            return [self.concatenate([a, c]), self.concatenate([b, d])];
+        let size = Size::holding(bytes.into());
+        let each = 16 / size.bytes();
+        let pieces: SmallVec<[Id; 8]> = addresses.chunks(each).map(piece).collect();
+        let mut parts = [self.undefined; 2];
+        for (number, piece) in pieces.into_iter().enumerate() {
+            let (part, dword) = self.vectors.position(size, each * number);
+            parts[part] = match dword / 4 {
+                _ if piece == self.undefined => parts[part],
+                0 => piece,
+                place => self.insert_xmm(parts[part], piece, place as u8),
+            };
         }
-        let halves = [half(&addresses[..4]), half(&addresses[4..])];
-        [self.concatenate(halves); 2]
+        [parts[0], parts[size as usize]]
+    }
+
+    fn insert_xmm(&mut self, vector: Id, piece: Id, place: u8) -> Id {
+        let code = match self.vectors {
+            Vectors::Avx2 => VEX_Vinsertf128_ymm_ymm_xmmm128_imm8,
+            Vectors::Avx512 => EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8,
+        };
+        let operands = [
+            Register(vector, Vector),
+            RegisterOrMemory(piece, Xmm),
+            byte(place),
+        ];
+        self.emit(code, Vector, &operands)
     }
 
     pub fn load_vector(&mut self, address: Address) -> Id {
-        self.emit(VEX_Vmovups_ymm_ymmm256, Ymm, &[Memory(address)])
+        self.emit(VEX_Vmovups_ymm_ymmm256, Vector, &[Memory(address)])
     }
 }

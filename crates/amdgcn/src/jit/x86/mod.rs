@@ -1,16 +1,18 @@
-//! Compiles a [`Trace`] to x86-64 code with AVX2.
+//! Compiles a [`Trace`] to x86-64 code with AVX2 or AVX-512.
 //!
-//! Vector work is done a *chunk* of eight lanes at a time, so that intermediate values stay in
+//! Vector work is done a *chunk* of 8 or 16 lanes at a time, so that intermediate values stay in
 //! registers. Chunks that are treated alike share a loop, which skips those with no active lane.
 
 mod allocate;
 mod assemble;
 mod enter;
+mod evex;
 mod float;
 mod instruction;
 mod load;
 mod permute;
 mod plan;
+mod predicate;
 mod scalar;
 mod schedule;
 mod select;

@@ -6,31 +6,42 @@ use iced_x86::Code::*;
 use rustc_hash::FxHashMap;
 
 use super::instruction::Operand::*;
-use super::instruction::View::{Xmm, Ymm};
+use super::instruction::View::Vector;
 use super::instruction::*;
 use super::scalar::{AND, OR, byte};
 use super::select::{Parts, Selector};
-use crate::jit::context::{lane_position, row_offset, wide_position};
+use crate::jit::context::row_offset;
 use crate::jit::graph::{Op, Record, Size, Value};
-use crate::machine::Reg;
+use crate::machine::{Bits, Reg, Vectors};
 
 /// A vector, and whether its upper half is meant.
 type Half = (Id, bool);
 
+/// The lanes of a chunk with AVX2.
+const NARROW: usize = Vectors::Avx2.lanes();
+
 impl Selector<'_> {
     pub fn permute(&mut self, source: Value, pattern: Value, chunk: usize) -> Parts {
+        let first = self.vectors.lanes() * chunk;
         if !self.graph[pattern].is_constant() {
             let all = self.spread_whole(source);
-            let addresses = from_fn(|lane| {
+            let addresses = (first..first + self.vectors.lanes()).map(|lane| {
                 Some(Address {
-                    index: Some((self.lane(pattern, CHUNK * chunk + lane), 4)),
+                    index: Some((self.lane(pattern, lane), 4)),
                     ..all
                 })
             });
+            let addresses = addresses.collect();
             return self.load_lanes(addresses, 4, false);
         }
-        let named: [usize; CHUNK] =
-            from_fn(|lane| self.graph.at(pattern, CHUNK * chunk + lane) as usize);
+        let graph = self.graph;
+        let named = |lane: usize| graph.at(pattern, first + lane) as usize;
+        if self.vectors == Vectors::Avx512 {
+            return self.each_part(source, |s, part| {
+                s.permute_part(source, |at| named(8 * part + at))
+            });
+        }
+        let named: [usize; NARROW] = from_fn(named);
         match self.graph[source].size {
             Size::Dword => [self.permute_dwords(source, named); 2],
             Size::Quad => [0, 2].map(|first| {
@@ -39,18 +50,64 @@ impl Selector<'_> {
         }
     }
 
-    fn permute_dwords(&mut self, source: Value, named: [usize; CHUNK]) -> Id {
+    /// With AVX-512, the elements of two vectors that are named, counting through both.
+    pub fn pick(&mut self, size: Size, [a, b]: [Id; 2], named: impl Fn(usize) -> usize) -> Id {
+        let count = self.vectors.bytes() / size.bytes();
+        if a == b && (0..count).all(|at| named(at) % count == at) {
+            return a;
+        }
+        let order = self.elements(size, named);
+        if a == b {
+            let code = [
+                VEX_Vpermd_ymm_ymm_ymmm256,
+                EVEX_Vpermq_zmm_k1z_zmm_zmmm512b64,
+            ];
+            return self.binary(code[size as usize], order, a);
+        }
+        let code = [
+            EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32,
+            EVEX_Vpermt2q_zmm_k1z_zmm_zmmm512b64,
+        ];
+        let operands = [
+            Tied(a, Vector),
+            Register(order, Vector),
+            RegisterOrMemory(b, Vector),
+        ];
+        self.emit(code[size as usize], Vector, &operands)
+    }
+
+    /// With AVX-512, a vector of the lanes that are named. Each vector that has some adds them in turn.
+    fn permute_part(&mut self, source: Value, named: impl Fn(usize) -> usize) -> Id {
+        let (size, parts) = (self.graph[source].size, self.part_count(source));
+        let count = self.vectors.lanes() / parts;
+        let vector = |s: &mut Self, number: usize| s.vector(source, number / parts)[number % parts];
+        let mut numbers = Bits((0..count).fold(0, |all, at| all | 1 << (named(at) / count)));
+        let first = numbers.next().expect("a vector has lanes");
+        let second = numbers.next().unwrap_or(first);
+        let both = [first, second].map(|number| vector(self, number));
+        let place =
+            |at: usize, from: usize| (named(at) / count == from).then(|| count + named(at) % count);
+        let start = self.pick(size, both, |at| {
+            place(at, second).unwrap_or(named(at) % count)
+        });
+        numbers.fold(start, |result, number| {
+            let more = vector(self, number);
+            self.pick(size, [result, more], |at| place(at, number).unwrap_or(at))
+        })
+    }
+
+    fn permute_dwords(&mut self, source: Value, named: [usize; NARROW]) -> Id {
         let (mut result, mut done) = (None, 0u8);
         while done != u8::MAX {
-            let chunk = named[done.trailing_ones() as usize] / CHUNK;
-            let lanes: u8 = (0..CHUNK)
-                .filter(|&lane| named[lane] / CHUNK == chunk)
+            let chunk = named[done.trailing_ones() as usize] / NARROW;
+            let lanes: u8 = (0..NARROW)
+                .filter(|&lane| named[lane] / NARROW == chunk)
                 .map(|lane| 1 << lane)
                 .sum();
             let mut moved = self.vector(source, chunk)[0];
-            if (0..CHUNK).any(|lane| lanes >> lane & 1 != 0 && named[lane] % CHUNK != lane) {
+            if (0..NARROW).any(|lane| lanes >> lane & 1 != 0 && named[lane] % NARROW != lane) {
                 let order =
-                    self.constant_chunk(Size::Dword, 0, |lane| (named[lane] % CHUNK) as u64)[0];
+                    self.constant_chunk(Size::Dword, 0, |lane| (named[lane] % NARROW) as u64)[0];
                 moved = self.binary(VEX_Vpermd_ymm_ymm_ymmm256, order, moved);
             }
             result = Some(result.map_or(moved, |others| {
@@ -64,8 +121,8 @@ impl Selector<'_> {
     fn permute_quadwords(&mut self, source: Value, named: [usize; 4]) -> Id {
         let halves = named.map(|lane| {
             (
-                self.vector(source, lane / CHUNK)[wide_position(lane).0],
-                lane % CHUNK >= 4,
+                self.vector(source, lane / NARROW)[Vectors::Avx2.position(Size::Quad, lane).0],
+                lane % NARROW >= 4,
             )
         });
         let [even, odd] = [0, 1].map(|first| self.concatenate([halves[first], halves[first + 2]]));
@@ -81,8 +138,8 @@ impl Selector<'_> {
             true => self.remembered([(id, true); 2], |s| {
                 s.emit(
                     VEX_Vextractf128_xmmm128_ymm_imm8,
-                    Xmm,
-                    &[Register(id, Ymm), byte(1)],
+                    View::Half,
+                    &[Register(id, Vector), byte(1)],
                 )
             }),
             false => id,
@@ -96,8 +153,12 @@ impl Selector<'_> {
             (id, true) => s.binary_with(VEX_Vblendps_ymm_ymm_ymmm256_imm8, lower, id, 0xf0),
             (id, false) => s.emit(
                 VEX_Vinsertf128_ymm_ymm_xmmm128_imm8,
-                Ymm,
-                &[Register(lower, Ymm), RegisterOrMemory(id, Xmm), byte(1)],
+                Vector,
+                &[
+                    Register(lower, Vector),
+                    RegisterOrMemory(id, View::Half),
+                    byte(1),
+                ],
             ),
         })
     }
@@ -109,7 +170,7 @@ impl Selector<'_> {
         }
     }
 
-    fn remembered(&mut self, key: [Half; 2], make: impl FnOnce(&mut Self) -> Id) -> Id {
+    pub fn remembered(&mut self, key: [Half; 2], make: impl FnOnce(&mut Self) -> Id) -> Id {
         self.concatenations().get(&key).copied().unwrap_or_else(|| {
             let id = make(self);
             self.concatenations().insert(key, id);
@@ -125,7 +186,8 @@ impl Selector<'_> {
         let (parts, count) = (self.vector(value, chunk), self.part_count(value));
         let stage_part = |s: &mut Self, part: usize| {
             let space = s.listing.reserve(s.chunks(chunk).len());
-            let address = s.chunk_address(space.plus(-((chunk * VECTOR_BYTES) as i64)), 4, chunk);
+            let address =
+                s.chunk_address(space.plus(-((chunk * s.vectors.bytes()) as i64)), 4, chunk);
             s.store_vector(address, parts[part]);
             address
         };
@@ -148,7 +210,7 @@ impl Selector<'_> {
         if let (Op::Row(reg), 4) = (self.graph[value].op, bytes) {
             return Address::within(Record::Wave, row_offset(reg));
         }
-        let vectors = self.graph.lanes * bytes / VECTOR_BYTES;
+        let vectors = self.graph.lanes * bytes / self.vectors.bytes();
         let known = self.spreads.entry(value);
         let (start, done) = known.or_insert_with(|| (self.listing.reserve(vectors), 0));
         let (start, is_done) = (*start, *done >> chunk & 1 != 0);
@@ -175,15 +237,16 @@ impl Selector<'_> {
     }
 
     fn spread_whole(&mut self, value: Value) -> Address {
-        let starts = (0..self.graph.lanes / CHUNK).map(|chunk| self.spread(value, chunk));
+        let starts =
+            (0..self.graph.lanes / self.vectors.lanes()).map(|chunk| self.spread(value, chunk));
         starts.last().expect("a wave has lanes")
     }
 
     /// The scalar in one lane of a value.
     pub fn lane(&mut self, value: Value, lane: usize) -> Id {
         let node = &self.graph[value];
-        let (chunk, within) = (lane / CHUNK, lane % CHUNK);
-        let (part, dword) = lane_position(node.size, within);
+        let (chunk, within) = (lane / self.vectors.lanes(), lane % self.vectors.lanes());
+        let (part, dword) = self.vectors.position(node.size, within);
         let vector = match node.op {
             _ if node.is_uniform() => return self.scalar(value),
             Op::Table(_) if self.open_loop.is_none() => {
@@ -214,14 +277,19 @@ impl Selector<'_> {
         self.load_scalar(address, node.size.bytes() as u8, false)
     }
 
-    /// As [`wide_position`] says: bit 0 of the lane moves up by one, and bit 1 chooses the row.
+    /// As [`Vectors::position`] says: the place in a run is doubled, and the next bit chooses the row.
     fn wide_lane_address(&mut self, reg: Reg, lane: Id) -> Address {
+        let run = self.vectors.wide_run() as u64;
         let mut field = |bits: u64, by: u64| {
             let [bits, by] = [bits, by].map(|constant| self.immediate(Size::Dword, constant));
             let kept = self.arithmetic(AND, Size::Dword, lane, bits);
             self.shift(Op::ShiftLeft, Size::Dword, kept, by)
         };
-        let [chunk, odd, row] = [field(!3, 0), field(1, 1), field(2, 5)];
+        let [chunk, odd, row] = [
+            field(!(2 * run - 1), 0),
+            field(run - 1, 1),
+            field(run, (64 / run).ilog2().into()),
+        ];
         let within = self.arithmetic(OR, Size::Dword, chunk, odd);
         Address {
             index: Some((self.arithmetic(OR, Size::Dword, within, row), 4)),

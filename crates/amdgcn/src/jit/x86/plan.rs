@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use super::instruction::CHUNK;
-use super::select::{chunk_lanes, has_chunk, lanes_of};
 use crate::jit::graph::{Graph, Op, Value};
 use crate::jit::trace::{Claim, Ending, Store, Trace};
 use crate::machine::memory::Space;
@@ -178,25 +176,25 @@ fn runs(ends: u8, chunks: usize) -> impl Iterator<Item = Range<usize>> {
 
 /// A bit for each chunk that the next cannot share a loop with.
 fn differences(trace: &Trace, used: &[Value]) -> u8 {
-    let (graph, mut ends) = (&trace.graph, 0);
-    let mut part_by = |kind: &dyn Fn(usize) -> u8| {
-        for chunk in 0..graph.lanes / CHUNK - 1 {
+    let (graph, vectors, mut ends) = (&trace.graph, trace.graph.vectors, 0);
+    let mut part_by = |kind: &dyn Fn(usize) -> u64| {
+        for chunk in 0..graph.lanes / vectors.lanes() - 1 {
             ends |= u8::from(kind(chunk) != kind(chunk + 1)) << chunk;
         }
     };
     for &value in used {
         if let (Op::Load(load), false) = (graph[value].op, graph[value].is_uniform()) {
-            part_by(&|chunk| chunk_lanes(load.lanes, chunk));
+            part_by(&|chunk| vectors.chunk_lanes(load.lanes, chunk));
         } else if let Some(lane) = computed_lane(graph, value) {
-            part_by(&|chunk| (graph.sample(lane) as usize / CHUNK == chunk).into());
+            part_by(&|chunk| (graph.sample(lane) as usize / vectors.lanes() == chunk).into());
         }
     }
     for store in trace.stores.iter().filter(|store| !store.is_scalar(graph)) {
-        part_by(&|chunk| chunk_lanes(store.lanes, chunk));
+        part_by(&|chunk| vectors.chunk_lanes(store.lanes, chunk));
     }
     let rows = trace.outputs.rows.iter().map(|row| row.2);
     for lanes in rows.chain(trace.guards.iter().map(|guard| guard.lanes)) {
-        part_by(&|chunk| has_chunk(lanes, chunk).into());
+        part_by(&|chunk| vectors.has_chunk(lanes, chunk).into());
     }
     ends
 }
@@ -225,12 +223,13 @@ fn busy_lanes(trace: &mut Trace, masks: &[Value]) -> Value {
 
 /// The first lanes of the chunks that have any of a mask's.
 fn first_lanes(graph: &mut Graph, mask: Value) -> Value {
-    const FIRST: u64 = u64::MAX / 0xff;
-    let lower = graph.with(Graph::and, mask, 0x7f * FIRST);
-    let carried = graph.with(Graph::add, lower, 0x7f * FIRST);
+    let (whole, last_lane) = (graph.vectors.whole_chunk(), graph.vectors.lanes() - 1);
+    let firsts = u64::MAX / whole;
+    let lower = graph.with(Graph::and, mask, whole / 2 * firsts);
+    let carried = graph.with(Graph::add, lower, whole / 2 * firsts);
     let last = graph.or(carried, mask);
-    let moved = graph.shift_right_by(last, 7, false);
-    graph.with(Graph::and, moved, FIRST)
+    let moved = graph.shift_right_by(last, last_lane as u64, false);
+    graph.with(Graph::and, moved, firsts)
 }
 
 /// Stores to the stack need not wait for the last chunk, if no guard does. Others must: one lane's store may
@@ -274,12 +273,12 @@ impl Plan {
             );
         }
         let busy = busy_lanes(trace, &masks);
-        let graph = &mut trace.graph;
+        let (vectors, graph) = (trace.graph.vectors, &mut trace.graph);
         let (firsts, mut spans) = (first_lanes(graph, busy), Vec::new());
-        for chunks in runs(ends, graph.lanes / CHUNK) {
-            let (lanes, known) = (lanes_of(&chunks), graph.as_constant(busy));
-            let is_full =
-                known.is_some_and(|busy| chunks.clone().all(|chunk| has_chunk(busy, chunk)));
+        for chunks in runs(ends, graph.lanes / vectors.lanes()) {
+            let (lanes, known) = (vectors.lanes_of(&chunks), graph.as_constant(busy));
+            let is_full = known
+                .is_some_and(|busy| chunks.clone().all(|chunk| vectors.has_chunk(busy, chunk)));
             let chosen = (!is_full).then(|| graph.with(Graph::and, firsts, lanes));
             if graph[busy].possible & lanes != 0 {
                 spans.push(Span { chunks, chosen });

@@ -5,7 +5,7 @@ use iced_x86::OpKind;
 
 use super::instruction::Operand::*;
 use super::instruction::*;
-use super::select::{Selector, lanes_of};
+use super::select::Selector;
 use crate::jit::graph::{Layout, Op, Size, Value};
 
 /// An operation's forms for each size: with a register or memory, a byte, and a dword.
@@ -106,7 +106,7 @@ impl Selector<'_> {
             ],
         };
         let ([fixed, variable], view) = (forms[size as usize], size.into());
-        match self.listing.definitions[amount.index()].home {
+        match (self.listing.definitions.get(amount.index())).and_then(|known| known.home) {
             Some(Home::Immediate(bits)) => {
                 self.emit(fixed, view, &[Tied(a, view), byte(bits as u8)])
             }
@@ -322,23 +322,32 @@ impl Selector<'_> {
         self.emit(
             VEX_Vmovmskps_r32_ymm,
             View::Dword,
-            &[Register(vector, View::Ymm)],
+            &[Register(vector, View::Vector)],
         )
+    }
+
+    /// A bit for each lane of a chunk in which a boolean holds.
+    fn chunk_bits(&mut self, boolean: Value, chunk: usize) -> Id {
+        if self.has_predicates() {
+            let predicate = Register(self.predicate(boolean, chunk), View::Predicate);
+            return self.emit(VEX_Kmovw_r32_kr, View::Dword, &[predicate]);
+        }
+        let parts = self.vector(boolean, chunk);
+        let dwords = match self.part_count(boolean) {
+            2 => self.half(parts, false),
+            _ => parts[0],
+        };
+        self.signs(dwords)
     }
 
     /// Adds a chunk's bits to the mask of a boolean, unless that has been done.
     pub fn add_to_mask(&mut self, mask: Value, chunk: usize) {
         let (node, chunks) = (&self.graph[mask], self.chunks(chunk));
         let (done, bits) = self.partial_masks.get(&mask).copied().unwrap_or_default();
-        if done >> chunk & 1 != 0 || node.possible & lanes_of(&chunks) == 0 {
+        if done >> chunk & 1 != 0 || node.possible & self.vectors.lanes_of(&chunks) == 0 {
             return;
         }
-        let parts = self.vector(node.args[0], chunk);
-        let dwords = match self.part_count(node.args[0]) {
-            2 => self.half(parts, false),
-            _ => parts[0],
-        };
-        let mut signs = self.signs(dwords);
+        let mut signs = self.chunk_bits(node.args[0], chunk);
         let bits = if self.open_loop.is_some() {
             let start = bits.unwrap_or_else(|| self.immediate(Size::Quad, 0));
             let start = [RegisterOrMemory(start, View::Quad)];
@@ -352,7 +361,7 @@ impl Selector<'_> {
             sum
         } else {
             if chunk != 0 {
-                let place = self.immediate(node.size, (CHUNK * chunk) as u64);
+                let place = self.immediate(node.size, (self.vectors.lanes() * chunk) as u64);
                 signs = self.shift(Op::ShiftLeft, node.size, signs, place);
             }
             bits.map_or(signs, |bits| self.arithmetic(OR, node.size, bits, signs))
@@ -362,7 +371,8 @@ impl Selector<'_> {
     }
 
     fn mask(&mut self, mask: Value) -> Id {
-        (0..self.graph.lanes / CHUNK).for_each(|chunk| self.add_to_mask(mask, chunk));
+        (0..self.graph.lanes / self.vectors.lanes())
+            .for_each(|chunk| self.add_to_mask(mask, chunk));
         let (node, bits) = (&self.graph[mask], self.partial_masks.get(&mask));
         let bits = (bits.and_then(|known| known.1)).unwrap_or_else(|| self.immediate(node.size, 0));
         if node.possible == self.graph.all_lanes() {

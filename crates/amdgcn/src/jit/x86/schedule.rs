@@ -8,7 +8,7 @@ use iced_x86::Code;
 use super::instruction::*;
 use crate::jit::context::row_offset;
 use crate::jit::graph::Record;
-use crate::machine::{Reg, Row, Wave};
+use crate::machine::{Reg, Row, Vectors, Wave};
 
 /// Drops the instructions whose results nothing uses.
 pub fn remove_unused(listing: &mut Listing) {
@@ -37,40 +37,42 @@ pub fn remove_unused(listing: &mut Listing) {
 const ROWS: usize = offset_of!(Wave, rows);
 
 /// The part of the wave that has a byte: a dword among the scalars, or a chunk of a row.
-fn cell(offset: usize) -> usize {
+fn cell(offset: usize, vectors: Vectors) -> usize {
     match offset.checked_sub(ROWS) {
-        Some(in_rows) => ROWS / 4 + in_rows / VECTOR_BYTES,
+        Some(in_rows) => ROWS / 4 + in_rows / vectors.bytes(),
         None => offset / 4,
     }
 }
 
-/// The cells of the wave that an access of this many bytes may cover, within a loop if it has `rounds`.
-fn cells(address: Address, bytes: usize, rounds: Option<Rounds>) -> Range<usize> {
+/// The cells of the wave that an access may cover, within a loop if it has `rounds`.
+fn cells(address: Address, view: View, rounds: Option<Rounds>, vectors: Vectors) -> Range<usize> {
     if address.base != Base::Record(Record::Wave) {
         return 0..0;
     }
+    let bytes = view.bytes(vectors);
     let (first, last) = match (address.index, rounds) {
         (None, _) => (0, bytes - 1),
         (Some((Id::LANE, _)), Some(rounds)) => {
             let start = |lane: u8| 4 * usize::from(lane);
             (
                 start(rounds.first_lane),
-                start(rounds.end_lane) - VECTOR_BYTES + bytes - 1,
+                start(rounds.end_lane) - vectors.bytes() + bytes - 1,
             )
         }
         _ => (0, 2 * size_of::<Row>() - 1),
     };
-    cell(address.offset as usize + first)..cell(address.offset as usize + last) + 1
+    let [first, last] = [first, last].map(|byte| cell(address.offset as usize + byte, vectors));
+    first..last + 1
 }
 
-/// Where an instruction writes to the wave, and how many bytes.
-fn output(instruction: &Instruction) -> Option<(Address, usize)> {
-    let (address, bytes) = match instruction.operands[..] {
-        [Operand::Memory(address), Operand::Register(_, view)] => (address, view.bytes()),
-        [Operand::Memory(address), _] => (address, 8),
+/// Where an instruction writes to the wave, and how much.
+fn output(instruction: &Instruction) -> Option<(Address, View)> {
+    let (address, view) = match instruction.operands[..] {
+        [Operand::Memory(address), Operand::Register(_, view)] => (address, view),
+        [Operand::Memory(address), _] => (address, View::Quad),
         _ => return None,
     };
-    (address.base == Base::Record(Record::Wave)).then_some((address, bytes))
+    (address.base == Base::Record(Record::Wave)).then_some((address, view))
 }
 
 /// For each instruction, its loop and the position of that loop's end, or else its own position.
@@ -104,18 +106,18 @@ fn last_reads(listing: &Listing, enclosures: &[(Option<Rounds>, usize)]) -> Vec<
                 Definition {
                     view,
                     home: Some(Home::Memory(address)),
-                } => Some((address, view.bytes())),
+                } => Some((address, view)),
                 _ => None,
             });
         let loads = instruction.operands[1..]
             .iter()
             .filter_map(|operand| match *operand {
-                Operand::Memory(address) => Some((address, 8)),
+                Operand::Memory(address) => Some((address, View::Quad)),
                 _ => None,
             });
-        for (address, bytes) in homes.chain(loads) {
+        for (address, view) in homes.chain(loads) {
             let (cells, last) = (
-                cells(address, bytes, rounds),
+                cells(address, view, rounds, listing.vectors),
                 if address.follows_lane() {
                     position
                 } else {
@@ -152,10 +154,11 @@ pub fn delay_outputs(listing: &mut Listing, spare: &[Reg]) {
         instruction.place = 2 * position;
     }
     for (position, &(rounds, end)) in enclosures.iter().enumerate() {
-        let Some((address, bytes)) = output(&listing.instructions[position]) else {
+        let Some((address, view)) = output(&listing.instructions[position]) else {
             continue;
         };
-        let reads = cells(address, bytes, rounds).filter_map(|cell| last_reads.get(cell).copied());
+        let reads = cells(address, view, rounds, listing.vectors)
+            .filter_map(|cell| last_reads.get(cell).copied());
         let earliest = if is_spare(address) {
             position
         } else {
@@ -169,7 +172,7 @@ pub fn delay_outputs(listing: &mut Listing, spare: &[Reg]) {
                 let index = address.index;
                 let held = Address {
                     index,
-                    ..listing.reserve(MAX_CHUNKS)
+                    ..listing.reserve(listing.vectors.max_chunks())
                 };
                 listing.instructions[position].operands[0] = Operand::Memory(held);
                 copies.push((rounds, held, address));
@@ -193,9 +196,9 @@ fn add_copy_loop(listing: &mut Listing, copies: &[(Rounds, Address, Address)]) {
         .instructions
         .push(Instruction::marker(Operand::Loop(copies[0].0)));
     for &(_, from, to) in copies {
-        let id = listing.define(View::Ymm, None);
-        let load = [Operand::Result(View::Ymm), Operand::Memory(from)];
-        let store = [Operand::Memory(to), Operand::Register(id, View::Ymm)];
+        let id = listing.define(View::Vector, None);
+        let load = [Operand::Result(View::Vector), Operand::Memory(from)];
+        let store = [Operand::Memory(to), Operand::Register(id, View::Vector)];
         listing.instructions.extend([
             Instruction::new(Code::VEX_Vmovups_ymm_ymmm256, Some(id), &load),
             Instruction::new(Code::VEX_Vmovups_ymmm256_ymm, None, &store),

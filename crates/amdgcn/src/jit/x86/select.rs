@@ -11,7 +11,7 @@ use crate::jit::Scratch;
 use crate::jit::context::row_offset;
 use crate::jit::graph::{Graph, Op, Record, Size, Value};
 use crate::jit::trace::{Claim, Trace};
-use crate::machine::Reg;
+use crate::machine::{Reg, Vectors};
 
 /// A chunk of a value: dwords in the first vector, or quadwords in both.
 pub type Parts = [Id; 2];
@@ -21,7 +21,8 @@ pub type Parts = [Id; 2];
 pub struct OpenLoop {
     pub chunks: Range<usize>,
     body: Vec<Instruction>,
-    pub vectors: FxHashMap<Value, Parts>,
+    pub computed: FxHashMap<Value, Parts>,
+    pub predicates: FxHashMap<Value, Id>,
     pub concatenations: FxHashMap<[(Id, bool); 2], Id>,
     /// Of [`Id::LANE`], by the factor.
     multiples: FxHashMap<i32, Id>,
@@ -31,11 +32,13 @@ pub struct Selector<'a> {
     pub trace: &'a Trace,
     pub plan: &'a Plan,
     pub graph: &'a Graph,
+    pub vectors: Vectors,
     pub listing: Listing,
     pub open_loop: Option<Box<OpenLoop>>,
     pub scalars: Vec<Option<Id>>,
-    /// Those that were computed outside of loops.
-    pub vectors: FxHashMap<(Value, usize), Parts>,
+    /// The chunks that were computed outside of loops.
+    pub computed: FxHashMap<(Value, usize), Parts>,
+    pub predicates: FxHashMap<(Value, usize), Id>,
     /// For each mask of a boolean, a bit for each chunk that has been added to it, and what they gave.
     pub partial_masks: FxHashMap<Value, (u8, Option<Id>)>,
     /// Where the parts of chunks have been put in scratch space.
@@ -46,24 +49,11 @@ pub struct Selector<'a> {
     pub concatenations: FxHashMap<[(Id, bool); 2], Id>,
     /// Stands for lanes that nothing reads.
     pub undefined: Id,
-    homes: FxHashMap<(Home, usize), Id>,
+    homes: FxHashMap<(Home, View), Id>,
     /// Offsets in the pool.
-    pooled: FxHashMap<Vec<[u8; VECTOR_BYTES]>, i64>,
+    pooled: FxHashMap<Box<[u8]>, i64>,
     pool_address: Option<Id>,
     tested: FxHashSet<(usize, usize)>,
-}
-
-pub fn has_chunk(lanes: u64, chunk: usize) -> bool {
-    chunk_lanes(lanes, chunk) != 0
-}
-
-pub fn chunk_lanes(lanes: u64, chunk: usize) -> u8 {
-    (lanes >> (CHUNK * chunk)) as u8
-}
-
-/// The lanes of some chunks.
-pub fn lanes_of(chunks: &Range<usize>) -> u64 {
-    u64::MAX >> (64 - CHUNK * chunks.len()) << (CHUNK * chunks.start)
 }
 
 pub fn select(trace: &Trace, plan: &Plan) -> Listing {
@@ -126,13 +116,16 @@ impl<'a> Selector<'a> {
             trace,
             plan,
             graph: &trace.graph,
+            vectors: trace.graph.vectors,
             listing: Listing {
                 instructions: Vec::with_capacity(trace.graph.len()),
+                vectors: trace.graph.vectors,
                 ..Listing::default()
             },
             open_loop: None,
             scalars: vec![None; trace.graph.len()],
-            vectors: FxHashMap::default(),
+            computed: FxHashMap::default(),
+            predicates: FxHashMap::default(),
             partial_masks: FxHashMap::default(),
             staged: FxHashMap::default(),
             spreads: FxHashMap::default(),
@@ -143,9 +136,9 @@ impl<'a> Selector<'a> {
             pool_address: None,
             tested: FxHashSet::default(),
         };
-        let zero = selector.pooled([0; VECTOR_BYTES]);
+        let zero = selector.zeros();
         let home = selector.listing.definitions[zero.index()].home;
-        selector.undefined = selector.listing.define(View::Ymm, home);
+        selector.undefined = selector.listing.define(View::Vector, home);
         selector
     }
 
@@ -169,8 +162,8 @@ impl<'a> Selector<'a> {
         body: impl FnOnce(&mut Self),
     ) {
         let rounds = Rounds {
-            first_lane: (CHUNK * chunks.start) as u8,
-            end_lane: (CHUNK * chunks.end) as u8,
+            first_lane: (self.vectors.lanes() * chunks.start) as u8,
+            end_lane: (self.vectors.lanes() * chunks.end) as u8,
             chosen,
         };
         self.open_loop = Some(Box::new(OpenLoop {
@@ -200,7 +193,9 @@ impl<'a> Selector<'a> {
     /// Where a chunk starts, if each lane is `stride` bytes after the one before.
     pub fn chunk_address(&mut self, start: Address, stride: i32, chunk: usize) -> Address {
         let index = match (&self.open_loop, stride) {
-            (None, _) | (_, 0) => return start.plus(i64::from(stride) * (CHUNK * chunk) as i64),
+            (None, _) | (_, 0) => {
+                return start.plus(i64::from(stride) * (self.vectors.lanes() * chunk) as i64);
+            }
             (_, 1 | 2 | 4 | 8) => (Id::LANE, stride as u8),
             (Some(open), _) if open.multiples.contains_key(&stride) => (open.multiples[&stride], 1),
             _ => {
@@ -220,7 +215,7 @@ impl<'a> Selector<'a> {
 
     /// Computes all that is needed of one chunk.
     fn chunk(&mut self, chunk: usize) {
-        let (trace, plan) = (self.trace, self.plan);
+        let (trace, plan, vectors) = (self.trace, self.plan, self.vectors);
         // A wrong guess could make any other guard fail.
         self.test_chunk(chunk, true);
         for &mask in &plan.masks {
@@ -231,7 +226,7 @@ impl<'a> Selector<'a> {
             .outputs
             .rows
             .iter()
-            .filter(|row| has_chunk(row.2, chunk))
+            .filter(|row| vectors.has_chunk(row.2, chunk))
         {
             let parts = self.vector(value, chunk);
             for (part, &id) in parts[..self.part_count(value)].iter().enumerate() {
@@ -252,7 +247,8 @@ impl<'a> Selector<'a> {
     fn test_chunk(&mut self, chunk: usize, are_guesses: bool) {
         let guards = self.trace.guards.iter().enumerate();
         let due = guards.filter(|(_, guard)| {
-            has_chunk(guard.lanes, chunk) && matches!(guard.claim, Claim::Guess) == are_guesses
+            self.vectors.has_chunk(guard.lanes, chunk)
+                && matches!(guard.claim, Claim::Guess) == are_guesses
         });
         self.test_lanes(&Vec::from_iter(due.map(|(number, _)| number)), chunk);
     }
@@ -285,11 +281,17 @@ impl<'a> Selector<'a> {
 
     /// Tests guards on vectors together. They all leave by the first one's exit.
     fn test_lanes(&mut self, guards: &[usize], chunk: usize) {
-        let (mut all, mut exit) = (None, None);
+        let (mut all, mut exit, has_predicates) = (None, None, self.has_predicates());
         for &number in guards {
             if self.tested.insert((number, chunk)) {
                 let guard = &self.trace.guards[number];
                 self.test(guard.after, chunk);
+                if has_predicates {
+                    let holds = self.predicate(guard.condition, chunk);
+                    all = Some(all.map_or(holds, |all| self.both(all, holds)));
+                    exit.get_or_insert(number);
+                    continue;
+                }
                 if let Some(value) = self.as_not_negative(guard.condition) {
                     self.test_signs(value, chunk, number);
                     continue;
@@ -303,15 +305,21 @@ impl<'a> Selector<'a> {
                 exit.get_or_insert(number);
             }
         }
-        if let (Some(all), Some(exit)) = (all, exit) {
+        let (Some(all), Some(exit)) = (all, exit) else {
+            return;
+        };
+        let holds = if has_predicates {
+            self.test_all(all)
+        } else {
             let signs = self.signs(all);
             let operands = [
                 Operand::RegisterOrMemory(signs, View::Dword),
                 Operand::Immediate(OpKind::Immediate32, 0xff),
             ];
             self.push(Code::Cmp_rm32_imm32, &operands);
-            self.push(Condition::EQUAL.not().jump(), &[Operand::Exit(exit)]);
-        }
+            Condition::EQUAL
+        };
+        self.push(holds.not().jump(), &[Operand::Exit(exit)]);
     }
 
     fn as_not_negative(&self, condition: Value) -> Option<Value> {
@@ -328,7 +336,7 @@ impl<'a> Selector<'a> {
                 self.binary(Code::VEX_Vpor_ymm_ymm_ymmm256, a, b),
             ),
         };
-        self.push(code, &[Operand::Register(signs, View::Ymm); 2]);
+        self.push(code, &[Operand::Register(signs, View::Vector); 2]);
         self.push(Condition::EQUAL.not().jump(), &[Operand::Exit(guard)]);
     }
 
@@ -362,19 +370,19 @@ impl<'a> Selector<'a> {
     }
 
     pub fn at_home(&mut self, view: View, home: Home) -> Id {
-        match self.homes.get(&(home, view.bytes())) {
+        match self.homes.get(&(home, view)) {
             Some(&id) => id,
             None => {
                 let id = self.listing.define(view, Some(home));
-                self.homes.insert((home, view.bytes()), id);
+                self.homes.insert((home, view), id);
                 id
             }
         }
     }
 
-    fn add_to_pool(&mut self, vectors: &[[u8; VECTOR_BYTES]]) -> Address {
+    fn add_to_pool(&mut self, vectors: &[u8]) -> Address {
         let offset = self.pooled.get(vectors).copied().unwrap_or_else(|| {
-            let offset = (self.listing.pool.len() * VECTOR_BYTES) as i64;
+            let offset = self.listing.pool.len() as i64;
             self.listing.pool.extend(vectors);
             *self.pooled.entry(vectors.into()).or_insert(offset)
         });
@@ -385,15 +393,30 @@ impl<'a> Selector<'a> {
         }
     }
 
-    pub fn pooled(&mut self, bytes: [u8; VECTOR_BYTES]) -> Id {
-        let address = self.add_to_pool(&[bytes]);
-        self.at_home(View::Ymm, Home::Memory(address))
+    /// A constant vector.
+    pub fn pooled(&mut self, bytes: &[u8]) -> Id {
+        let address = self.add_to_pool(bytes);
+        self.at_home(View::Vector, Home::Memory(address))
+    }
+
+    pub fn zeros(&mut self) -> Id {
+        self.pooled(&[0; Vectors::Avx512.bytes()][..self.vectors.bytes()])
+    }
+
+    /// A constant vector of dwords or quadwords, in their own order.
+    pub fn elements(&mut self, size: Size, element: impl Fn(usize) -> usize) -> Id {
+        let bytes = &mut [0; Vectors::Avx512.bytes()][..self.vectors.bytes()];
+        for (index, bytes) in bytes.chunks_mut(size.bytes()).enumerate() {
+            bytes.copy_from_slice(&element(index).to_le_bytes()[..size.bytes()]);
+        }
+        self.pooled(bytes)
     }
 
     /// A constant vector for each of the chunks that this one stands for.
-    pub fn pooled_by_chunk(&mut self, vectors: &[[u8; VECTOR_BYTES]], chunk: usize) -> Id {
-        if vectors.iter().all(|vector| *vector == vectors[0]) {
-            return self.pooled(vectors[0]);
+    pub fn pooled_by_chunk(&mut self, vectors: &[u8], chunk: usize) -> Id {
+        let size = self.vectors.bytes();
+        if vectors[size..] == vectors[..vectors.len() - size] {
+            return self.pooled(&vectors[..size]);
         }
         let first = self.add_to_pool(vectors);
         // An address that is relative to the instruction's can have no index.
@@ -404,7 +427,7 @@ impl<'a> Selector<'a> {
         self.pool_address = Some(pool);
         let start = Address {
             base: Base::Value(pool),
-            ..first.plus(-((chunk * VECTOR_BYTES) as i64))
+            ..first.plus(-((chunk * size) as i64))
         };
         let address = self.chunk_address(start, 4, chunk);
         self.load_vector(address)
@@ -425,9 +448,8 @@ impl<'a> Selector<'a> {
     /// An instruction whose result is written as `view`: to its first operand if that is tied, and
     /// otherwise to one that precedes these.
     pub fn emit(&mut self, code: Code, view: View, operands: &[Operand]) -> Id {
-        let id = self
-            .listing
-            .define(if view.is_vector() { View::Ymm } else { view }, None);
+        let is_general = view.class() == Class::General;
+        let id = (self.listing).define(if is_general { view } else { view.whole() }, None);
         let result = (!matches!(operands[0], Operand::Tied(..))).then_some(Operand::Result(view));
         let operands = result.into_iter().chain(operands.iter().copied()).collect();
         self.add(Instruction {

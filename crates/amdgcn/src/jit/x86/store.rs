@@ -4,21 +4,20 @@ use iced_x86::Code::*;
 use iced_x86::OpKind;
 
 use super::instruction::Operand::*;
-use super::instruction::View::{Xmm, Ymm};
+use super::instruction::View::{Vector, Xmm};
 use super::instruction::*;
-use super::load::is_dense;
 use super::plan::is_cheap;
-use super::select::{Parts, Selector, chunk_lanes, has_chunk};
+use super::select::{Parts, Selector};
 use crate::jit::graph::{Layout, Size, Value};
 use crate::jit::trace::Store;
-use crate::machine::Bits;
 use crate::machine::memory::Space;
+use crate::machine::{Bits, Vectors};
 
 impl<'a> Selector<'a> {
     pub fn store_vector(&mut self, address: Address, id: Id) {
         self.push(
             VEX_Vmovups_ymmm256_ymm,
-            &[Memory(address), Register(id, Ymm)],
+            &[Memory(address), Register(id, Vector)],
         );
     }
 
@@ -62,7 +61,7 @@ impl<'a> Selector<'a> {
     pub fn prepare_stores(&mut self, chunk: usize) {
         let graph = self.graph;
         for (store, &is_early) in self.trace.stores.iter().zip(&self.plan.is_early) {
-            if !has_chunk(store.lanes, chunk) {
+            if !self.vectors.has_chunk(store.lanes, chunk) {
                 continue;
             }
             for value in store.operands().filter(|&value| !graph[value].is_uniform()) {
@@ -118,25 +117,29 @@ impl<'a> Selector<'a> {
 
     fn store_by_lane(&mut self, store: &Store) {
         let (start, active) = (self.address(store.host), self.scalar(store.active));
-        self.repeat(0..self.graph.lanes / CHUNK, Some(active), |s| {
-            let address = match store.layout {
-                Layout::Strided(stride) => s.chunk_address(start, stride, 0),
-                Layout::Indexed(scale) => Address {
-                    index: store.index.map(|index| (s.spread_lane(index), scale)),
-                    ..start
-                },
-            };
-            let data = s.spread_lane(store.data);
-            s.store_lane(address, data, store.bytes, store.adds);
-        });
+        self.repeat(
+            0..self.graph.lanes / self.vectors.lanes(),
+            Some(active),
+            |s| {
+                let address = match store.layout {
+                    Layout::Strided(stride) => s.chunk_address(start, stride, 0),
+                    Layout::Indexed(scale) => Address {
+                        index: store.index.map(|index| (s.spread_lane(index), scale)),
+                        ..start
+                    },
+                };
+                let data = s.spread_lane(store.data);
+                s.store_lane(address, data, store.bytes, store.adds);
+            },
+        );
     }
 
     fn store(&mut self, store: &Store, chunk: usize) {
-        let lanes = chunk_lanes(store.lanes, chunk);
-        let is_whole = !store.adds && is_dense(store.layout, store.bytes, store.lanes, chunk);
+        let lanes = self.vectors.chunk_lanes(store.lanes, chunk);
+        let is_whole = !store.adds && self.is_dense(store.layout, store.bytes, store.lanes, chunk);
         if lanes == 0 || !is_whole && store.condition.is_none() {
-            return Bits(lanes.into())
-                .for_each(|lane| self.store_in_lane(store, CHUNK * chunk + lane));
+            return Bits(lanes)
+                .for_each(|lane| self.store_in_lane(store, self.vectors.lanes() * chunk + lane));
         }
         let start = self.address(store.host);
         if store.space == Space::Global {
@@ -144,27 +147,57 @@ impl<'a> Selector<'a> {
         }
         let address = self.chunk_address(start, store.bytes.into(), chunk);
         let parts = self.vector(store.data, chunk);
-        match store
-            .condition
-            .map(|condition| self.vector(condition, chunk)[0])
-        {
-            Some(condition) => self.store_masked(address, parts, store.bytes, condition),
+        match store.condition {
+            Some(condition) if self.has_predicates() => {
+                let condition = self.predicate(condition, chunk);
+                self.store_under(address, parts, store.bytes, Some(condition))
+            }
+            Some(condition) => {
+                let condition = self.vector(condition, chunk)[0];
+                self.store_masked(address, parts, store.bytes, condition)
+            }
             None => self.store_chunk(address, parts, store.bytes),
         }
     }
 
+    /// With AVX-512, which can store any size under a predicate.
+    fn store_under(&mut self, address: Address, parts: Parts, bytes: u8, predicate: Option<Id>) {
+        let size = Size::holding(bytes.into());
+        let code = match bytes {
+            1 => EVEX_Vpmovdb_xmmm128_k1z_zmm,
+            2 => EVEX_Vpmovdw_ymmm256_k1z_zmm,
+            4 => EVEX_Vmovups_zmmm512_k1z_zmm,
+            _ => EVEX_Vmovupd_zmmm512_k1z_zmm,
+        };
+        for (part, &data) in parts[..size.bytes() / 4].iter().enumerate() {
+            let (to, data) = (
+                Memory(address.plus(64 * part as i64)),
+                Register(data, Vector),
+            );
+            match predicate.map(|predicate| self.part_of(predicate, size, part)) {
+                Some(own) => self.push(code, &[to, data, Masked(own, false)]),
+                None => self.push(code, &[to, data]),
+            }
+        }
+    }
+
     fn store_masked(&mut self, address: Address, [a, b]: Parts, bytes: u8, condition: Id) {
-        let operands =
-            |address, mask, data| [Memory(address), Register(mask, Ymm), Register(data, Ymm)];
+        let operands = |address, mask, data| {
+            [
+                Memory(address),
+                Register(mask, Vector),
+                Register(data, Vector),
+            ]
+        };
         if bytes == 4 {
             return self.push(
                 VEX_Vpmaskmovd_m256_ymm_ymm,
                 &operands(address, condition, a),
             );
         }
-        for (offset, is_upper) in [(0, false), (VECTOR_BYTES as i64, true)] {
+        for (offset, is_upper) in [(0, false), (32, true)] {
             let dwords = RegisterOrMemory(self.half_vector((condition, is_upper)), Xmm);
-            let mask = self.emit(VEX_Vpmovsxdq_ymm_xmmm128, Ymm, &[dwords]);
+            let mask = self.emit(VEX_Vpmovsxdq_ymm_xmmm128, Vector, &[dwords]);
             let data = self.concatenate([(a, is_upper), (b, is_upper)]);
             self.push(
                 VEX_Vpmaskmovq_m256_ymm_ymm,
@@ -176,9 +209,10 @@ impl<'a> Selector<'a> {
     /// Stores the low `bytes` of each of a chunk's lanes, side by side.
     pub fn store_chunk(&mut self, address: Address, parts: Parts, bytes: u8) {
         match bytes {
+            _ if self.vectors == Vectors::Avx512 => self.store_under(address, parts, bytes, None),
             4 => self.store_vector(address, parts[0]),
             8 => {
-                for (offset, is_upper) in [(0, false), (VECTOR_BYTES as i64, true)] {
+                for (offset, is_upper) in [(0, false), (32, true)] {
                     let half = match parts {
                         [a, b] if is_upper => {
                             self.binary_with(VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, a, b, 0x31)
@@ -190,7 +224,7 @@ impl<'a> Selector<'a> {
             }
             _ => {
                 let bytes = usize::from(bytes);
-                let order = self.pooled(std::array::from_fn(|at| {
+                let order = self.pooled(&std::array::from_fn::<_, 32, _>(|at| {
                     (at / bytes * 4 + at % bytes) as u8 % 16
                 }));
                 let packed = self.binary(VEX_Vpshufb_ymm_ymm_ymmm256, parts[0], order);

@@ -1,15 +1,14 @@
-//! Chunks of values, in AVX2 registers.
+//! Chunks of values, in vector registers.
 
 use iced_x86::Code::{self, *};
 
 use super::instruction::Operand::*;
-use super::instruction::View::{Xmm, Ymm};
+use super::instruction::View::{Vector, Xmm};
 use super::instruction::*;
 use super::scalar::byte;
-use super::select::{Parts, Selector, lanes_of};
-use crate::jit::context::lane_position;
+use super::select::{Parts, Selector};
 use crate::jit::graph::{FloatOp, Op, Size, Value};
-use crate::machine::Bits;
+use crate::machine::{Bits, MAX_LANES, Vectors};
 
 /// The instruction for each size, of an operation on two vectors.
 fn plain_codes(op: Op) -> Option<[Code; 2]> {
@@ -24,7 +23,10 @@ fn plain_codes(op: Op) -> Option<[Code; 2]> {
         Op::ShiftRight { signed: false } => {
             [VEX_Vpsrlvd_ymm_ymm_ymmm256, VEX_Vpsrlvq_ymm_ymm_ymmm256]
         }
-        Op::ShiftRight { signed: true } => [VEX_Vpsravd_ymm_ymm_ymmm256, INVALID],
+        Op::ShiftRight { signed: true } => [
+            VEX_Vpsravd_ymm_ymm_ymmm256,
+            EVEX_Vpsravq_zmm_k1z_zmm_zmmm512b64,
+        ],
         Op::Min { signed: false } => [VEX_Vpminud_ymm_ymm_ymmm256, INVALID],
         Op::Min { signed: true } => [VEX_Vpminsd_ymm_ymm_ymmm256, INVALID],
         Op::Max { signed: false } => [VEX_Vpmaxud_ymm_ymm_ymmm256, INVALID],
@@ -46,32 +48,40 @@ impl Selector<'_> {
             return self.before_loop(|s| s.vector(value, 0));
         }
         let known = match &self.open_loop {
-            Some(open) => open.vectors.get(&value),
-            None => self.vectors.get(&(value, chunk)),
+            Some(open) => open.computed.get(&value),
+            None => self.computed.get(&(value, chunk)),
         };
         if let Some(&parts) = known {
             return parts;
         }
         let parts = match self.staged.get(&(value, chunk)) {
-            Some(&parts) => parts.map(|address| self.at_home(Ymm, Home::Memory(address))),
+            Some(&parts) => parts.map(|address| self.at_home(Vector, Home::Memory(address))),
             None => self.compute_vector(value, chunk),
         };
         match &mut self.open_loop {
-            Some(open) => open.vectors.insert(value, parts),
-            None => self.vectors.insert((value, chunk), parts),
+            Some(open) => open.computed.insert(value, parts),
+            None => self.computed.insert((value, chunk), parts),
         };
         parts
     }
 
     pub fn binary(&mut self, code: Code, a: Id, b: Id) -> Id {
-        self.emit(code, Ymm, &[Register(a, Ymm), RegisterOrMemory(b, Ymm)])
+        self.emit(
+            code,
+            Vector,
+            &[Register(a, Vector), RegisterOrMemory(b, Vector)],
+        )
     }
 
     pub fn binary_with(&mut self, code: Code, a: Id, b: Id, immediate: u8) -> Id {
         self.emit(
             code,
-            Ymm,
-            &[Register(a, Ymm), RegisterOrMemory(b, Ymm), byte(immediate)],
+            Vector,
+            &[
+                Register(a, Vector),
+                RegisterOrMemory(b, Vector),
+                byte(immediate),
+            ],
         )
     }
 
@@ -93,35 +103,45 @@ impl Selector<'_> {
         chunk: usize,
         lane: impl Fn(usize) -> u64,
     ) -> Parts {
-        let (chunks, mut parts) = (self.chunks(chunk), [[[0; VECTOR_BYTES]; MAX_CHUNKS]; 2]);
-        for index in CHUNK * chunks.start..CHUNK * chunks.end {
-            let (part, dword) = lane_position(size, index % CHUNK);
-            parts[part][index / CHUNK][4 * dword..][..size.bytes()]
+        let (chunks, vectors) = (self.chunks(chunk), self.vectors);
+        let lanes = vectors.lanes() * chunks.start..vectors.lanes() * chunks.end;
+        let (bytes, mut parts) = (4 * lanes.start..4 * lanes.end, [[0; 4 * MAX_LANES]; 2]);
+        for index in lanes {
+            let (part, dword) = vectors.position(size, index);
+            parts[part][4 * dword..][..size.bytes()]
                 .copy_from_slice(&lane(index).to_le_bytes()[..size.bytes()]);
         }
-        let first = self.pooled_by_chunk(&parts[0][chunks.clone()], chunk);
+        let first = self.pooled_by_chunk(&parts[0][bytes.clone()], chunk);
         match size {
             Size::Dword => [first; 2],
-            Size::Quad => [first, self.pooled_by_chunk(&parts[1][chunks], chunk)],
+            Size::Quad => [first, self.pooled_by_chunk(&parts[1][bytes], chunk)],
         }
     }
 
     /// The low or the high dwords of a chunk of quadwords.
     pub fn half(&mut self, [a, b]: Parts, is_high: bool) -> Id {
-        self.binary_with(
-            VEX_Vshufps_ymm_ymm_ymmm256_imm8,
-            a,
-            b,
-            if is_high { 0xdd } else { 0x88 },
-        )
+        match self.vectors {
+            Vectors::Avx2 => {
+                let order = if is_high { 0xdd } else { 0x88 };
+                self.binary_with(VEX_Vshufps_ymm_ymm_ymmm256_imm8, a, b, order)
+            }
+            Vectors::Avx512 => {
+                self.pick(Size::Dword, [a, b], |lane| 2 * lane + usize::from(is_high))
+            }
+        }
     }
 
     fn interleave(&mut self, low: Id, high: Id) -> Parts {
-        [
-            VEX_Vpunpckldq_ymm_ymm_ymmm256,
-            VEX_Vpunpckhdq_ymm_ymm_ymmm256,
-        ]
-        .map(|code| self.binary(code, low, high))
+        match self.vectors {
+            Vectors::Avx2 => [
+                VEX_Vpunpckldq_ymm_ymm_ymmm256,
+                VEX_Vpunpckhdq_ymm_ymm_ymmm256,
+            ]
+            .map(|code| self.binary(code, low, high)),
+            Vectors::Avx512 => [0, 8].map(|first| {
+                self.pick(Size::Dword, [low, high], |at| first + at / 2 + at % 2 * 16)
+            }),
+        }
     }
 
     fn broadcast(&mut self, value: Value) -> Id {
@@ -129,7 +149,7 @@ impl Selector<'_> {
         if let Some(Home::Memory(_)) = self.listing.definitions[id.index()].home {
             return self.emit(
                 [VEX_Vbroadcastss_ymm_m32, VEX_Vbroadcastsd_ymm_m64][size as usize],
-                Ymm,
+                Vector,
                 &[InMemory(id)],
             );
         }
@@ -137,7 +157,7 @@ impl Selector<'_> {
         let first = self.emit(code, Xmm, &[RegisterOrMemory(id, size.into())]);
         self.emit(
             [VEX_Vbroadcastss_ymm_xmm, VEX_Vbroadcastsd_ymm_xmm][size as usize],
-            Ymm,
+            Vector,
             &[Register(first, Xmm)],
         )
     }
@@ -149,12 +169,13 @@ impl Selector<'_> {
             Op::Constant(_) | Op::Table(_) => {
                 self.constant_chunk(size, chunk, |lane| node.constant_at(lane))
             }
+            _ if self.is_predicate(value) => self.predicate_as_vector(value, chunk),
             Op::Float(op) if plain_codes(node.op).is_none() => self.float(value, op, chunk),
             op if node.is_uniform() && !matches!(op, Op::Float(_)) => [self.broadcast(value); 2],
             Op::Undefined => [self.undefined; 2],
             Op::Row(reg) => self.each_part(value, |s, part| {
                 let address = s.row_address(reg, chunk, part);
-                s.at_home(Ymm, Home::Memory(address))
+                s.at_home(Vector, Home::Memory(address))
             }),
             Op::Ramp(stride) => {
                 let (first, code) = (
@@ -187,10 +208,10 @@ impl Selector<'_> {
                     true if self.graph[args[0]].is_boolean => low,
                     true => self.emit(
                         VEX_Vpsrad_ymm_ymm_imm8,
-                        Ymm,
-                        &[Register(low, Ymm), byte(31)],
+                        Vector,
+                        &[Register(low, Vector), byte(31)],
                     ),
-                    false => self.pooled([0; VECTOR_BYTES]),
+                    false => self.zeros(),
                 };
                 self.interleave(low, high)
             }
@@ -222,7 +243,9 @@ impl Selector<'_> {
             Op::ShiftRight { signed: false } => {
                 Some([VEX_Vpsrld_ymm_ymm_imm8, VEX_Vpsrlq_ymm_ymm_imm8])
             }
-            Op::ShiftRight { signed: true } => Some([VEX_Vpsrad_ymm_ymm_imm8, INVALID]),
+            Op::ShiftRight { signed: true } => {
+                Some([VEX_Vpsrad_ymm_ymm_imm8, EVEX_Vpsraq_zmm_k1z_zmmm512b64_imm8])
+            }
             _ => None,
         };
         if let (Some(codes), Some(amount)) = (fixed_shift, self.graph.as_constant(args[1])) {
@@ -230,8 +253,8 @@ impl Selector<'_> {
             return self.each_part(value, |s, part| {
                 s.emit(
                     codes[size],
-                    Ymm,
-                    &[Register(a[part], Ymm), byte(amount as u8)],
+                    Vector,
+                    &[Register(a[part], Vector), byte(amount as u8)],
                 )
             });
         }
@@ -271,8 +294,8 @@ impl Selector<'_> {
             let lower = |id| {
                 self.emit(
                     VEX_Vpshufd_ymm_ymmm256_imm8,
-                    Ymm,
-                    &[RegisterOrMemory(id, Ymm), byte(0xf5)],
+                    Vector,
+                    &[RegisterOrMemory(id, Vector), byte(0xf5)],
                 )
             };
             return if node.op == Op::Low {
@@ -314,9 +337,9 @@ impl Selector<'_> {
 
     fn expand(&mut self, mask: Value, chunk: usize) -> Parts {
         let bits = self.vector(mask, 0)[0];
-        let byte = self.constant_chunk(Size::Dword, chunk, |lane| (lane / CHUNK) as u64)[0];
+        let byte = self.constant_chunk(Size::Dword, chunk, |lane| (lane / 8) as u64)[0];
         let dwords = self.binary(VEX_Vpshufb_ymm_ymm_ymmm256, bits, byte);
-        let own = self.constant_chunk(Size::Dword, chunk, |lane| 1 << (lane % CHUNK))[0];
+        let own = self.constant_chunk(Size::Dword, chunk, |lane| 1 << (lane % 8))[0];
         let masked = self.binary(VEX_Vpand_ymm_ymm_ymmm256, dwords, own);
         [self.binary(VEX_Vpcmpeqd_ymm_ymm_ymmm256, masked, own); 2]
     }
@@ -325,7 +348,7 @@ impl Selector<'_> {
         let node = &self.graph[value];
         let [condition, mut new, mut old] = [0, 1, 2].map(|arg| node.args[arg]);
         let test = &self.graph[condition];
-        let lanes = lanes_of(&self.chunks(chunk));
+        let lanes = self.vectors.lanes_of(&self.chunks(chunk));
         let is_always = |holds| {
             test.is_constant() && Bits(lanes).all(|lane| (test.constant_at(lane) != 0) == holds)
         };
@@ -343,17 +366,29 @@ impl Selector<'_> {
             .inspect(|_| (new, old) = (old, new))
             .unwrap_or(condition);
         let is_zero = [new, old].map(|arm| self.graph.as_constant(arm) == Some(0));
+        if self.has_predicates() {
+            let condition = self.predicate(condition, chunk);
+            let [new, old] = [new, old].map(|arg| self.vector(arg, chunk));
+            return self.each_part(value, |s, part| {
+                s.blend_by(
+                    node.size,
+                    (condition, part),
+                    new[part],
+                    (!is_zero[1]).then_some(old[part]),
+                )
+            });
+        }
         let [condition, new, old] = [condition, new, old].map(|arg| self.vector(arg, chunk));
         self.each_part(value, |s, part| match is_zero {
             [_, true] => s.binary(VEX_Vpand_ymm_ymm_ymmm256, condition[part], new[part]),
             [true, _] => s.binary(VEX_Vpandn_ymm_ymm_ymmm256, condition[part], old[part]),
             _ => {
                 let operands = [
-                    Register(old[part], Ymm),
-                    RegisterOrMemory(new[part], Ymm),
-                    Register(condition[part], Ymm),
+                    Register(old[part], Vector),
+                    RegisterOrMemory(new[part], Vector),
+                    Register(condition[part], Vector),
                 ];
-                s.emit(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, Ymm, &operands)
+                s.emit(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, Vector, &operands)
             }
         })
     }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::assemble::{LANE, Placed};
 use super::super::instruction::*;
-use super::{Allocator, GENERAL, VECTOR, register};
+use super::{Allocator, usable};
 
 /// Of each class, left for operands that an instruction loads from their homes.
 const TEMPORARIES: usize = 2;
@@ -20,8 +20,8 @@ pub struct Loop {
     /// The values from before the loop that it uses, by what a register for each is worth, the most first.
     invariants: Vec<(Id, u32)>,
     accumulators: Vec<Id>,
-    /// The most of its own values that are needed at once: scalars, and vectors.
-    pressure: [usize; 2],
+    /// The most of its own values that are needed at once, by [`Class`].
+    pressure: [usize; 3],
     /// These are set once it has started. The counter has the rounds that are left, if they are chosen.
     counter: Option<u8>,
     start: u64,
@@ -33,10 +33,10 @@ impl Loop {
     }
 
     fn new(listing: &Listing, rounds: Rounds, body: &[Instruction], end: usize) -> Self {
-        let class = |id: Id| usize::from(listing.definitions[id.index()].view.is_vector());
+        let class = |id: Id| listing.definitions[id.index()].view.class() as usize;
         let own: FxHashSet<_> = body.iter().filter_map(|step| step.result).collect();
         let (mut worth, mut accumulators) = (FxHashMap::<Id, u32>::default(), Vec::new());
-        let (mut live, mut counts, mut pressure) = (FxHashSet::default(), [0; 2], [0; 2]);
+        let (mut live, mut counts, mut pressure) = (FxHashSet::default(), [0; 3], [0; 3]);
         for instruction in body.iter().rev() {
             if let Some(result) = instruction.result.filter(|result| live.remove(result)) {
                 counts[class(result)] -= 1;
@@ -54,7 +54,7 @@ impl Loop {
             if let Operand::Accumulator(id) = instruction.operands[0] {
                 accumulators.push(id);
             }
-            pressure = [0, 1].map(|class| counts[class].max(pressure[class]));
+            pressure = [0, 1, 2].map(|class| counts[class].max(pressure[class]));
         }
         let mut invariants = Vec::from_iter(worth);
         invariants.sort_by_key(|&(id, worth)| (u32::MAX - worth, id.0));
@@ -88,20 +88,17 @@ pub fn find(listing: &Listing) -> Vec<Loop> {
 impl Allocator<'_> {
     /// The values that keep a register: the loop's invariants, and then any that have one.
     fn choose_pinned(&self, current: &Loop) -> Vec<Id> {
-        let registers = [
-            GENERAL.len() - usize::from(current.counter.is_some()),
-            VECTOR.len(),
-        ];
-        let mut room = [0, 1].map(|class| {
-            registers[class]
-                .saturating_sub(LEAST_UNPINNED.max(current.pressure[class] + TEMPORARIES))
+        let mut room = [Class::General, Class::Vector, Class::Predicate].map(|class| {
+            let registers = (usable(class, self.vectors) & !self.pinned).count_ones() as usize;
+            let needed = current.pressure[class as usize] + TEMPORARIES;
+            registers.saturating_sub(needed.max(LEAST_UNPINNED))
         });
         let mut chosen = Vec::new();
         for id in current
             .invariants()
             .chain(self.holders.into_iter().flatten())
         {
-            let room = &mut room[usize::from(self.values[id.index()].view.is_vector())];
+            let room = &mut room[self.values[id.index()].view.class() as usize];
             if *room != 0 && !chosen.contains(&id) {
                 *room -= 1;
                 chosen.push(id);
@@ -143,7 +140,7 @@ impl Allocator<'_> {
             current.start = self.assembler.position;
             return;
         };
-        let counter = Placed::Register(register(counter, View::Quad));
+        let counter = Placed::Register(self.register(counter, View::Quad));
         self.assembler
             .instruction(Code::Test_rm64_r64, &[counter; 2]);
         self.assembler
@@ -154,13 +151,13 @@ impl Allocator<'_> {
     }
 
     pub(super) fn end_loop(&mut self, current: &Loop) {
+        let counter = (current.counter).map(|number| self.register(number, View::Quad));
         let (assembler, lane) = (&mut *self.assembler, Placed::Register(LANE));
-        if let Some(counter) = current.counter {
-            let counter = Placed::Register(register(counter, View::Quad));
+        if let Some(counter) = counter.map(Placed::Register) {
             assembler.instruction(Code::VEX_Blsr_r64_rm64, &[counter; 2]);
         } else {
             let byte = |value: u8| Placed::Immediate(OpKind::Immediate8to64, value.into());
-            assembler.instruction(Code::Add_rm64_imm8, &[lane, byte(CHUNK as u8)]);
+            assembler.instruction(Code::Add_rm64_imm8, &[lane, byte(self.vectors as u8)]);
             assembler.instruction(Code::Cmp_rm64_imm8, &[lane, byte(current.rounds.end_lane)]);
         }
         assembler.instruction(Code::Jne_rel32_64, &[Placed::Target(current.start)]);

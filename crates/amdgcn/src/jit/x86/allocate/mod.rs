@@ -9,33 +9,30 @@ use super::assemble::{Assembler, FRAME, LANE, Placed, WAVE};
 use super::instruction::*;
 use crate::jit::Scratch;
 use crate::jit::graph::Record;
+use crate::machine::{Bits, Vectors};
 
-/// The numbers of the general registers but RSP, [`LANE`] and those that [`enter`](super::enter) sets.
-const GENERAL: [u8; 11] = [0, 1, 2, 3, 6, 7, 5, 8, 9, 10, 11];
-const VECTOR: [u8; 16] = [
-    16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31,
-];
+/// Registers have one numbering, in which each [`Class`] starts here.
+const FIRST_OF_CLASS: [u8; 3] = [0, 16, 48];
+const REGISTERS: usize = 56;
 
-pub fn load_code(view: View) -> Code {
-    match view {
-        View::Xmm | View::Ymm => Code::VEX_Vmovups_ymm_ymmm256,
-        View::Quad => Code::Mov_r64_rm64,
-        _ => Code::Mov_r32_rm32,
-    }
+/// A bit for each register that values may have. RSP, [`LANE`] and those that [`enter`](super::enter)
+/// sets are left out, and so is K0, which can mask nothing.
+fn usable(class: Class, vectors: Vectors) -> u64 {
+    let own: u64 = match class {
+        Class::General => 0x0fef,
+        Class::Vector => (1 << (2 * vectors.lanes())) - 1,
+        Class::Predicate => 0xfe,
+    };
+    own << FIRST_OF_CLASS[class as usize]
 }
 
-fn register(number: u8, view: View) -> Register {
-    let first = match view {
-        // After AL to BL come AH to BH.
-        View::Byte if number >= 4 => Register::AH,
-        View::Byte => Register::AL,
-        View::Word => Register::AX,
-        View::Dword => Register::EAX,
-        View::Quad => Register::RAX,
-        View::Xmm => Register::XMM0,
-        View::Ymm => Register::YMM0,
-    };
-    first + u32::from(number % 16)
+pub fn load_code(view: View) -> Code {
+    match view.class() {
+        Class::Vector => Code::VEX_Vmovups_ymm_ymmm256,
+        Class::Predicate => Code::VEX_Kmovw_kr_km16,
+        Class::General if view == View::Quad => Code::Mov_r64_rm64,
+        Class::General => Code::Mov_r32_rm32,
+    }
 }
 
 struct State {
@@ -50,12 +47,13 @@ struct State {
 
 pub struct Allocator<'a> {
     assembler: &'a mut Assembler,
+    vectors: Vectors,
     values: Vec<State>,
-    holders: [Option<Id>; 32],
+    holders: [Option<Id>; REGISTERS],
     /// A bit for each register that the current instruction uses.
-    locked: u32,
+    locked: u64,
     /// And for each that keeps its value throughout the current loop.
-    pinned: u32,
+    pinned: u64,
     free_slots: Vec<Address>,
     scratch: usize,
 }
@@ -85,6 +83,7 @@ impl<'a> Allocator<'a> {
         }
         let mut allocator = Self {
             assembler,
+            vectors: listing.vectors,
             values,
             holders: [None; _],
             locked: 0,
@@ -134,7 +133,7 @@ impl<'a> Allocator<'a> {
                 self.holders[usize::from(number)],
                 self.values[id.index()].register,
             ) = (Some(id), Some(number));
-            operands[0] = Placed::Register(register(number, view));
+            operands[0] = Placed::Register(self.register(number, view));
         }
         self.assembler.instruction(instruction.code, operands);
         // Slots are freed last, so that making room for the result cannot overwrite an operand.
@@ -143,6 +142,27 @@ impl<'a> Allocator<'a> {
                 self.free_slot(id);
             }
         }
+    }
+
+    fn register(&self, number: u8, view: View) -> Register {
+        let first = match (view, view.bytes(self.vectors)) {
+            (View::Predicate, _) => Register::K0,
+            // After AL to BL come AH to BH.
+            (_, 1) if number >= 4 => Register::AH,
+            (_, 1) => Register::AL,
+            (_, 2) => Register::AX,
+            (_, 4) => Register::EAX,
+            (_, 8) => Register::RAX,
+            (_, 16) => Register::XMM0,
+            (_, 32) => Register::YMM0,
+            _ => Register::ZMM0,
+        };
+        first + u32::from(number - FIRST_OF_CLASS[view.class() as usize])
+    }
+
+    fn loaded(&mut self, id: Id, view: View) -> Register {
+        let number = self.in_register(id);
+        self.register(number, view)
     }
 
     fn is_dead(&self, id: Id) -> bool {
@@ -161,7 +181,7 @@ impl<'a> Allocator<'a> {
     fn place(&mut self, operand: Operand) -> Placed {
         match operand {
             Operand::Result(_) | Operand::Tied(..) => Placed::Register(Register::None),
-            Operand::Register(id, view) => Placed::Register(register(self.in_register(id), view)),
+            Operand::Register(id, view) => Placed::Register(self.loaded(id, view)),
             Operand::RegisterOrMemory(id, view) => match self.values[id.index()] {
                 State {
                     register: None,
@@ -177,6 +197,7 @@ impl<'a> Allocator<'a> {
             },
             Operand::Memory(address) => self.memory(address),
             Operand::Immediate(kind, bits) => Placed::Immediate(kind, bits),
+            Operand::Masked(id, zeroes) => Placed::Mask(self.loaded(id, View::Predicate), zeroes),
             Operand::Exit(guard) => Placed::Target(self.assembler.guard_exits[guard]),
             Operand::Loop(_) | Operand::EndLoop => unreachable!("a marker is no instruction"),
         }
@@ -194,9 +215,9 @@ impl<'a> Allocator<'a> {
             Base::Record(Record::Wave) => WAVE,
             Base::Record(Record::Frame) => FRAME,
             Base::Pool => Register::RIP,
-            Base::Value(id) => register(self.in_register(id), View::Quad),
+            Base::Value(id) => self.loaded(id, View::Quad),
         };
-        let index = index.map(|(id, scale)| (register(self.in_register(id), View::Quad), scale));
+        let index = index.map(|(id, scale)| (self.loaded(id, View::Quad), scale));
         Placed::Memory {
             base,
             index,
@@ -237,16 +258,12 @@ impl<'a> Allocator<'a> {
             ..
         } = self.values[id.index()];
         let number = self.free_register(view);
-        let whole = if view.is_vector() {
-            View::Ymm
-        } else {
-            View::Quad
-        };
+        let whole = view.whole();
         let (code, view, source) = match (held, home) {
             (Some(held), _) => (
                 load_code(whole),
                 whole,
-                Placed::Register(register(held, whole)),
+                Placed::Register(self.register(held, whole)),
             ),
             (None, Some(Home::Memory(address))) => (load_code(view), view, self.memory(address)),
             (None, Some(Home::Immediate(bits))) if bits >> 32 == 0 => (
@@ -266,8 +283,8 @@ impl<'a> Allocator<'a> {
             ),
             (None, None) => unreachable!("a value is set before it is read"),
         };
-        self.assembler
-            .instruction(code, &[Placed::Register(register(number, view)), source]);
+        let copy = Placed::Register(self.register(number, view));
+        self.assembler.instruction(code, &[copy, source]);
         number
     }
 
@@ -280,11 +297,7 @@ impl<'a> Allocator<'a> {
 
     /// Makes a register free, and locks it.
     fn free_register(&mut self, view: View) -> u8 {
-        let class = if view.is_vector() {
-            &VECTOR[..]
-        } else {
-            &GENERAL[..]
-        };
+        let class = usable(view.class(), self.vectors);
         let next_use = |&number: &u8| match self.holders[usize::from(number)] {
             None => u32::MAX,
             Some(id) => self.values[id.index()]
@@ -293,12 +306,7 @@ impl<'a> Allocator<'a> {
                 .copied()
                 .unwrap_or(u32::MAX),
         };
-        let unlocked = || {
-            class
-                .iter()
-                .copied()
-                .filter(|number| self.locked >> number & 1 == 0)
-        };
+        let unlocked = || Bits(class & !self.locked).map(|number| number as u8);
         let empty = unlocked().find(|&number| self.holders[usize::from(number)].is_none());
         let number = empty
             .or_else(|| unlocked().max_by_key(next_use))
@@ -316,16 +324,21 @@ impl<'a> Allocator<'a> {
             return;
         }
         let slot = self.free_slots.pop().unwrap_or_else(|| {
-            self.scratch += VECTOR_BYTES;
-            Address::in_scratch(Scratch::FREE + self.scratch - VECTOR_BYTES)
+            self.scratch += self.vectors.bytes();
+            Address::in_scratch(Scratch::FREE + self.scratch - self.vectors.bytes())
         });
         let value = &mut self.values[id.index()];
-        let (code, view) = match value.view.is_vector() {
-            true => (Code::VEX_Vmovups_ymmm256_ymm, View::Ymm),
-            false => (Code::Mov_rm64_r64, View::Quad),
+        let view = value.view.whole();
+        let code = match view.class() {
+            Class::General => Code::Mov_rm64_r64,
+            Class::Vector => Code::VEX_Vmovups_ymmm256_ymm,
+            Class::Predicate => Code::VEX_Kmovw_m16_kr,
         };
         (value.view, value.home, value.is_spilled) = (view, Some(Home::Memory(slot)), true);
-        let operands = [self.memory(slot), Placed::Register(register(number, view))];
+        let operands = [
+            self.memory(slot),
+            Placed::Register(self.register(number, view)),
+        ];
         self.assembler.instruction(code, &operands);
     }
 }
