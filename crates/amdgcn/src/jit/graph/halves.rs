@@ -90,6 +90,21 @@ impl Graph {
                 let sample = self.sample(low) | self.sample(high) << 32;
                 Some(self.field(record, offset, Size::Quad, sample))
             }
+            (op @ (Op::And | Op::Or | Op::Xor), other)
+                if op == other && !self[low].is_uniform() =>
+            {
+                let mut wide = |at: usize| Some((self.rejoin(a[at], b[at])?, 1 - at));
+                let (first, rest) = wide(0).or_else(|| wide(1))?;
+                let second = match self.rejoin(a[rest], b[rest]) {
+                    Some(second) => second,
+                    None if self[a[rest]].is_uniform() && self[b[rest]].is_uniform() => {
+                        self.join(a[rest], b[rest])
+                    }
+                    None => return None,
+                };
+                (!self[first].is_uniform() || !self[second].is_uniform())
+                    .then(|| self.apply(op, &[first, second]))
+            }
             (Op::Permute, Op::Permute) if a[1] == b[1] && self[a[1]].is_constant() => {
                 let whole = self.rejoin(a[0], b[0])?;
                 Some(self.apply(Op::Permute, &[whole, a[1]]))

@@ -152,8 +152,14 @@ impl Recorder<'_> {
             return (result, carry_out);
         }
         let one = self.graph.with(Graph::and, carry, 1);
-        let (result, late_carry) = self.carrying([result, one], subtracts);
-        (result, self.graph.or(carry_out, late_carry))
+        let (sum, late_carry) = self.carrying([result, one], subtracts);
+        let carry_out = self.graph.or(carry_out, late_carry);
+        if self.graph[sum].is_uniform() {
+            return (sum, carry_out);
+        }
+        // The carry is -1 where it is set.
+        let undo = if subtracts { Graph::add } else { Graph::sub };
+        (undo(&mut self.graph, result, carry), carry_out)
     }
 
     /// How well two dwords go together as the halves of a quadword.

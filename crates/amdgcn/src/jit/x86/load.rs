@@ -8,6 +8,7 @@ use super::instruction::*;
 use super::scalar::byte;
 use super::select::{Parts, Selector};
 use crate::jit::graph::{Layout, Load, Size, Value};
+use crate::jit::trace::Ending;
 use crate::machine::Vectors;
 use crate::machine::memory::Space;
 use smallvec::SmallVec;
@@ -62,14 +63,10 @@ impl Selector<'_> {
     /// lines, between too much other work, for the processor to see that the kernel streams.
     pub fn prefetch(&mut self, start: Address, layout: Layout, chunk: usize) {
         const USUAL_GROUP: i64 = 256;
-        let streams = self
-            .trace
-            .stores
-            .iter()
-            .any(|store| store.space == Space::Global);
-        if let (true, Layout::Strided(stride @ 4..=8)) =
-            (streams && self.open_loop.is_some(), layout)
-        {
+        // Otherwise it is an inner loop, whose wave will soon be back for more.
+        let streams = matches!(self.trace.ending, Ending::Stop(..))
+            || (self.trace.stores.iter()).any(|store| store.space == Space::Global);
+        if let (true, Layout::Strided(stride @ 4..=8)) = (streams, layout) {
             let ahead = self
                 .chunk_address(start, stride, chunk)
                 .plus(USUAL_GROUP * i64::from(stride));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::jit::graph::{Graph, Op, Value};
+use crate::jit::graph::{Graph, Layout, Node, Op, Value};
 use crate::jit::trace::{Claim, Ending, Store, Trace};
 use crate::machine::memory::Space;
 
@@ -252,6 +252,23 @@ fn early_stores(trace: &Trace, used: &[Value], guards_go_first: bool) -> Vec<boo
     trace.stores.iter().map(is_early).collect()
 }
 
+/// Whether a trace is so short that writing out each chunk beats a loop, and skipping those without work.
+fn is_short(trace: &Trace, used: &[Value]) -> bool {
+    const MAX_INSTRUCTIONS: usize = 200;
+    let graph = &trace.graph;
+    let is_dense = |layout: Layout, bytes: u8| layout == Layout::Strided(bytes.into());
+    let cost = |&value: &Value| match &graph[value] {
+        node if node.is_uniform() || node.is_constant() => 0,
+        Node {
+            op: Op::Load(load), ..
+        } if !is_dense(load.layout, load.bytes) => MAX_INSTRUCTIONS,
+        node => node.size.bytes() / 4,
+    };
+    let in_a_chunk: usize = used.iter().map(cost).sum();
+    in_a_chunk * graph.lanes / graph.vectors.lanes() <= MAX_INSTRUCTIONS
+        && (trace.stores.iter()).all(|store| is_dense(store.layout, store.bytes))
+}
+
 impl Plan {
     pub fn of(trace: &mut Trace) -> Self {
         let (used, graph) = (values_in_use(trace), &trace.graph);
@@ -263,7 +280,7 @@ impl Plan {
         let scalar_loads = those(&|op| matches!(op, Op::Load(_)));
         let is_gathered = gathered(graph, &used);
         let (mut ends, mut is_early, mut handed) = (u8::MAX, vec![false; trace.stores.len()], None);
-        if !chunks_depend_on_each_other(trace, &used, &is_gathered) {
+        if !is_short(trace, &used) && !chunks_depend_on_each_other(trace, &used, &is_gathered) {
             let can_go_first =
                 !(trace.guards.iter()).any(|guard| is_gathered[guard.condition.index()]);
             handed = can_go_first.then(|| handed_on(trace, &used)).flatten();

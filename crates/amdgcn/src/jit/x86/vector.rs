@@ -194,6 +194,14 @@ impl Selector<'_> {
                 parts if parts[0] == self.undefined => parts,
                 parts => [self.half(parts, op == Op::High); 2],
             },
+            Op::Join if let Some(joined) = self.join_in_place(args[0], Some(args[1]), chunk) => {
+                joined
+            }
+            Op::Extend { signed: false }
+                if let Some(joined) = self.join_in_place(args[0], None, chunk) =>
+            {
+                joined
+            }
             Op::Join => {
                 let [low, high] = [0, 1].map(|arg| self.vector(args[arg], chunk)[0]);
                 if low == self.undefined && high == low {
@@ -221,7 +229,7 @@ impl Selector<'_> {
                 } else {
                     VEX_Vpmuludq_ymm_ymm_ymmm256
                 };
-                let [a, b] = [0, 1].map(|arg| self.in_low_halves(args[arg], chunk));
+                let [a, b] = [0, 1].map(|arg| self.in_halves(args[arg], Op::Low, chunk));
                 self.each_part(value, |s, part| s.binary(code, a[part], b[part]))
             }
             Op::Less { signed } => {
@@ -286,22 +294,63 @@ impl Selector<'_> {
         (self.graph.as_constant(flipped) == Some(self.graph[value].size.sign())).then_some(negated)
     }
 
-    /// Dwords, each in the low half of a quadword.
-    fn in_low_halves(&mut self, value: Value, chunk: usize) -> Parts {
+    /// Joins dwords without moving any between lanes, if each is a scalar or half of a quadword. The high one is zero if absent.
+    fn join_in_place(&mut self, low: Value, high: Option<Value>, chunk: usize) -> Option<Parts> {
+        let graph = self.graph;
+        let is_in_place = |half: Value| {
+            graph[half].is_uniform()
+                || matches!(graph[half].op, Op::Low | Op::High) && !graph[half].is_boolean
+        };
+        [low]
+            .into_iter()
+            .chain(high)
+            .all(is_in_place)
+            .then_some(())?;
+        let low = self.in_halves(low, Op::Low, chunk);
+        let lower = self.elements(Size::Quad, |_| u32::MAX as usize);
+        let Some(high) = high.map(|high| self.in_halves(high, Op::High, chunk)) else {
+            return Some(low.map(|low| self.binary(VEX_Vpand_ymm_ymm_ymmm256, low, lower)));
+        };
+        Some([0, 1].map(|part| match self.vectors {
+            Vectors::Avx2 => self.binary_with(
+                VEX_Vpblendd_ymm_ymm_ymmm256_imm8,
+                low[part],
+                high[part],
+                0xaa,
+            ),
+            Vectors::Avx512 => {
+                const FIRST_IF_THIRD: u8 = 0xe4;
+                let operands = [
+                    Tied(low[part], Vector),
+                    Register(high[part], Vector),
+                    RegisterOrMemory(lower, Vector),
+                    byte(FIRST_IF_THIRD),
+                ];
+                self.emit(
+                    EVEX_Vpternlogd_zmm_k1z_zmm_zmmm512b32_imm8,
+                    Vector,
+                    &operands,
+                )
+            }
+        }))
+    }
+
+    /// Dwords, each in the `wanted` half of a quadword, whose other half may hold anything.
+    fn in_halves(&mut self, value: Value, wanted: Op, chunk: usize) -> Parts {
         let node = &self.graph[value];
         if let (Op::Low | Op::High, false) = (node.op, node.is_uniform()) {
             let whole = self.vector(node.args[0], chunk);
-            let lower = |id| {
+            let swap = |id| {
                 self.emit(
                     VEX_Vpshufd_ymm_ymmm256_imm8,
                     Vector,
-                    &[RegisterOrMemory(id, Vector), byte(0xf5)],
+                    &[RegisterOrMemory(id, Vector), byte(0xb1)],
                 )
             };
-            return if node.op == Op::Low {
+            return if node.op == wanted {
                 whole
             } else {
-                whole.map(lower)
+                whole.map(swap)
             };
         }
         let dwords = self.vector(value, chunk)[0];
