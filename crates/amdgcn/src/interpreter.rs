@@ -4,9 +4,11 @@ use crate::isa::Condition;
 use crate::machine::memory::AddressSpace;
 use crate::machine::{Fallible, FaultKind, LaneFault, Wave};
 use crate::observe::{AccessEvent, Observers, Scene};
+use crate::step::alu::Prepared;
 use crate::step::ordering::{self, HostOrder};
+use crate::step::simd::Unit;
 use crate::step::{Step, Stop, Translated, tested_by};
-use crate::translate::Translation;
+use crate::translate::{Ending, Stretch, Translation};
 
 /// One host thread's interpreter, with the memory and observers of the work-group that it runs.
 #[derive(Default)]
@@ -15,6 +17,13 @@ pub struct Interpreter {
     pub observers: Observers,
     /// A count of instructions.
     pub executed: u64,
+}
+
+/// What follows a stretch.
+enum After {
+    Stretch,
+    Instruction,
+    Yield,
 }
 
 fn is_taken(condition: Condition, wave: &Wave) -> bool {
@@ -37,10 +46,17 @@ impl Interpreter {
         wave: &mut Wave,
         budget: &mut i64,
     ) -> Fallible<Stop> {
-        let (mut from, mut cursor) = (wave.pc, Default::default());
+        let mut from = wave.pc;
         loop {
+            while !IS_OBSERVED && let Some(stretch) = code.stretch(wave.pc) {
+                match self.stretch(stretch, wave, budget)? {
+                    After::Stretch => {}
+                    After::Instruction => break,
+                    After::Yield => return Ok(Stop::Yield),
+                }
+            }
             let target = wave.pc;
-            let Some(current) = code.instruction_near(target, &mut cursor) else {
+            let Some(current) = code.instruction(target) else {
                 return Err(LaneFault::of_wave(FaultKind::InvalidJump { target }, wave).at(from));
             };
             if *budget <= 0 && current.synchronises() {
@@ -56,6 +72,43 @@ impl Interpreter {
             }
             from = target;
         }
+    }
+
+    /// Runs a stretch and any ending that it knows, just as one instruction after another would run.
+    #[inline(always)]
+    fn stretch(&mut self, stretch: &Stretch, wave: &mut Wave, budget: &mut i64) -> Fallible<After> {
+        for computation in &stretch.computations {
+            computation.run(wave);
+        }
+        let count = stretch.instructions + u32::from(!matches!(stretch.ending, Ending::Other));
+        self.executed += u64::from(count);
+        *budget -= i64::from(count);
+        match stretch.ending {
+            Ending::Branch {
+                condition,
+                target,
+                next,
+            } => {
+                wave.pc = next;
+                if is_taken(condition, wave) && target != next {
+                    wave.pc = target;
+                    if *budget <= 0 {
+                        return Ok(After::Yield);
+                    }
+                }
+            }
+            Ending::Access { ref access, next } => {
+                wave.pc = next;
+                // Only an access that synchronises can be waiting.
+                (access.run(Unit::of_host(), stretch.end, wave, &mut self.memory))
+                    .map_err(|fault| fault.at(stretch.end))?;
+            }
+            Ending::Other => {
+                wave.pc = stretch.end;
+                return Ok(After::Instruction);
+            }
+        }
+        Ok(After::Stretch)
     }
 
     /// Runs one instruction, and leaves the next one's address in the wave.
@@ -102,14 +155,16 @@ impl Interpreter {
     #[inline(always)]
     fn step(&mut self, step: &Step, pc: u64, wave: &mut Wave) -> Fallible<Option<Stop>> {
         match *step {
-            Step::Vector(ref computation) => computation.run_in_lanes(wave),
-            Step::Scalar(ref computation) => computation.run_once(wave),
+            Step::Vector(ref computation) => {
+                Prepared::vector(computation, Unit::of_host()).run(wave)
+            }
+            Step::Scalar(ref computation) => Prepared::scalar(computation).run(wave),
             Step::VectorAccess(ref access) => {
-                let is_waiting = access.run(pc, wave, &mut self.memory)?;
+                let is_waiting = access.run(Unit::of_host(), pc, wave, &mut self.memory)?;
                 return Ok(is_waiting.then_some(Stop::Yield));
             }
             Step::ScalarLoad(ref load) => load.run(pc, wave, &mut self.memory)?,
-            Step::BufferAddress(ref address) => address.flatten(wave),
+            Step::BufferAddress(ref address) => address.flatten(Unit::of_host(), wave),
             Step::ReadLane { dst, src, lane } => {
                 let lane = lane.map_or(wave.first_active_lane(), |lane| lane.scalar(wave) as usize);
                 wave.set_scalar(dst, src.lane(wave, lane % wave.size()));
@@ -118,7 +173,7 @@ impl Interpreter {
                 let lane = lane.scalar(wave) as usize % wave.size();
                 wave.set_lane(dst, 1, lane, src.scalar(wave).into());
             }
-            Step::Permute(ref permutation) => permutation.gather(wave),
+            Step::Permute(ref permutation) => permutation.gather(Unit::of_host(), wave),
             Step::MoveRelative(ref relative) => relative.run(wave),
             Step::Branch { condition, target } => {
                 if is_taken(condition, wave) {

@@ -24,6 +24,8 @@ impl Reg {
     /// Sixteen dwords that nothing reads.
     pub const DISCARD: Self = Self(160);
     pub const SCALAR_TEMPORARIES: Self = Self(192);
+    /// Two rows that nothing writes. Unlike those of `ZERO`, they lie beside rows that are in use.
+    pub const ZERO_ROWS: Self = Self(254);
     pub const V0: Self = Self(256);
     pub const VECTOR_TEMPORARIES: Self = Self::vector(register::VECTOR_COUNT as u16);
     /// From here on, rows and the scalars beside them hold the operands of deferred events.

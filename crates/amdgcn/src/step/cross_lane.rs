@@ -4,6 +4,7 @@ use crate::isa::Dpp;
 use crate::isa::register::VECTOR_COUNT;
 use crate::machine::Reg;
 use crate::machine::{Bits, MAX_LANES, Wave};
+use crate::step::simd::{Simd, Unit, with_simd};
 use crate::step::{Input, Step};
 
 /// A move in which each lane names another by a byte address, within its own group of `span`.
@@ -32,9 +33,27 @@ impl Permutation {
         std::array::from_fn(|lane| lane & !chosen | named(lane) as usize & chosen)
     }
 
-    pub fn gather(&self, wave: &mut Wave) {
-        let named = self.named_lanes(wave);
-        gather(wave, self.dst, self.src, |lane| named[lane]);
+    pub fn gather(&self, unit: Unit, wave: &mut Wave) {
+        with_simd!(unit, |simd| self.gather_chunks(simd, wave), else {
+            let named = self.named_lanes(wave);
+            gather(wave, self.dst, self.src, |lane| named[lane]);
+        })
+    }
+
+    #[inline(always)]
+    fn gather_chunks<S: Simd>(&self, simd: S, wave: &mut Wave) {
+        let (exec, chosen) = (wave.exec(), self.chosen_bits(wave.size()));
+        let (mut offered, mut named) = (wave.read(self.src), wave.read(self.address));
+        for (lane, named) in (0..).zip(&mut named) {
+            *named = lane & !chosen | (named.wrapping_add(self.offset.into()) / 4) & chosen;
+        }
+        for (chunk, mask) in simd.chunks(!exec) {
+            simd.write(&mut offered, chunk, mask, simd.splat(0));
+        }
+        for (chunk, mask) in simd.chunks(exec) {
+            let picked = simd.pick(&offered, simd.read(&named, chunk));
+            simd.write(&mut wave.rows[self.dst.index()], chunk, mask, picked);
+        }
     }
 
     /// Sends each active lane's value to the lane that it names. Others get 0.

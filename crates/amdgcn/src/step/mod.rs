@@ -6,6 +6,7 @@ pub mod alu;
 pub mod cross_lane;
 pub mod matrix;
 pub mod ordering;
+pub mod simd;
 mod usage;
 
 use access::{BufferAddress, ScalarLoad, VectorAccess};

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::stretch::Stretch;
 use super::{Translator, Variant};
 use crate::isa::{self, Control, Operation, Target};
 use crate::step::Translated;
@@ -11,8 +12,14 @@ use crate::step::Translated;
 /// Bytes of code whose table of instructions is allocated together.
 const PAGE: usize = 512;
 
-/// The instruction that starts at each dword of a page.
-type Page = [OnceLock<Translated>; PAGE / 4];
+/// What starts at a dword of the code.
+#[derive(Default)]
+struct Entry {
+    instruction: OnceLock<Translated>,
+    stretch: OnceLock<Box<Stretch>>,
+}
+
+type Page = [Entry; PAGE / 4];
 
 /// The machine code of one loaded code object, translated as it is first reached.
 pub struct Code {
@@ -64,13 +71,6 @@ impl Code {
     }
 }
 
-/// The page in which an instruction was last looked up.
-#[derive(Default)]
-pub struct Cursor<'a> {
-    start: u64,
-    page: &'a [OnceLock<Translated>],
-}
-
 /// The code, as translated for one variant.
 #[derive(Clone, Copy)]
 pub struct Translation<'a> {
@@ -81,28 +81,37 @@ pub struct Translation<'a> {
 
 impl<'a> Translation<'a> {
     /// `None` if no instruction can be there.
-    #[inline]
+    #[inline(always)]
     pub fn instruction(&self, pc: u64) -> Option<&'a Translated> {
-        let cell = self.cell(self.code.offset(pc)?);
-        cell.get().or_else(|| {
-            self.translate_from(pc);
-            cell.get()
-        })
+        let known = self.known(pc).and_then(|entry| entry.instruction.get());
+        known.or_else(|| self.translate_from(pc))
     }
 
-    /// As [`instruction`](Self::instruction), and quicker while the wave stays in one page.
+    /// The stretch that starts at `pc`, if an instruction can be there.
     #[inline(always)]
-    pub fn instruction_near(&self, pc: u64, cursor: &mut Cursor<'a>) -> Option<&'a Translated> {
-        let place = pc.wrapping_sub(cursor.start).rotate_right(2) as usize;
-        if let Some(found) = cursor.page.get(place).and_then(OnceLock::get) {
-            return Some(found);
-        }
-        let (found, offset) = (self.instruction(pc)?, self.code.offset(pc)?);
-        *cursor = Cursor {
-            start: pc - (offset % PAGE) as u64,
-            page: &**self.tables.pages[offset / PAGE].get()?,
+    pub fn stretch(&self, pc: u64) -> Option<&'a Stretch> {
+        let known = self.known(pc).and_then(|entry| entry.stretch.get());
+        known.map(Box::as_ref).or_else(|| self.make_stretch(pc))
+    }
+
+    #[inline(always)]
+    fn known(&self, pc: u64) -> Option<&'a Entry> {
+        // The low bits of a misaligned address put it far outside.
+        let dword = pc.wrapping_sub(self.code.load_address).rotate_right(2) as usize;
+        Some(&self.tables.pages.get(dword / (PAGE / 4))?.get()?[dword % (PAGE / 4)])
+    }
+
+    #[cold]
+    fn make_stretch(&self, pc: u64) -> Option<&'a Stretch> {
+        let first = self.instruction(pc)?;
+        let make = || {
+            Box::new(Stretch::starting_at(
+                first,
+                |pc| self.instruction(pc),
+                |pc| self.code.offset(pc).is_some(),
+            ))
         };
-        Some(found)
+        Some(self.known(pc)?.stretch.get_or_init(make))
     }
 
     /// What the instruction at `pc` was translated from. One that cannot be decoded halts.
@@ -130,12 +139,14 @@ impl<'a> Translation<'a> {
     #[inline]
     fn cell(&self, offset: usize) -> &'a OnceLock<Translated> {
         let page = &self.tables.pages[offset / PAGE];
-        &page.get_or_init(|| Box::new([const { OnceLock::new() }; _]))[offset % PAGE / 4]
+        &page.get_or_init(|| Box::new(std::array::from_fn(|_| Entry::default())))[offset % PAGE / 4]
+            .instruction
     }
 
     /// Translates a straight run at once, since some instructions depend on those before them.
     #[cold]
-    fn translate_from(&self, mut pc: u64) {
+    fn translate_from(&self, mut pc: u64) -> Option<&'a Translated> {
+        let first = self.cell(self.code.offset(pc)?);
         let mut translator = Translator::new(self.variant);
         let mut run = Vec::new();
         while let Some(offset) = self.code.offset(pc)
@@ -158,5 +169,6 @@ impl<'a> Translation<'a> {
         for (offset, translated) in run.into_iter().rev() {
             self.cell(offset).get_or_init(|| translated);
         }
+        first.get()
     }
 }

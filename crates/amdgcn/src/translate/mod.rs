@@ -5,10 +5,12 @@ mod control;
 mod cross_lane;
 mod memory;
 mod scalar;
+mod stretch;
 mod vector;
 
 pub use code::{Code, Translation};
 pub use scalar::ROUNDING_MODES;
+pub use stretch::{Ending, Stretch};
 
 use crate::isa::{self, Aperture, DecodeError, Operand, Operation, WaveSize};
 use crate::machine::memory::{PRIVATE_APERTURE, SHARED_APERTURE};

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use super::{Translator, destination};
+use super::{Translator, destination, overlap};
 use crate::isa::{HardwareField, Scalar, ScalarBinary, ScalarOp, register};
 use crate::machine::FaultKind;
 use crate::machine::LaneFault;
@@ -122,6 +122,14 @@ impl Translator {
             ScalarOp::WriteExec(logic, ty) => {
                 self.push(into_exec(logic, ty)?);
                 copy(dwords, dst, exec)
+            }
+            ScalarOp::SaveExec(logic, ty)
+                if [inputs[0].reg, Reg::EXEC]
+                    .iter()
+                    .all(|&read| !overlap((dst, dwords), (read, dwords))) =>
+            {
+                self.push(copy(dwords, dst, exec));
+                into_exec(logic, ty)?
             }
             ScalarOp::SaveExec(logic, ty) => {
                 let saved = self.scalar_temporary();

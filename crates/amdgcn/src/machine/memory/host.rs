@@ -5,7 +5,7 @@
 //! keep x86-64's total store order, and an aligned one never tears.
 
 use std::arch::asm;
-use std::arch::x86_64::__m256i;
+use std::arch::x86_64::{__m128i, __m256i, __m512i};
 
 /// Reads 1, 2, 4 or 8 bytes, zero-extended.
 ///
@@ -51,30 +51,41 @@ pub unsafe fn store(host: *mut u8, bytes: usize, value: u64) {
     }
 }
 
-/// # Safety
-///
-/// `host` is readable for 32 bytes.
-#[inline]
-#[target_feature(enable = "avx")]
-pub unsafe fn load_vector(host: *const u8) -> __m256i {
-    let value;
-    // SAFETY: the instruction reads the 32 bytes that the caller vouches for.
-    unsafe {
-        asm!("vmovdqu {}, [{}]", lateout(ymm_reg) value, in(reg) host, options(nostack, preserves_flags))
-    };
-    value
+macro_rules! vector_moves {
+    ($($load:ident, $store:ident: $ty:ty, $class:ident, $feature:literal, $move:literal;)*) => {$(
+        /// # Safety
+        ///
+        /// `host` is readable for as many bits as the name says.
+        #[inline]
+        #[target_feature(enable = $feature)]
+        pub unsafe fn $load(host: *const u8) -> $ty {
+            let value;
+            // SAFETY: the instruction reads the bytes that the caller vouches for.
+            unsafe {
+                asm!(concat!($move, " {}, [{}]"), lateout($class) value, in(reg) host, options(nostack, preserves_flags))
+            };
+            value
+        }
+
+        /// # Safety
+        ///
+        /// `host` is writable for as many bits as the name says.
+        #[inline]
+        #[target_feature(enable = $feature)]
+        pub unsafe fn $store(host: *mut u8, value: $ty) {
+            // SAFETY: the instruction writes the bytes that the caller vouches for.
+            unsafe {
+                asm!(concat!($move, " [{}], {}"), in(reg) host, in($class) value, options(nostack, preserves_flags))
+            };
+        }
+    )*};
 }
 
-/// # Safety
-///
-/// `host` is writable for 32 bytes.
-#[inline]
-#[target_feature(enable = "avx")]
-pub unsafe fn store_vector(host: *mut u8, value: __m256i) {
-    // SAFETY: the instruction writes the 32 bytes that the caller vouches for.
-    unsafe {
-        asm!("vmovdqu [{}], {}", in(reg) host, in(ymm_reg) value, options(nostack, preserves_flags))
-    };
+vector_moves! {
+    load_64, store_64: __m128i, xmm_reg, "avx", "vmovq";
+    load_128, store_128: __m128i, xmm_reg, "avx", "vmovdqu";
+    load_256, store_256: __m256i, ymm_reg, "avx", "vmovdqu";
+    load_512, store_512: __m512i, zmm_reg, "avx512f", "vmovdqu32";
 }
 
 /// The offsets and sizes of the fewest loads or stores that cover `bytes` bytes.

@@ -182,6 +182,14 @@ impl AddressSpace {
         Ok(window)
     }
 
+    /// The window for an addition, if that goes to memory that no other thread sees: LDS, or the buffer of
+    /// those held back.
+    #[inline(always)]
+    pub fn unshared_for_addition(&self, pc: u64, access: Access) -> Option<&Window> {
+        let lds = Some(&self.local.lds).filter(|lds| lds.allows(access));
+        lds.or_else(|| self.combiner.buffer(pc, access))
+    }
+
     /// Points an inline cache at the window around `address`. Returns whether that suits its purpose.
     pub fn fill_inline_cache(&mut self, cache: InlineCache, address: u64) -> bool {
         let access = |size, kind| Access {

@@ -3,6 +3,7 @@
 use super::scalar::{ScalarLoad, read};
 use crate::machine::memory::{PRIVATE_APERTURE, STACK_BASE};
 use crate::machine::{Bits, LaneFault, Reg, Wave};
+use crate::step::simd::{Simd, Unit, with_simd};
 use crate::step::{Input, Step};
 
 /// The bits of a descriptor's first two dwords that are its base address.
@@ -49,13 +50,21 @@ pub struct BufferAddress {
 }
 
 impl BufferAddress {
-    pub fn flatten(&self, wave: &mut Wave) {
+    pub fn flatten(&self, unit: Unit, wave: &mut Wave) {
         let Descriptor {
             base,
             stride,
             records,
         } = Descriptor::read(wave, self.descriptor);
         let base = base + u64::from(self.scalar.scalar(wave));
+        let is_stack = base & STACK_BASE != 0;
+        // Hardware interleaves the lanes' stacks, so the base counts bytes of the whole wave.
+        let frame = base as u32 >> wave.size().trailing_zeros();
+        if is_stack
+            && with_simd!(unit, |simd| self.in_frame(simd, wave, frame), else None).is_some()
+        {
+            return;
+        }
         let mut inside = 0;
         for lane in Bits(wave.exec()) {
             let offset = wave
@@ -66,10 +75,7 @@ impl BufferAddress {
                 Some(index) if stride != 0 => index < records,
                 _ => u64::from(offset) + u64::from(self.size) <= records * stride.max(1),
             };
-            let is_stack = base & STACK_BASE != 0;
             let address = if is_stack {
-                // Hardware interleaves the lanes' stacks, so the base counts bytes of the whole wave.
-                let frame = base as u32 >> wave.size().trailing_zeros();
                 PRIVATE_APERTURE + u64::from(frame.wrapping_add(offset))
             } else {
                 base + index.unwrap_or(0) * stride + u64::from(offset)
@@ -78,6 +84,24 @@ impl BufferAddress {
             wave.set_lane(self.dst, 2, lane, address);
         }
         wave.set_mask(self.in_range, inside);
+    }
+
+    #[inline(always)]
+    fn in_frame<S: Simd>(&self, simd: S, wave: &mut Wave, frame: u32) -> Option<()> {
+        let (exec, dst) = (wave.exec(), self.dst.index());
+        let start = simd.splat(frame.wrapping_add_signed(self.offset));
+        for (chunk, mask) in simd.chunks(exec) {
+            let low = simd.add(simd.register(wave, self.vector, chunk), start);
+            simd.write(&mut wave.rows[dst], chunk, mask, low);
+            simd.write(
+                &mut wave.rows[dst + 1],
+                chunk,
+                mask,
+                simd.splat((PRIVATE_APERTURE >> 32) as u32),
+            );
+        }
+        wave.set_mask(self.in_range, exec);
+        Some(())
     }
 }
 

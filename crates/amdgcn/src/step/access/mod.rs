@@ -3,8 +3,11 @@
 pub mod buffer;
 mod plain;
 mod pointer;
+mod reach;
 mod scalar;
 mod stack;
+#[cfg(test)]
+mod tests;
 pub mod update;
 mod vector;
 

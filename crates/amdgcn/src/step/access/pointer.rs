@@ -46,28 +46,6 @@ impl Pointer {
         std::array::from_fn(|lane| self.combine(origin, low[lane], high[lane]))
     }
 
-    /// Whether each of the wave's lanes has the address of the one before, plus `stride`.
-    #[inline(always)]
-    pub fn has_stride(&self, wave: &Wave, stride: u32) -> bool {
-        let rises_by = |reg: Reg, stride: u32| {
-            if !reg.is_vector() {
-                return stride == 0;
-            }
-            let row = &wave.rows[reg.index()];
-            let departures = |half: usize| {
-                (32 * half..32 * half + 32).fold(0, |bits, lane| {
-                    bits | row[lane].wrapping_sub(stride * lane as u32) ^ row[0]
-                })
-            };
-            departures(0) == 0 && (wave.size() == 32 || departures(1) == 0)
-        };
-        let first = wave.lane(self.low, 0).wrapping_add(self.bias);
-        wave.lane(self.low, 1).wrapping_sub(wave.lane(self.low, 0)) == stride
-            && first.checked_add(stride * MAX_LANES as u32).is_some()
-            && rises_by(self.low, stride)
-            && rises_by(self.high, 0)
-    }
-
     #[inline(always)]
     fn origin(&self, wave: &Wave) -> u64 {
         self.base.scalar_pair(wave).wrapping_add_signed(self.offset)

@@ -3,14 +3,10 @@
 use super::Pointer;
 use crate::isa::{AtomicOp, Scope};
 use crate::machine::memory::{AddressSpace, Poll, Space, Window, host};
-use crate::machine::{
-    Access, AccessKind, Bits, Fallible, FaultKind, LaneFault, Reg, Wave, has_avx2,
-};
+use crate::machine::{Access, AccessKind, Bits, Fallible, FaultKind, LaneFault, Reg, Wave};
 use crate::step::alu::LaneOp;
 use crate::step::ordering::{self, HostOrder};
-
-/// Fewer do not repay working out all the addresses.
-const FEWEST_LANES_AT_ONCE: u32 = 4;
+use crate::step::simd::{Simd, Unit, with_simd};
 
 #[derive(Clone, Copy)]
 pub struct VectorAccess {
@@ -138,25 +134,48 @@ impl VectorAccess {
     }
 
     /// Returns whether the wave polled global memory and found nothing new.
-    pub fn run(&self, pc: u64, wave: &mut Wave, memory: &mut AddressSpace) -> Fallible<bool> {
+    #[inline(always)]
+    pub fn run(
+        &self,
+        unit: Unit,
+        pc: u64,
+        wave: &mut Wave,
+        memory: &mut AddressSpace,
+    ) -> Fallible<bool> {
+        let lanes = self.lanes(wave);
+        let remaining = match self.direction {
+            _ if lanes == 0 => 0,
+            Direction::Atomic { .. } | Direction::FetchAdd { .. } => {
+                if let Some(is_waiting) = self.run_combined(unit, pc, wave, memory) {
+                    return Ok(is_waiting);
+                }
+                lanes
+            }
+            Direction::Add { data } => {
+                with_simd!(unit, |simd| self.add_unshared(simd, pc, wave, memory, lanes, data), else lanes)
+            }
+            _ if ordering::of_access(self) == HostOrder::Fence => lanes,
+            _ => {
+                with_simd!(unit, |simd| self.run_plainly(simd, pc, wave, memory, lanes), else lanes)
+            }
+        };
+        match remaining == 0 && lanes == wave.exec() {
+            true => Ok(false),
+            false => self.run_lane_by_lane(pc, wave, memory, remaining),
+        }
+    }
+
+    /// Makes the accesses that remain, and sees to the lanes that are out of range.
+    #[inline(never)]
+    fn run_lane_by_lane(
+        &self,
+        pc: u64,
+        wave: &mut Wave,
+        memory: &mut AddressSpace,
+        remaining: u64,
+    ) -> Fallible<bool> {
         let (lanes, result) = (self.lanes(wave), self.direction.result());
         let needs_fence = ordering::of_access(self) == HostOrder::Fence;
-        let is_atomic = matches!(
-            self.direction,
-            Direction::Atomic { .. } | Direction::FetchAdd { .. }
-        );
-        if is_atomic && lanes.count_ones() >= FEWEST_LANES_AT_ONCE && has_avx2() {
-            // SAFETY: the processor has the features.
-            if let Some(is_waiting) = unsafe { self.run_combined(pc, wave, memory) } {
-                return Ok(is_waiting);
-            }
-        }
-        let is_plain = self.direction.kind() != AccessKind::Atomic && !needs_fence;
-        let remaining = match is_plain && lanes.count_ones() >= FEWEST_LANES_AT_ONCE && has_avx2() {
-            // SAFETY: the processor has the features.
-            true => unsafe { self.run_plainly(pc, wave, memory, lanes) },
-            false => lanes,
-        };
         let (mut poll, mut previous) = (None, None);
         for lane in Bits(remaining) {
             let access = self.in_lane(wave, lane);

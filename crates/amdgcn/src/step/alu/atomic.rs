@@ -23,7 +23,7 @@ pub fn update(op: AtomicOp, ty: Type) -> Option<&'static LaneOp> {
 fn integer<N: Integer>(op: AtomicOp) -> Option<&'static LaneOp> {
     macro_rules! exactly {
         (|$old:ident, $x:ident, $y:pat_param| $new:expr) => {
-            LaneOp::of(|old: N, x: N, y: N| {
+            LaneOp::atomic(|old: N, x: N, y: N| {
                 let ($old, $x, $y) = (old.exact(), x.exact(), y.exact());
                 N::wrap($new)
             })
@@ -46,11 +46,11 @@ fn integer<N: Integer>(op: AtomicOp) -> Option<&'static LaneOp> {
         AtomicOp::Increment => exactly!(|old, x, _| if old >= x { 0 } else { old + 1 }),
         AtomicOp::Decrement => exactly!(|old, x, _| if old == 0 || old > x { x } else { old - 1 }),
         AtomicOp::Wrap => exactly!(|old, x, y| if old >= x { old - x } else { old + y }),
-        AtomicOp::AddHalves => LaneOp::of(|old: u32, x: u32| {
+        AtomicOp::AddHalves => LaneOp::atomic(|old: u32, x: u32| {
             let sum = |half: usize| f16::round(halves(old)[half].wide() + halves(x)[half].wide());
             pack(sum(0), sum(1))
         }),
-        AtomicOp::AddBfloats => LaneOp::of(|old: u32, x: u32| {
+        AtomicOp::AddBfloats => LaneOp::atomic(|old: u32, x: u32| {
             let half = |dword: u32, at: u32| bf16::from_bits((dword >> at) as u16);
             let sum = |at| (half(old, at) + half(x, at)).to_bits();
             pack(sum(0), sum(16))
@@ -61,11 +61,11 @@ fn integer<N: Integer>(op: AtomicOp) -> Option<&'static LaneOp> {
 fn float<F: Float>(op: AtomicOp) -> Option<&'static LaneOp> {
     Some(match op {
         AtomicOp::CompareSwap => {
-            LaneOp::of(|old: F, x: F, y: F| if old.wide() == y.wide() { x } else { old })
+            LaneOp::atomic(|old: F, x: F, y: F| if old.wide() == y.wide() { x } else { old })
         }
-        AtomicOp::Add => LaneOp::of(|old: F, x: F| F::round(old.wide() + x.wide())),
-        AtomicOp::Min => LaneOp::of(min::<F>),
-        AtomicOp::Max => LaneOp::of(max::<F>),
+        AtomicOp::Add => LaneOp::atomic(|old: F, x: F| F::round(old.wide() + x.wide())),
+        AtomicOp::Min => LaneOp::atomic(min::<F>),
+        AtomicOp::Max => LaneOp::atomic(max::<F>),
         _ => return None,
     })
 }

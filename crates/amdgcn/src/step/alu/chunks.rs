@@ -1,176 +1,181 @@
-//! Runs a vector operation eight lanes at a time, in a form that the Rust compiler turns into AVX2 code.
+//! Runs a vector operation a chunk at a time, in a form that the Rust compiler turns into vector code.
 //!
 //! The inactive lanes of a chunk are computed too, and their results dropped.
 
-use std::arch::x86_64::*;
-
-use super::computation::Computation;
 use super::lane::{LaneFn, Output, Width};
-use crate::machine::{MAX_LANES, Reg, Wave};
-use crate::step::Input;
+use super::prepared::{Prepared, Run};
+use crate::machine::Wave;
+use crate::step::simd::{Avx2, Avx512, Simd};
 
-const CHUNK: usize = 8;
-
-type Chunk = [u32; CHUNK];
-
-/// One dword of an operand: `row & keep ^ flip`, which serves scalars and constants without a branch.
+/// An operation's code for each width.
 #[derive(Clone, Copy)]
-struct Source {
-    row: Reg,
-    keep: u32,
-    flip: u32,
+pub struct InChunks {
+    pub avx2: Run,
+    pub avx512: Run,
 }
 
-impl Source {
-    #[inline(always)]
-    fn of(input: Input, dword: usize, wave: &Wave) -> Self {
-        let (reg, constant) = (input.reg.plus(dword), input.constant >> (32 * dword));
-        let (row, keep, scalar) = match reg.is_vector() {
-            true => (reg, u32::MAX, 0),
-            false => (Reg::LANE, 0, wave.scalar(reg)),
-        };
-        let flip = scalar ^ constant as u32;
-        Self { row, keep, flip }
+impl InChunks {
+    /// Runs `Quick` if `Usual` holds in every active lane, and otherwise `F`.
+    pub const fn with_shortcut<A, F: LaneFn<A>, Usual: LaneFn<A>, Quick: LaneFn<A>>() -> Self {
+        Self {
+            avx2: shortcut_on_avx2::<A, F, Usual, Quick>,
+            avx512: shortcut_on_avx512::<A, F, Usual, Quick>,
+        }
     }
 
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    fn read(self, wave: &Wave, chunk: usize) -> Chunk {
-        let row = vector(wave.rows[self.row.index()].as_chunks().0[chunk]);
-        let kept = _mm256_and_si256(row, _mm256_set1_epi32(self.keep as i32));
-        lanes(_mm256_xor_si256(kept, _mm256_set1_epi32(self.flip as i32)))
+    pub const fn of<A, F: LaneFn<A>>() -> Self {
+        Self {
+            avx2: on_avx2::<A, F>,
+            avx512: on_avx512::<A, F>,
+        }
     }
 }
 
-#[inline(always)]
-fn vector(lanes: Chunk) -> __m256i {
-    // SAFETY: both are 32 bytes, of which any are valid.
-    unsafe { std::mem::transmute(lanes) }
+macro_rules! entry_points {
+    ($($simd:ident $plain:ident $shortcut:ident $features:literal;)*) => {$(
+        #[inline(never)]
+        #[target_feature(enable = $features)]
+        fn $plain<A, F: LaneFn<A>>(prepared: &Prepared, wave: &mut Wave) {
+            // Halves are converted one by one, so a wider copy of their code would gain nothing.
+            if const { $simd::LANES > Avx2::LANES && takes_halves::<A, F>() } {
+                on_avx2::<A, F>(prepared, wave)
+            } else {
+                run::<_, A, F>($simd::new(), prepared, wave)
+            }
+        }
+
+        #[target_feature(enable = $features)]
+        fn $shortcut<A, F: LaneFn<A>, Usual: LaneFn<A>, Quick: LaneFn<A>>(prepared: &Prepared, wave: &mut Wave) {
+            if const { !takes_halves::<A, F>() } && compute::<_, A, Usual>($simd::new(), prepared, wave) == wave.exec() {
+                run::<_, A, Quick>($simd::new(), prepared, wave)
+            } else {
+                on_avx2::<A, F>(prepared, wave)
+            }
+        }
+    )*};
 }
 
-#[inline(always)]
-fn lanes(vector: __m256i) -> Chunk {
-    // SAFETY: both are 32 bytes, of which any are valid.
-    unsafe { std::mem::transmute(vector) }
+entry_points! {
+    Avx2 on_avx2 shortcut_on_avx2 "avx2,fma,bmi1,bmi2,lzcnt,popcnt";
+    Avx512 on_avx512 shortcut_on_avx512 "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt";
 }
 
-/// All ones in the lanes of a chunk that a wave's mask has.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn spread(mask: u64, chunk: usize) -> __m256i {
-    let bits = _mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128);
-    let own = _mm256_set1_epi32((mask >> (CHUNK * chunk)) as i32);
-    _mm256_cmpeq_epi32(_mm256_and_si256(own, bits), bits)
+const fn takes_halves<A, F: LaneFn<A>>() -> bool {
+    F::IS_FLOAT[0] && matches!(F::SOURCES[0], Width::Word)
 }
 
-#[inline]
-#[target_feature(enable = "avx2")]
-fn write(wave: &mut Wave, reg: Reg, chunk: usize, values: Chunk, exec: u64) {
-    let old = &mut wave.rows[reg.index()].as_chunks_mut().0[chunk];
-    *old = match (exec >> (CHUNK * chunk)) as u8 {
-        u8::MAX => values,
-        _ => lanes(_mm256_blendv_epi8(
-            vector(*old),
-            vector(values),
-            spread(exec, chunk),
-        )),
+macro_rules! for_each_source {
+    ($source:ident => $value:expr) => {
+        for_each_source!($source => $value; 0 1 2 3)
+    };
+    ($source:ident => $value:expr; $($index:literal)*) => {
+        [$({ const $source: usize = $index; $value }),*]
     };
 }
 
-#[target_feature(enable = "avx2,fma,bmi2")]
-pub fn run<A, F: LaneFn<A>>(computation: &Computation, wave: &mut Wave) {
-    let (dst, exec, mut flags) = (computation.dst, wave.exec(), 0);
-    macro_rules! for_each_source {
-        ($source:ident => $value:expr) => {
-            for_each_source!($source => $value; 0 1 2 3)
-        };
-        ($source:ident => $value:expr; $($index:literal)*) => {
-            [$({ const $source: usize = $index; $value }),*]
-        };
-    }
-    let inputs = &computation.inputs;
-    let masks = for_each_source!(S => inputs[S].scalar_pair(wave));
-    let sources =
-        for_each_source!(S => [Source::of(inputs[S], 0, wave), Source::of(inputs[S], 1, wave)]);
-    let span = exec.trailing_zeros() as usize..MAX_LANES - exec.leading_zeros() as usize;
-    for chunk in span.start / CHUNK..span.end.div_ceil(CHUNK).min(MAX_LANES / CHUNK) {
-        if (exec >> (CHUNK * chunk)) as u8 == 0 {
-            continue;
-        }
-        let operands = for_each_source!(S => match const { F::SOURCES[S] } {
-            Width::Absent => [[0; CHUNK]; 2],
-            Width::Bit => [lanes(spread(masks[S], chunk)), [0; CHUNK]],
-            Width::Word | Width::Dword => [sources[S][0].read(wave, chunk), [0; CHUNK]],
-            Width::Pair => [sources[S][0].read(wave, chunk), sources[S][1].read(wave, chunk)],
-        });
-        let [mut low, mut high, mut flag] = [[0; CHUNK]; 3];
-        for lane in 0..CHUNK {
-            let outcome = F::apply(for_each_source!(S =>
-                u64::from(operands[S][0][lane]) | u64::from(operands[S][1][lane]) << 32));
-            (low[lane], high[lane]) = (outcome.value as u32, (outcome.value >> 32) as u32);
-            flag[lane] = u32::from(outcome.flag).wrapping_neg();
-        }
-        if const { F::Result::WIDTH.dwords() > 0 } {
-            write(wave, dst, chunk, low, exec);
-        }
-        if const { F::Result::WIDTH.dwords() > 1 } {
-            write(wave, dst.plus(1), chunk, high, exec);
-        }
-        if F::Result::HAS_FLAG {
-            let signs = _mm256_movemask_ps(_mm256_castsi256_ps(vector(flag)));
-            flags |= (signs as u64) << (CHUNK * chunk);
-        }
-    }
+#[inline(always)]
+fn run<S: Simd, A, F: LaneFn<A>>(simd: S, prepared: &Prepared, wave: &mut Wave) {
+    let flags = compute::<S, A, F>(simd, prepared, wave);
     if F::Result::HAS_FLAG {
-        wave.set_mask(computation.flag, flags & exec);
+        // One store, for which a load of the pair need not wait.
+        match wave.size() {
+            32 => wave.set_scalar(prepared.flag, flags as u32),
+            _ => wave.set_scalars(prepared.flag, 2, flags),
+        }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::isa::{Binary, Predicate, Ternary, Type, VectorOp};
-    use crate::machine::Waves;
-    use crate::step::alu::Semantics;
-
-    /// The latter is what a processor without AVX2 does.
-    #[test]
-    fn agrees_with_running_lane_by_lane() {
-        let operations = [
-            VectorOp::AddCarry,
-            VectorOp::Select(Type::U32),
-            VectorOp::MulAddWide(Type::U32),
-            VectorOp::Binary(Binary::ShiftRight, Type::I64),
-            VectorOp::Binary(Binary::Max, Type::I16),
-            VectorOp::Ternary(Ternary::Median, Type::I32),
-            VectorOp::Compare(Predicate::Lt, Type::F64),
-        ];
-        let (mut random, mut waves) = (fastrand::Rng::with_seed(1), Waves::default());
-        waves.resize(2).unwrap();
-        let [chunked, plain] = waves.as_mut() else {
-            unreachable!()
-        };
-        for (round, op) in operations.into_iter().cycle().take(140).enumerate() {
-            let rows = &mut chunked.rows[Reg::V0.index()..][..8];
-            rows.as_flattened_mut().fill_with(|| random.u32(..));
-            chunked.scalars[..8].fill_with(|| random.u32(..));
-            chunked.all_lanes = u64::MAX >> (round % 2 * 32);
-            chunked.set_mask(Reg::EXEC, random.u64(..) << random.u32(..64));
-            (plain.all_lanes, plain.scalars, plain.rows) =
-                (chunked.all_lanes, chunked.scalars, chunked.rows);
-            let inputs = [0; 3].map(|_| Input {
-                reg: [Reg::V0, Reg::scalar(0)][random.usize(..2)].plus(random.usize(..6)),
-                constant: random.u64(..) * random.u64(..2),
-            });
-            let semantics = Semantics::of(op, false).unwrap();
-            let computation = Computation {
-                flag: Reg::scalar(2),
-                ..semantics.on(Reg::vector(2), &inputs)
+/// Writes the values, and gives the flags.
+#[inline(always)]
+fn compute<S: Simd, A, F: LaneFn<A>>(simd: S, prepared: &Prepared, wave: &mut Wave) -> u64 {
+    let (sources, exec, zero) = (&prepared.sources, wave.exec(), simd.splat(0));
+    let (dst, mut flags) = (prepared.dst.index(), 0);
+    let shared = for_each_source!(N => [sources[N].shared(wave, 0), sources[N].shared(wave, 1)]);
+    let rows = for_each_source!(N => sources[N].rows.index());
+    for (chunk, mask) in simd.chunks(exec) {
+        macro_rules! read {
+            ($source:ident, $dword:literal) => {
+                simd.xor(
+                    simd.read(&wave.rows[rows[$source] + $dword], chunk),
+                    simd.splat(shared[$source][$dword]),
+                )
             };
-            computation.run_in_lanes(chunked);
-            computation.run_lane_by_lane(plain);
-            assert!(chunked.rows == plain.rows, "{op:?}");
-            assert_eq!(chunked.scalars[..8], plain.scalars[..8], "{op:?}");
+        }
+        let operands = for_each_source!(N => match const { F::SOURCES[N] } {
+            Width::Absent => [zero; 2],
+            _ if const { F::IS_PARAMETER[N] } => [simd.splat(shared[N][0]), zero],
+            Width::Bit => {
+                let bits = u64::from(shared[N][0]) | u64::from(shared[N][1]) << 32;
+                [simd.spread(bits >> chunk), zero]
+            }
+            Width::Word | Width::Dword => [read!(N, 0), zero],
+            Width::Pair => [read!(N, 0), read!(N, 1)],
+        });
+        let ([low, high], flag) = if const { has_pairs::<A, F>() } {
+            on_quadwords::<S, A, F>(simd, operands)
+        } else {
+            on_dwords::<S, A, F>(simd, operands)
+        };
+        if const { F::Result::WIDTH.dwords() > 0 } {
+            simd.write(&mut wave.rows[dst], chunk, mask, low);
+        }
+        if const { F::Result::WIDTH.dwords() > 1 } {
+            simd.write(&mut wave.rows[dst + 1], chunk, mask, high);
+        }
+        if F::Result::HAS_FLAG {
+            flags |= simd.signs(flag) << chunk;
         }
     }
+    flags & exec
+}
+
+const fn has_pairs<A, F: LaneFn<A>>() -> bool {
+    use Width::Pair;
+    matches!(
+        F::SOURCES,
+        [Pair, ..] | [_, Pair, ..] | [.., Pair, _] | [.., Pair]
+    ) || matches!(F::Result::WIDTH, Pair)
+}
+
+/// The low and high dwords of a chunk's values.
+type Halves<S> = [<S as Simd>::Vector; 2];
+
+/// Gives the results, and the flags as signs.
+#[inline(always)]
+fn on_dwords<S: Simd, A, F: LaneFn<A>>(
+    simd: S,
+    operands: [Halves<S>; 4],
+) -> (Halves<S>, S::Vector) {
+    let operands = for_each_source!(N => simd.dwords(operands[N][0]));
+    let [mut values, mut flags] = [simd.dwords(simd.splat(0)); 2];
+    for lane in 0..S::LANES {
+        let outcome = F::apply(for_each_source!(N => operands[N].as_ref()[lane].into()));
+        values.as_mut()[lane] = outcome.value as u32;
+        flags.as_mut()[lane] = u32::from(outcome.flag).wrapping_neg();
+    }
+    ([simd.of_dwords(values); 2], simd.of_dwords(flags))
+}
+
+/// As [`on_dwords`].
+#[inline(always)]
+fn on_quadwords<S: Simd, A, F: LaneFn<A>>(
+    simd: S,
+    operands: [Halves<S>; 4],
+) -> (Halves<S>, S::Vector) {
+    let operands = for_each_source!(N => simd.join(operands[N]));
+    let [mut values, mut flags] = [[simd.splat(0); 2]; 2];
+    for half in 0..2 {
+        let operands = for_each_source!(N => simd.quadwords(match const { F::SOURCES[N] } {
+        Width::Pair => simd.opaque(operands[N][half]),
+        _ => operands[N][half],
+        }));
+        let [mut value, mut flag] = [simd.quadwords(simd.splat(0)); 2];
+        for lane in 0..S::LANES / 2 {
+            let outcome = F::apply(for_each_source!(N => operands[N].as_ref()[lane]));
+            value.as_mut()[lane] = outcome.value;
+            flag.as_mut()[lane] = u64::from(outcome.flag).wrapping_neg();
+        }
+        (values[half], flags[half]) = (simd.of_quadwords(value), simd.of_quadwords(flag));
+    }
+    (simd.split(values), simd.split(flags)[0])
 }

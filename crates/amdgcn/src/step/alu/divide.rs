@@ -18,6 +18,13 @@ pub const fn moderate_exponent<F: Float>() -> i32 {
     overflow_gap::<F>() / 2 - 2
 }
 
+/// See [`moderate_exponent`].
+#[inline(always)]
+pub fn is_moderate<F: Float>(x: F) -> bool {
+    let least = F::BIAS - moderate_exponent::<F>();
+    (least..=F::BIAS + moderate_exponent::<F>()).contains(&x.biased_exponent())
+}
+
 /// `v_div_scale`: `operand` scaled, and whether the quotient will have to be scaled back.
 pub fn scale<F: Float>(operand: F, denominator: F, numerator: F) -> (F, bool) {
     let (d, n) = (denominator.wide(), numerator.wide());
@@ -92,6 +99,10 @@ pub fn fix_up<F: Float>(quotient: F, denominator: F, numerator: F) -> F {
     } else {
         quotient.wide().abs()
     };
-    let sign = (denominator.bits() ^ numerator.bits()) & F::SIGN;
-    F::from_bits(F::round(magnitude).bits() | sign)
+    signed(F::round(magnitude), denominator, numerator)
+}
+
+#[inline(always)]
+pub fn signed<F: Float>(magnitude: F, denominator: F, numerator: F) -> F {
+    F::from_bits(magnitude.bits() | (denominator.bits() ^ numerator.bits()) & F::SIGN)
 }

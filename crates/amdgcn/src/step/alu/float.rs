@@ -4,9 +4,9 @@ use std::f64::consts::TAU;
 
 use half::f16;
 
-use super::lane::Width;
-use super::number::{Float, Integer};
-use super::{Semantics, divide, holds, operation, series};
+use super::lane::{Parameter, Width};
+use super::number::{Float, Integer, is_normal_exponent};
+use super::{Semantics, divide, holds, operation, series, with_shortcut};
 use crate::isa::{self, Binary as B, Nans, Ternary as T, Type, Unary as U, VectorOp};
 use crate::machine::Reg;
 use VectorOp::*;
@@ -40,12 +40,23 @@ pub fn semantics<F: Float>(op: VectorOp) -> Option<Semantics> {
         Binary(op, _) => binary::<F>(op)?,
         Ternary(op, _) => ternary::<F>(op)?,
         Compare(predicate, _) => {
-            operation(|a: F, b: F, wanted: u32| holds(wanted, a.wide().partial_cmp(&b.wide())))
+            operation(|a: F, b: F, wanted: Parameter| holds(wanted, a.wide(), b.wide()))
                 .with_parameter(predicate as u8)
         }
         Class(_) => operation(|a: F, classes: u32| is_in_class(a, classes)),
-        DivScale(_) => operation(divide::scale::<F>),
-        DivFmas(_) => operation(divide::fma_and_unscale::<F>).with(Reg::VCC),
+        DivScale(_) => with_shortcut(
+            divide::scale::<F>,
+            |a: F, b: F, c: F| {
+                divide::is_moderate(a) & divide::is_moderate(b) & divide::is_moderate(c)
+            },
+            |a: F, _: F, _: F| (a, false),
+        ),
+        DivFmas(_) => with_shortcut(
+            divide::fma_and_unscale::<F>,
+            |_: F, _: F, _: F, scaled: bool| !scaled,
+            |a: F, b: F, c: F, _: bool| a.fma(b, c),
+        )
+        .with(Reg::VCC),
         _ => return None,
     })
 }
@@ -69,8 +80,18 @@ fn unary<F: Float>(op: U) -> Option<Semantics> {
         U::Log2 => operation(|a: F| transcendental(a, series::log2)),
         U::Sin => operation(|a: F| F::round(sine_of_turns(a.wide()))),
         U::Cos => operation(|a: F| F::round(sine_of_turns(0.25 - a.wide().fract().abs()))),
-        U::FrexpMantissa => operation(|a: F| F::round(libm::frexp(a.wide()).0)),
-        U::FrexpExponent => operation(|a: F| libm::frexp(a.wide()).1),
+        U::FrexpMantissa => with_shortcut(
+            |a: F| F::round(libm::frexp(a.wide()).0),
+            is_normal::<F>,
+            |a: F| {
+                F::from_bits(a.bits() & (F::SIGN | (2 * F::QUIET - 1)) | F::power_of_two(-1).bits())
+            },
+        ),
+        U::FrexpExponent => with_shortcut(
+            |a: F| libm::frexp(a.wide()).1,
+            is_normal::<F>,
+            |a: F| a.biased_exponent() + 1 - F::BIAS,
+        ),
         U::FloorToInt => operation(|a: F| a.wide().floor() as i32),
         U::NearestToInt => operation(|a: F| (a.wide() + 0.5).floor() as i32),
         _ => return None,
@@ -83,9 +104,17 @@ fn binary<F: Float>(op: B) -> Option<Semantics> {
         B::Sub => operation(|a: F, b: F| F::round(a.wide() - b.wide())),
         B::Mul => operation(|a: F, b: F| multiply(a, b)),
         B::MulLegacy => operation(|a: F, b: F| legacy(a, b, |a, b| multiply(a, b))),
-        B::Min => operation(min::<F>),
-        B::Max => operation(max::<F>),
-        B::Ldexp => operation(|a: F, b: F::Exponent| a.scaled(b.exact() as i32)),
+        B::Min => with_shortcut(min::<F>, are_ordered::<F>, |a: F, b: F| {
+            ordered_pick(a, b, a.wide() < b.wide(), a.bits() | b.bits())
+        }),
+        B::Max => with_shortcut(max::<F>, are_ordered::<F>, |a: F, b: F| {
+            ordered_pick(a, b, a.wide() > b.wide(), a.bits() & b.bits())
+        }),
+        B::Ldexp => with_shortcut(
+            |a: F, b: F::Exponent| a.scaled(b.exact() as i32),
+            |_: F, b: F::Exponent| is_normal_exponent(b.exact() as i32),
+            |a: F, b: F::Exponent| F::round(a.wide() * f64::power_of_two(b.exact() as i32)),
+        ),
         B::TrigPreop => operation(two_over_pi_segment),
         _ => return None,
     })
@@ -106,7 +135,11 @@ fn ternary<F: Float>(op: T) -> Option<Semantics> {
             true => legacy(a, b, multiply),
             false => f32::MIN,
         }),
-        T::DivFixup => operation(divide::fix_up::<F>),
+        T::DivFixup => with_shortcut(
+            divide::fix_up::<F>,
+            |a: F, b: F, c: F| !a.wide().is_nan() & divide::is_moderate(b) & divide::is_moderate(c),
+            |a: F, b: F, c: F| divide::signed(a.magnitude(), b, c),
+        ),
         _ => return None,
     })
 }
@@ -201,6 +234,27 @@ pub fn min<F: Float>(a: F, b: F) -> F {
 
 pub fn max<F: Float>(a: F, b: F) -> F {
     pick(a, b, a.wide().total_cmp(&b.wide()).is_gt())
+}
+
+#[inline(always)]
+fn is_normal<F: Float>(a: F) -> bool {
+    (1..F::TOP_EXPONENT).contains(&a.biased_exponent())
+}
+
+#[inline(always)]
+fn are_ordered<F: Float>(a: F, b: F) -> bool {
+    !a.wide().is_nan() & !b.wide().is_nan()
+}
+
+/// Of two numbers. `if_equal` decides between zeros of different signs.
+#[inline(always)]
+fn ordered_pick<F: Float>(a: F, b: F, prefers_a: bool, if_equal: u64) -> F {
+    let picked = if prefers_a { a.bits() } else { b.bits() };
+    F::from_bits(if a.wide() == b.wide() {
+        if_equal
+    } else {
+        picked
+    })
 }
 
 /// With a NaN among them, the least of the three by this `least`.

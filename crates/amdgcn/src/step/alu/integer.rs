@@ -1,5 +1,6 @@
 //! Vector operations on integers.
 
+use super::lane::Parameter;
 use super::number::Integer;
 use super::{Semantics, holds, operation};
 use crate::isa::{Binary as B, Logic, Ternary as T, Type, Unary as U, VectorOp};
@@ -22,10 +23,8 @@ pub fn semantics(op: VectorOp, ty: Type) -> Option<Semantics> {
 
 fn any_width<N: Integer>(op: VectorOp) -> Option<Semantics> {
     Some(match op {
-        Compare(predicate, _) => {
-            operation(|a: N, b: N, wanted: u32| holds(wanted, Some(a.cmp(&b))))
-                .with_parameter(predicate as u8)
-        }
+        Compare(predicate, _) => operation(|a: N, b: N, wanted: Parameter| holds(wanted, a, b))
+            .with_parameter(predicate as u8),
         Binary(B::ShiftLeft, _) => operation(|a: N, b: u32| a.shift_left(b)),
         Binary(B::ShiftRight, _) => operation(|a: N, b: u32| a.shift_right(b)),
         _ => return None,
@@ -123,11 +122,19 @@ pub fn dword(op: VectorOp) -> Option<Semantics> {
         }
         Ternary(T::ShiftOr, _) => operation(|a: u32, b: u32, c: u32| a.shift_left(b) | c),
         Select(_) => operation(|a: u32, b: u32, c: bool| if c { b } else { a }),
-        AddCarry => operation(|a: u32, b: u32, c: bool| a.carrying_add(b, c)),
-        SubBorrow => operation(|a: u32, b: u32, c: bool| a.borrowing_sub(b, c)),
-        MulAddWide(Type::U64) => {
-            operation(|a: u32, b: u32, c: u64| (u64::from(a) * u64::from(b)).overflowing_add(c))
-        }
+        // The standard library's carries would not become vector code.
+        AddCarry => operation(|a: u32, b: u32, c: bool| {
+            let sum = a.wrapping_add(b).wrapping_add(c.into());
+            (sum, ((a & b) | ((a | b) & !sum)) >> 31 != 0)
+        }),
+        SubBorrow => operation(|a: u32, b: u32, c: bool| {
+            let difference = a.wrapping_sub(b).wrapping_sub(c.into());
+            (difference, ((!a & b) | ((!a | b) & difference)) >> 31 != 0)
+        }),
+        MulAddWide(Type::U64) => operation(|a: u32, b: u32, c: u64| {
+            let sum = (u64::from(a) * u64::from(b)).wrapping_add(c);
+            (sum, sum < c)
+        }),
         MulAddWide(_) => operation(|a: i32, b: i32, c: i64| {
             let product = i64::from(a) * i64::from(b);
             let sum = product.wrapping_add(c);

@@ -1,9 +1,10 @@
 //! Lets a plain closure, such as `|a: f32, b: f32| a + b`, say what an operation does in one lane.
 //! Its signature gives the operands' widths, from which the code that runs it is generated.
 
-use super::chunks;
-use super::computation::Computation;
-use crate::machine::Wave;
+use super::chunks::InChunks;
+use super::prepared::{self, Run};
+use super::turns::Turns;
+use crate::step::simd::WideRow;
 
 /// How an operand is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +34,7 @@ impl Width {
 pub trait Lane: Copy + 'static {
     const WIDTH: Width;
     const IS_FLOAT: bool = false;
+    const IS_PARAMETER: bool = false;
 
     /// Ignores the bits beyond the type's width.
     fn from_bits(bits: u64) -> Self;
@@ -63,6 +65,25 @@ impl Lane for bool {
     #[inline(always)]
     fn bits(self) -> u64 {
         self.into()
+    }
+}
+
+/// A source that is always a constant, so that the work on it is done once for all lanes.
+#[derive(Clone, Copy)]
+pub struct Parameter(pub u32);
+
+impl Lane for Parameter {
+    const WIDTH: Width = Width::Dword;
+    const IS_PARAMETER: bool = true;
+
+    #[inline(always)]
+    fn from_bits(bits: u64) -> Self {
+        Self(bits as u32)
+    }
+
+    #[inline(always)]
+    fn bits(self) -> u64 {
+        self.0.into()
     }
 }
 
@@ -116,6 +137,7 @@ pub trait LaneFn<Arguments>: Copy + 'static {
     type Result: Output;
     const SOURCES: [Width; 4];
     const IS_FLOAT: [bool; 4];
+    const IS_PARAMETER: [bool; 4];
 
     fn apply(sources: [u64; 4]) -> Outcome;
 }
@@ -137,6 +159,7 @@ macro_rules! lane_fn {
             type Result = R;
             const SOURCES: [Width; 4] = [$($name::WIDTH,)* $(<$absent as Lane>::WIDTH,)*];
             const IS_FLOAT: [bool; 4] = [$($name::IS_FLOAT,)* $(<$absent>::IS_FLOAT,)*];
+            const IS_PARAMETER: [bool; 4] = [$($name::IS_PARAMETER,)* $(<$absent>::IS_PARAMETER,)*];
 
             #[inline(always)]
             fn apply(sources: [u64; 4]) -> Outcome {
@@ -154,8 +177,10 @@ lane_fn!(A 0, B 1, C 2, D 3;);
 /// A [`LaneFn`] with its type erased.
 pub struct LaneOp {
     pub apply: fn([u64; 4]) -> Outcome,
-    /// Needs [AVX2](crate::machine::has_avx2).
-    pub run_in_chunks: unsafe fn(&Computation, &mut Wave),
+    /// Code of its own, where it is mostly run in that way. Otherwise `apply` serves.
+    pub(super) in_chunks: Option<InChunks>,
+    pub(super) once: Option<Run>,
+    pub in_turn: Option<fn(&mut Turns, &[WideRow; 2])>,
     pub sources: [Width; 4],
     pub is_float: [bool; 4],
     pub result: Width,
@@ -163,16 +188,46 @@ pub struct LaneOp {
 }
 
 impl LaneOp {
-    pub fn of<A, F: LaneFn<A>>(_: F) -> &'static Self {
+    /// Of the old value and two operands.
+    pub fn atomic<A, F: LaneFn<A>>(_: F) -> &'static Self {
         &const {
             Self {
-                apply: F::apply,
-                run_in_chunks: chunks::run::<A, F>,
-                sources: F::SOURCES,
-                is_float: F::IS_FLOAT,
-                result: F::Result::WIDTH,
-                has_flag: F::Result::HAS_FLAG,
+                in_turn: Some(|turns, [x, y]| {
+                    turns.take(|lane, old| F::apply([old, x[lane], y[lane], 0]).value)
+                }),
+                ..Self::new::<A, F>(None, None)
             }
+        }
+    }
+
+    /// A vector operation with branches, which `quick` can stand in for wherever `is_usual` holds.
+    pub fn with_shortcut<A, F, Usual, Quick>(_: F, _is_usual: Usual, _quick: Quick) -> &'static Self
+    where
+        F: LaneFn<A>,
+        Usual: LaneFn<A, Result = bool>,
+        Quick: LaneFn<A, Result = F::Result>,
+    {
+        &const { Self::new::<A, F>(Some(InChunks::with_shortcut::<A, F, Usual, Quick>()), None) }
+    }
+
+    pub fn vector<A, F: LaneFn<A>>(_: F) -> &'static Self {
+        &const { Self::new::<A, F>(Some(InChunks::of::<A, F>()), None) }
+    }
+
+    pub fn scalar<A, F: LaneFn<A>>(_: F) -> &'static Self {
+        &const { Self::new::<A, F>(None, Some(prepared::run_once::<A, F>)) }
+    }
+
+    const fn new<A, F: LaneFn<A>>(in_chunks: Option<InChunks>, once: Option<Run>) -> Self {
+        Self {
+            apply: F::apply,
+            in_chunks,
+            once,
+            in_turn: None,
+            sources: F::SOURCES,
+            is_float: F::IS_FLOAT,
+            result: F::Result::WIDTH,
+            has_flag: F::Result::HAS_FLAG,
         }
     }
 }

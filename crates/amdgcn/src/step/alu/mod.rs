@@ -10,14 +10,21 @@ mod lane;
 pub mod modifier;
 pub mod number;
 mod packed;
+mod prepared;
 pub mod scalar;
 pub mod series;
+#[cfg(test)]
+mod tests;
+pub mod turns;
+
+use std::cmp::Ordering;
 
 pub use computation::Computation;
 pub use float::two_over_pi_segment;
 use half::f16;
-use lane::LaneFn;
+use lane::{LaneFn, Parameter};
 pub use lane::{LaneOp, Width};
+pub use prepared::Prepared;
 
 use crate::isa::{Predicate, ScalarOp, Type, VectorOp};
 use crate::machine::Reg;
@@ -98,6 +105,14 @@ impl Semantics {
         self.op.result == Width::Word
     }
 
+    fn opaque(op: &'static LaneOp) -> Self {
+        Self {
+            op,
+            formula: Formula::Opaque,
+            extra: None,
+        }
+    }
+
     fn named(self, formula: Formula) -> Self {
         Self { formula, ..self }
     }
@@ -113,15 +128,25 @@ impl Semantics {
 }
 
 fn operation<A, F: LaneFn<A>>(op: F) -> Semantics {
-    Semantics {
-        op: LaneOp::of(op),
-        formula: Formula::Opaque,
-        extra: None,
-    }
+    Semantics::opaque(LaneOp::vector(op))
 }
 
-/// Whether a [`Predicate`], given as its bits, holds for this outcome of a comparison.
+/// See [`LaneOp::with_shortcut`].
+fn with_shortcut<A, F: LaneFn<A>>(
+    op: F,
+    is_usual: impl LaneFn<A, Result = bool>,
+    quick: impl LaneFn<A, Result = F::Result>,
+) -> Semantics {
+    Semantics::opaque(LaneOp::with_shortcut(op, is_usual, quick))
+}
+
+/// Whether a [`Predicate`], given as its bits, holds. A three-way comparison would not become vector code.
 #[inline(always)]
-fn holds(predicate: u32, ordering: Option<std::cmp::Ordering>) -> bool {
-    predicate as u8 & Predicate::outcome(ordering) != 0
+fn holds<T: PartialOrd>(Parameter(predicate): Parameter, a: T, b: T) -> bool {
+    let wants = |outcome| predicate & u32::from(Predicate::outcome(outcome)) != 0;
+    let (less, equal, greater) = (a < b, a == b, a > b);
+    less & wants(Some(Ordering::Less))
+        | equal & wants(Some(Ordering::Equal))
+        | greater & wants(Some(Ordering::Greater))
+        | !(less | equal | greater) & wants(None)
 }

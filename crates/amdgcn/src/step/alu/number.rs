@@ -5,6 +5,7 @@ use std::ops::Shr;
 use half::{bf16, f16};
 
 use super::lane::{Lane, Width};
+use super::series::SHIFTER;
 
 pub trait Integer: Lane + Ord + Shr<u32, Output = Self> {
     const BITS: u32;
@@ -24,7 +25,15 @@ pub trait Integer: Lane + Ord + Shr<u32, Output = Self> {
     }
 
     /// Rounds toward zero and saturates. NaN gives 0.
-    fn truncate(value: f64) -> Self;
+    #[inline(always)]
+    fn truncate(value: f64) -> Self {
+        const { assert!(Self::BITS <= 32) };
+        // A cast would not become vector code.
+        let number = if value.is_nan() { 0.0 } else { value };
+        let whole = number.clamp(Self::MIN as f64, Self::MAX as f64).trunc();
+        Self::from_bits((whole + SHIFTER).to_bits())
+    }
+
     fn to_f64(self) -> f64;
 
     #[inline(always)]
@@ -94,11 +103,6 @@ macro_rules! integers {
             #[inline(always)]
             fn exact(self) -> i128 {
                 self.into()
-            }
-
-            #[inline(always)]
-            fn truncate(value: f64) -> Self {
-                value as Self
             }
 
             #[inline(always)]
@@ -178,11 +182,17 @@ pub trait Float: Lane {
 
     #[inline(always)]
     fn scaled(self, exponent: i32) -> Self {
-        Self::round(match exponent.unsigned_abs() < f64::BIAS as u32 {
+        Self::round(match is_normal_exponent(exponent) {
             true => self.wide() * f64::power_of_two(exponent),
             false => libm::scalbn(self.wide(), exponent),
         })
     }
+}
+
+/// Whether this power of two, and its reciprocal, are normal f64s.
+#[inline(always)]
+pub fn is_normal_exponent(exponent: i32) -> bool {
+    exponent.unsigned_abs() < f64::BIAS as u32
 }
 
 macro_rules! float_lanes {

@@ -1,9 +1,9 @@
 //! Scalar operations. A closure's flag goes to SCC, and its third source is SCC.
 
 use super::integer::high_product;
-use super::lane::Lane;
+use super::lane::{Lane, LaneFn, LaneOp, Parameter};
 use super::number::Integer;
-use super::{Formula, Semantics, holds, operation};
+use super::{Formula, Semantics, holds};
 use crate::isa::{Logic, ScalarBinary as B, ScalarOp, ScalarUnary as U, Type};
 use crate::machine::Reg;
 use crate::step::{Input, Step};
@@ -33,6 +33,10 @@ pub fn copy(dwords: usize, dst: Reg, src: Input) -> Step {
     step(ScalarOp::Unary(U::Move, ty), dst, [src, Input::ZERO]).expect("both moves exist")
 }
 
+fn operation<A, F: LaneFn<A>>(op: F) -> Semantics {
+    Semantics::opaque(LaneOp::scalar(op))
+}
+
 #[inline(always)]
 fn tested<N: Lane>(value: N) -> (N, bool) {
     (value, value.bits() != 0)
@@ -49,7 +53,7 @@ fn at<N: Integer>(op: ScalarOp) -> Option<Semantics> {
         ScalarOp::Unary(op, _) => unary::<N>(op),
         ScalarOp::Binary(op, _) => binary::<N>(op),
         ScalarOp::Compare(predicate, _) => {
-            operation(|a: N, b: N, _: (), wanted: u32| holds(wanted, Some(a.cmp(&b))))
+            operation(|a: N, b: N, _: (), wanted: Parameter| holds(wanted, a, b))
                 .with_parameter(predicate as u8)
         }
         ScalarOp::TestBit(true, _) => operation(|a: N, b: u32| a.shift_right(b).bits() & 1 == 1),

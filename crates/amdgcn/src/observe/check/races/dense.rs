@@ -56,10 +56,8 @@ fn with_avx2(cell: Cell, count: usize, lane_shift: u32, first: Stamp, horizon: &
         let [write, read] = [writes, reads].map(|stamps| stamps.wrapping_add(done).cast::<u8>());
         // SAFETY: `stamps` has made sure of room for `count` cells, and these four are among them.
         unsafe {
-            let (last_read, mut is_clear) = (
-                host::load_vector(read),
-                is_hidden(host::load_vector(write), own),
-            );
+            let (last_read, mut is_clear) =
+                (host::load_256(read), is_hidden(host::load_256(write), own));
             if !is_read {
                 is_clear = _mm256_and_si256(is_clear, is_hidden(last_read, own));
             }
@@ -68,11 +66,11 @@ fn with_avx2(cell: Cell, count: usize, lane_shift: u32, first: Stamp, horizon: &
             }
             match is_read {
                 true if !cell.keeps_reads() => {}
-                true => host::store_vector(
+                true => host::store_256(
                     read,
                     _mm256_blendv_epi8(last_read, own, is_hidden(last_read, own)),
                 ),
-                false => host::store_vector(write, own),
+                false => host::store_256(write, own),
             }
         }
         own = _mm256_add_epi64(own, _mm256_set1_epi64x(after(4)));
