@@ -46,6 +46,11 @@ impl Table {
             .iter()
             .filter(|(sets, first, _)| sets & set.bit != 0 && *first <= opcode)
             .max_by_key(|(_, first, _)| first)?;
-        mnemonics.split(' ').nth((opcode - first) as usize)
+        // Names are too short to repay the search that `str::split` sets up for each.
+        let mut names = mnemonics.as_bytes().split(|&byte| byte == b' ');
+        let skipped = names.by_ref().take((opcode - first) as usize);
+        let start: usize = skipped.map(|name| name.len() + 1).sum();
+        let length = names.next()?.len();
+        mnemonics.get(start..start + length)
     }
 }
