@@ -154,6 +154,14 @@ impl Context {
 }
 
 impl Form {
+    /// Those that are not in the register's row.
+    pub fn lanes(&self) -> Option<u64> {
+        match *self {
+            Self::Ramp { lanes, .. } | Self::Table { lanes, .. } => Some(lanes),
+            Self::Wide => None,
+        }
+    }
+
     fn as_ramp(&self) -> Option<Self> {
         match *self {
             Self::Ramp { .. } => Some(self.clone()),

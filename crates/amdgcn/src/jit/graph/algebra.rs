@@ -287,6 +287,17 @@ impl Graph {
         self.not(above)
     }
 
+    /// Whether an index is from 0 to `greatest`, which is not negative.
+    pub fn is_within(&mut self, index: Value, greatest: Value) -> Value {
+        if self.vectors == Vectors::Avx512 {
+            return self.at_most(index, greatest, false);
+        }
+        // AVX2 compares only signed numbers.
+        let (spare, minus_one) = (self.sub(greatest, index), self.like(index, u64::MAX));
+        let signs = self.or(spare, index);
+        self.less(minus_one, signs, true)
+    }
+
     /// `condition` is a boolean of either size.
     pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
         if let Some(opposite) = self.as_not(condition) {

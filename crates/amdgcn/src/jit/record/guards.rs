@@ -229,13 +229,13 @@ impl Recorder<'_> {
         }
     }
 
-    pub(super) fn learn(&mut self, scalar: Value, constant: Value) {
-        self.known.insert(scalar, constant);
+    pub(super) fn learn(&mut self, scalar: Value, simpler: Value) {
+        self.known.insert(scalar, simpler);
         if self.graph[scalar].size == Size::Quad {
             for half in [Graph::low, Graph::high] {
                 self.known.insert(
                     half(&mut self.graph, scalar),
-                    half(&mut self.graph, constant),
+                    half(&mut self.graph, simpler),
                 );
             }
         }
@@ -309,9 +309,29 @@ impl Recorder<'_> {
             self.fix(exec, Claim::Path(self.pc));
             return Ok(());
         }
-        let is_full = self.graph.with(Graph::equal, exec, u64::MAX);
-        self.decide(is_full);
+        if !self.confine_exec(exec) {
+            let is_full = self.graph.with(Graph::equal, exec, u64::MAX);
+            self.decide(is_full);
+        }
         self.settled_exec = Some(self.exec());
         Ok(())
+    }
+
+    /// In a wave that started with few lanes, only those have their registers in forms. Guards that no
+    /// others are active, so that the forms can be used.
+    fn confine_exec(&mut self, exec: Value) -> bool {
+        let (active, all) = (self.graph.sample(exec), self.graph.all_lanes());
+        let formed = self.context.0.iter().filter_map(|(_, form)| form.lanes());
+        let fitting = formed.filter(|&lanes| lanes != all && active & !lanes == 0);
+        let Some(lanes) = fitting.max().filter(|_| self.attempt.fixes_values()) else {
+            return false;
+        };
+        let [inside, outside] = [lanes, !lanes].map(|part| self.graph.with(Graph::and, exec, part));
+        if inside != exec {
+            let is_confined = self.graph.with(Graph::equal, outside, 0);
+            self.guard(is_confined, Claim::Values, None);
+            self.learn(exec, inside);
+        }
+        true
     }
 }

@@ -9,8 +9,8 @@ use super::{Lowered, Recorder, Refusal};
 use crate::jit::Frame;
 use crate::jit::graph::{Graph, Layout, Op, Record, Size, Value};
 use crate::jit::trace::Claim;
+use crate::machine::Bits;
 use crate::machine::memory::{InlineCache, InlineCaches, Purpose, Space, Window, can_combine};
-use crate::machine::{Bits, Vectors};
 
 /// The most bytes by which an access may follow another whose guards it shares.
 const MAX_DISTANCE: u64 = 1 << 12;
@@ -140,13 +140,7 @@ impl Recorder<'_> {
             let limited = graph.select(is_roomy, most, greatest);
             greatest = graph.low(limited);
         }
-        if graph.vectors == Vectors::Avx512 {
-            return [fits, graph.at_most(index, greatest, false)];
-        }
-        // AVX2 compares only signed numbers.
-        let (spare, minus_one) = (graph.sub(greatest, index), graph.like(index, u64::MAX));
-        let signs = graph.or(spare, index);
-        [fits, graph.less(minus_one, signs, true)]
+        [fits, graph.is_within(index, greatest)]
     }
 
     /// An address as the sum of a constant and the rest.

@@ -79,7 +79,7 @@ pub struct Recorder<'a> {
     graph: Graph,
     registers: Registers,
     guards: Vec<Guard>,
-    /// The scalars that guards have made constant.
+    /// The scalars that guards have made constant, or simpler.
     known: FxHashMap<Value, Value>,
     stores: Vec<Store>,
     /// Where those to LDS and global memory go.

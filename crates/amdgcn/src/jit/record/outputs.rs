@@ -14,6 +14,13 @@ use crate::machine::Wave;
 use crate::step::Stop;
 use crate::step::Usage;
 
+/// Whether a register is the upper half of a pair whose lower one is the last output. A pair that is read
+/// whole soon after it was written in halves stalls the host.
+fn ends_pair(outputs: &Outputs, reg: Reg) -> bool {
+    reg.index() % 2 == 1
+        && (outputs.fields.last()).is_some_and(|last| last.0 + 4 == scalar_offset(reg))
+}
+
 impl Recorder<'_> {
     pub(super) fn outputs(&mut self, ending: Ending) -> Outputs {
         let mut interpreted = Vec::new();
@@ -125,7 +132,7 @@ impl Recorder<'_> {
                 .is_some_and(|value| !self.is_initial(reg, value))
             {
                 let (value, initial) = (self.read_scalar(reg), self.initial_scalar(reg));
-                if self.known.get(&initial) != Some(&value) {
+                if self.known.get(&initial) != Some(&value) || ends_pair(&outputs, reg) {
                     outputs.fields.push((scalar_offset(reg), value));
                 }
             }
@@ -155,8 +162,9 @@ impl Recorder<'_> {
                     .iter()
                     .all(|&half| self.graph[half].size == Size::Dword);
             let are_constant = self.graph[*low].is_constant() && self.graph[high].is_constant();
+            let is_extended = offset.is_multiple_of(8) && self.graph.as_constant(high) == Some(0);
             let whole = match are_halves {
-                true if are_constant => Some(self.graph.join(*low, high)),
+                true if are_constant || is_extended => Some(self.graph.join(*low, high)),
                 true => self.graph.rejoin(*low, high),
                 false => None,
             };

@@ -354,12 +354,12 @@ impl Recorder<'_> {
             graph.select(is_active, offset, zero),
             graph.with(Graph::sub, size, bytes as u64),
         );
-        let spare = graph.sub(last, offset);
-        let signs = graph.or(spare, offset);
-        let signs = graph.with(Graph::and, signs, Size::Dword.sign());
         let excess = graph.with(Graph::and, offset, bytes.min(4) as u64 - 1);
-        let flaws = graph.or(signs, excess);
-        let (is_valid, has_room) = (graph.equal(flaws, zero), graph.at_most(zero, last, true));
+        let (is_inside, is_aligned) = (graph.is_within(offset, last), graph.equal(excess, zero));
+        let (is_valid, has_room) = (
+            graph.and(is_inside, is_aligned),
+            graph.at_most(zero, last, true),
+        );
         let guard = self.require(has_room, None)?;
         let guard = self.require_everywhere(is_valid, guard)?;
         let graph = &mut self.graph;

@@ -253,7 +253,7 @@ fn early_stores(trace: &Trace, used: &[Value], guards_go_first: bool) -> Vec<boo
 }
 
 /// Whether a trace is so short that writing out each chunk beats a loop, and skipping those without work.
-fn is_short(trace: &Trace, used: &[Value]) -> bool {
+fn is_short(trace: &Trace, used: &[Value], busy: Value) -> bool {
     const MAX_INSTRUCTIONS: usize = 200;
     let graph = &trace.graph;
     let is_dense = |layout: Layout, bytes: u8| layout == Layout::Strided(bytes.into());
@@ -261,12 +261,14 @@ fn is_short(trace: &Trace, used: &[Value]) -> bool {
         node if node.is_uniform() || node.is_constant() => 0,
         Node {
             op: Op::Load(load), ..
-        } if !is_dense(load.layout, load.bytes) => MAX_INSTRUCTIONS,
+        } if !is_dense(load.layout, load.bytes) => 3 * graph.vectors.lanes(),
         node => node.size.bytes() / 4,
     };
     let in_a_chunk: usize = used.iter().map(cost).sum();
-    in_a_chunk * graph.lanes / graph.vectors.lanes() <= MAX_INSTRUCTIONS
-        && (trace.stores.iter()).all(|store| is_dense(store.layout, store.bytes))
+    let chunks = graph.whole_chunks(busy).count_ones() as usize / graph.vectors.lanes();
+    in_a_chunk * chunks <= MAX_INSTRUCTIONS
+        && (trace.stores.iter())
+            .all(|store| store.goes_by_lane() || is_dense(store.layout, store.bytes))
 }
 
 impl Plan {
@@ -279,8 +281,10 @@ impl Plan {
         let masks = those(&|op| matches!(op, Op::Bits(_)));
         let scalar_loads = those(&|op| matches!(op, Op::Load(_)));
         let is_gathered = gathered(graph, &used);
+        let busy = busy_lanes(trace, &masks);
         let (mut ends, mut is_early, mut handed) = (u8::MAX, vec![false; trace.stores.len()], None);
-        if !is_short(trace, &used) && !chunks_depend_on_each_other(trace, &used, &is_gathered) {
+        if !is_short(trace, &used, busy) && !chunks_depend_on_each_other(trace, &used, &is_gathered)
+        {
             let can_go_first =
                 !(trace.guards.iter()).any(|guard| is_gathered[guard.condition.index()]);
             handed = can_go_first.then(|| handed_on(trace, &used)).flatten();
@@ -289,7 +293,6 @@ impl Plan {
                 early_stores(trace, &used, handed.is_some()),
             );
         }
-        let busy = busy_lanes(trace, &masks);
         let (vectors, graph) = (trace.graph.vectors, &mut trace.graph);
         let (firsts, mut spans) = (first_lanes(graph, busy), Vec::new());
         for chunks in runs(ends, graph.lanes / vectors.lanes()) {
