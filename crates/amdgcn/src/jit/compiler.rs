@@ -1,8 +1,9 @@
 //! Decides which traces to compile, and keeps them.
 
+use std::hint::black_box;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
 use rustc_hash::FxHashMap;
 
@@ -66,9 +67,17 @@ struct Traces {
     entrances: Vec<Resumption>,
 }
 
+/// glibc grows a thread's heap by one page for each system call, unless it is asked for more at once. It
+/// maps blocks of 128 KiB or more apart.
+fn grow_heap() {
+    black_box([(); 10].map(|()| Vec::<u8>::with_capacity(120 << 10)));
+}
+
 impl CodeCache {
     /// For code that reports these events, on vectors that the host has.
     pub fn new(interest: Interest, vectors: Vectors) -> Self {
+        static ONCE: Once = Once::new();
+        ONCE.call_once(grow_heap);
         let compiler = |entry| {
             Mutex::new(Compiler {
                 entry,

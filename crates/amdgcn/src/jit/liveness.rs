@@ -3,7 +3,10 @@
 //! A vector instruction writes only the active lanes. So a vector register's liveness is in two
 //! parts: for the lanes that are active at this point, and for those that are not.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::machine::Bits;
 use crate::machine::{REGS, Reg};
@@ -83,43 +86,83 @@ impl Live {
         Self { inactive, ..self }
     }
 
-    /// What is live before a step, given what is live after it.
-    fn before(mut self, step: &Usage) -> Self {
-        let is_exec = |reg: &Reg| Reg::EXEC.run(2).any(|half| half == *reg);
-        if step.uses_any_scalar || step.writes().any(|reg| is_exec(&reg)) {
-            let Self { active, inactive } = self;
-            if !step.disables_no_lane {
-                self.active = active.union(inactive.vectors());
-            }
-            if !step.enables_no_lane {
-                self.inactive = inactive.union(active.vectors());
-            }
+    /// Turns what is live after a step into what is live before it.
+    fn undo(&mut self, step: &Effect) {
+        let Self { active, inactive } = self;
+        if step.disables_lanes {
+            *active = active.union(inactive.vectors());
         }
-        step.writes().for_each(|reg| self.active.set(reg, false));
-        for reg in step.reads().chain(step.reads_across.iter().copied()) {
-            self.active.set(reg, true);
+        if step.enables_lanes {
+            *inactive = inactive.union(active.vectors());
         }
-        for &reg in step.reads_across.iter().filter(|reg| reg.is_vector()) {
-            self.inactive.set(reg, true);
+        for &(reg, role) in &step.registers {
+            active.set(reg, role != Role::Written);
+            if role == Role::ReadAcross {
+                inactive.set(reg, true);
+            }
         }
         if step.uses_any_scalar {
-            self.active.0[..SCALAR_WORDS].fill(u64::MAX);
+            active.0[..SCALAR_WORDS].fill(u64::MAX);
         }
-        Reg::EXEC
-            .run(2)
-            .for_each(|half| self.active.set(half, true));
+        Reg::EXEC.run(2).for_each(|half| active.set(half, true));
         if step.uses_any_vector {
-            self.active.0[SCALAR_WORDS..].fill(u64::MAX);
+            active.0[SCALAR_WORDS..].fill(u64::MAX);
         }
-        self
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Written,
+    Read,
+    /// A vector register, in lanes that may be inactive.
+    ReadAcross,
+}
+
+/// The little of a step's [`Usage`] that matters here.
+struct Effect {
+    /// Those that are written come first.
+    registers: SmallVec<[(Reg, Role); 8]>,
+    disables_lanes: bool,
+    enables_lanes: bool,
+    uses_any_scalar: bool,
+    uses_any_vector: bool,
+}
+
+impl Effect {
+    fn of(step: &Usage) -> Self {
+        let is_exec = |reg: Reg| Reg::EXEC.run(2).any(|half| half == reg);
+        let changes_exec = step.uses_any_scalar || step.writes().any(is_exec);
+        let mut registers = SmallVec::new();
+        step.writes()
+            .for_each(|reg| registers.push((reg, Role::Written)));
+        step.reads()
+            .for_each(|reg| registers.push((reg, Role::Read)));
+        for &reg in &step.reads_across {
+            registers.push((
+                reg,
+                if reg.is_vector() {
+                    Role::ReadAcross
+                } else {
+                    Role::Read
+                },
+            ));
+        }
+        Self {
+            registers,
+            disables_lanes: changes_exec && !step.disables_no_lane,
+            enables_lanes: changes_exec && !step.enables_no_lane,
+            uses_any_scalar: step.uses_any_scalar,
+            uses_any_vector: step.uses_any_vector,
+        }
     }
 }
 
 /// An instruction, as the analysis sees it.
 #[derive(Default)]
 struct Summary {
-    steps: Vec<Usage>,
-    successors: Vec<u64>,
+    steps: SmallVec<[Effect; 1]>,
+    successors: SmallVec<[u64; 2]>,
     /// Whether it goes to an address that only running it can tell.
     jumps_anywhere: bool,
 }
@@ -137,7 +180,7 @@ impl Summary {
             steps: instruction
                 .steps
                 .iter()
-                .map(|step| Usage::of(step, mask_dwords))
+                .map(|step| Effect::of(&Usage::of(step, mask_dwords)))
                 .collect(),
             successors: successors.into_iter().flatten().flatten().collect(),
             jumps_anywhere: successors.is_none(),
@@ -159,27 +202,30 @@ impl Liveness {
 
     /// Covers all that can be reached from `start` without a call or a return.
     fn analyse(&mut self, code: Translation, start: u64) {
-        let (mut found, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), vec![start]);
+        let (mut found, mut pending) = (Vec::new(), vec![start]);
         while let Some(pc) = pending.pop() {
-            if !self.0.contains_key(&pc) && seen.insert(pc) {
+            self.0.entry(pc).or_insert_with(|| {
                 let summary = Summary::of(code, pc);
                 pending.extend(&summary.successors);
                 found.push((pc, summary));
-            }
+                Box::default()
+            });
         }
-        self.0
-            .extend(found.iter().map(|&(pc, _)| (pc, Box::default())));
+        // Most successors come later, so they are then done first.
+        found.sort_unstable_by_key(|&(pc, _)| Reverse(pc));
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
-            for (pc, summary) in found.iter().rev() {
-                let after = match summary.jumps_anywhere {
-                    true => Live::EVERYTHING,
-                    false => (summary.successors.iter())
-                        .fold(Live::default(), |live, next| live.union(*self.0[next])),
+            for (pc, summary) in &found {
+                let mut live = match summary.successors[..] {
+                    _ if summary.jumps_anywhere => Live::EVERYTHING,
+                    [] => Live::default(),
+                    [only] => *self.0[&only],
+                    [a, b, ..] => self.0[&a].union(*self.0[&b]),
                 };
-                let before = summary.steps.iter().rfold(after, Live::before);
-                let known = self.0.entry(*pc).or_default();
-                has_changed |= std::mem::replace(&mut **known, before) != before;
+                summary.steps.iter().rev().for_each(|step| live.undo(step));
+                let known = &mut **self.0.entry(*pc).or_default();
+                has_changed |= *known != live;
+                *known = live;
             }
         }
     }

@@ -1,6 +1,6 @@
 //! What each operation computes, which gives nodes their samples and folds constants.
 
-use super::{FloatOp, Graph, Lanes, Layout, Load, Op, Rounding, Sample, Size, Value};
+use super::{FloatOp, Graph, Lanes, Layout, Load, Node, Op, Rounding, Sample, Size, Value};
 use crate::isa::Predicate;
 use crate::machine::memory::host;
 use crate::machine::{Bits, MAX_LANES};
@@ -10,59 +10,61 @@ impl Graph {
     /// A lane of a value in the sample.
     #[inline]
     pub fn at(&self, value: Value, lane: usize) -> u64 {
-        match &self[value].sample {
-            Sample::Uniform(bits) => *bits,
-            Sample::Varying(lanes) => {
-                lanes.get().map_or_else(|| self.fill(value), Box::as_ref)[lane % MAX_LANES]
-            }
-        }
+        let sample = &self[value].sample;
+        sample.get(lane).unwrap_or_else(|| {
+            self.fill(value);
+            sample.get(lane).expect("it has just been filled")
+        })
     }
 
     #[cold]
-    fn fill(&self, value: Value) -> &Lanes {
-        let is_empty = |&value: &Value| matches!(&self[value].sample, Sample::Varying(lanes) if lanes.get().is_none());
+    fn fill(&self, value: Value) {
+        let is_empty = |&value: &Value| self[value].sample.get(0).is_none();
         let mut pending = vec![value];
         while let Some(&next) = pending.last() {
-            let node = &self[next];
-            match (node.args.iter().copied().find(is_empty), &node.sample) {
-                (Some(arg), _) => pending.push(arg),
-                (None, Sample::Varying(lanes)) => {
-                    let filled =
-                        lanes.get_or_init(|| self.evaluate_lanes(node.op, node.size, &node.args));
-                    pending.pop();
-                    if pending.is_empty() {
-                        return filled;
-                    }
-                }
-                (None, Sample::Uniform(_)) => break,
+            let Node {
+                op,
+                size,
+                ref args,
+                ref sample,
+                ..
+            } = self[next];
+            if let Some(arg) = args.iter().copied().find(is_empty) {
+                pending.push(arg);
+                continue;
             }
+            match sample {
+                Sample::Uniform(_) => {}
+                Sample::Gathered(bits) => _ = bits.get_or_init(|| self.evaluate(op, size, args)),
+                Sample::Varying(lanes) => {
+                    _ = lanes.get_or_init(|| self.evaluate_lanes(op, size, args))
+                }
+            }
+            pending.pop();
         }
-        unreachable!("only a value that varies is filled")
     }
 
-    /// One lane of an operation's result.
-    #[inline(always)]
-    pub(super) fn evaluate(&self, op: Op, size: Size, args: &[Value], lane: usize) -> u64 {
+    /// The result of an operation that gives a scalar.
+    pub(super) fn evaluate(&self, op: Op, size: Size, args: &[Value]) -> u64 {
         let at = |arg: usize, lane: usize| args.get(arg).map_or(0, |&arg| self.at(arg, lane));
-        let (operands, from) = (
-            || [at(0, lane), at(1, lane), at(2, lane)],
-            self[args[0]].size,
-        );
-        let bits = match op {
-            Op::Ramp(stride) => at(0, 0).wrapping_add_signed(stride.wrapping_mul(lane as i64)),
-            Op::Bits(lanes) => Bits(lanes).map(|lane| (at(0, lane) & 1) << lane).sum(),
-            Op::Expand => (at(0, 0) >> lane & 1).wrapping_neg(),
-            Op::Lane | Op::Permute => at(0, at(1, lane) as usize),
-            Op::Float(op) if from == Size::Dword => float::<f32>(op, operands()),
-            Op::Float(op) => float::<f64>(op, operands()),
-            _ => integer(op, from, operands()),
-        };
-        bits & size.ones()
+        evaluate_lane(op, self[args[0]].size, at, 0) & size.ones()
     }
 
     pub(super) fn evaluate_lanes(&self, op: Op, size: Size, args: &[Value]) -> Box<Lanes> {
+        let mut operands = [[0; MAX_LANES]; 3];
+        for (&arg, operand) in args.iter().zip(&mut operands) {
+            let first = self.at(arg, 0);
+            *operand = match &self[arg].sample {
+                Sample::Varying(lanes) => **lanes.get().expect("it has just been filled"),
+                _ => [first; _],
+            };
+        }
+        let (from, at) = (self[args[0]].size, |arg: usize, lane: usize| {
+            operands[arg][lane % MAX_LANES]
+        });
         let mut lanes = Box::new([0; _]);
-        (0..self.lanes).for_each(|lane| lanes[lane] = self.evaluate(op, size, args, lane));
+        (0..self.lanes)
+            .for_each(|lane| lanes[lane] = evaluate_lane(op, from, at, lane) & size.ones());
         lanes
     }
 
@@ -93,6 +95,21 @@ impl Graph {
         let mut lanes = [0; _];
         Bits(load.lanes).for_each(|lane| lanes[lane] = read(lane));
         Sample::of_lanes(lanes)
+    }
+}
+
+/// `from` is the size of the first argument, and `at` gives a lane of any.
+#[inline(always)]
+fn evaluate_lane(op: Op, from: Size, at: impl Fn(usize, usize) -> u64, lane: usize) -> u64 {
+    let operands = || [at(0, lane), at(1, lane), at(2, lane)];
+    match op {
+        Op::Ramp(stride) => at(0, 0).wrapping_add_signed(stride.wrapping_mul(lane as i64)),
+        Op::Bits(lanes) => Bits(lanes).map(|lane| (at(0, lane) & 1) << lane).sum(),
+        Op::Expand => (at(0, 0) >> lane & 1).wrapping_neg(),
+        Op::Lane | Op::Permute => at(0, at(1, lane) as usize),
+        Op::Float(op) if from == Size::Dword => float::<f32>(op, operands()),
+        Op::Float(op) => float::<f64>(op, operands()),
+        _ => integer(op, from, operands()),
     }
 }
 

@@ -177,7 +177,7 @@ pub enum Op {
     Float(FloatOp),
 }
 
-const USUAL_NODES: usize = 400;
+const USUAL_NODES: usize = 448;
 
 pub type Lanes = [u64; MAX_LANES];
 type Arguments = SmallVec<[Value; 3]>;
@@ -211,13 +211,25 @@ impl Hash for Key {
 pub enum Sample {
     /// The value is known to be the same in all lanes.
     Uniform(u64),
-    /// Filled when it is first wanted, which for most nodes is never. That of a leaf or a load is filled at once.
+    /// So is this, but it comes from all the lanes of another. It is filled when it is first wanted.
+    Gathered(OnceCell<u64>),
+    /// Filled likewise, which for most nodes is never. That of a leaf or a load is filled at once.
     Varying(OnceCell<Box<Lanes>>),
 }
 
 impl Sample {
     pub fn of_lanes(lanes: Lanes) -> Self {
         Self::Varying(Box::new(lanes).into())
+    }
+
+    /// A lane, unless it has yet to be filled.
+    #[inline]
+    fn get(&self, lane: usize) -> Option<u64> {
+        match self {
+            Self::Uniform(bits) => Some(*bits),
+            Self::Gathered(bits) => bits.get().copied(),
+            Self::Varying(lanes) => Some(lanes.get()?[lane % MAX_LANES]),
+        }
     }
 }
 
@@ -235,7 +247,7 @@ pub struct Node {
 
 impl Node {
     pub fn is_uniform(&self) -> bool {
-        matches!(self.sample, Sample::Uniform(_))
+        !matches!(self.sample, Sample::Varying(_))
     }
 
     pub fn is_constant(&self) -> bool {
@@ -245,10 +257,7 @@ impl Node {
     /// A lane of a constant.
     #[inline]
     pub fn constant_at(&self, lane: usize) -> u64 {
-        match &self.sample {
-            Sample::Uniform(bits) => *bits,
-            Sample::Varying(lanes) => lanes.get().expect("a constant is a leaf")[lane % MAX_LANES],
-        }
+        self.sample.get(lane).expect("a constant is a leaf")
     }
 }
 
@@ -378,18 +387,21 @@ impl Graph {
             Op::Bits(_) | Op::Lane => true,
             _ => args.iter().all(|&arg| self[arg].is_uniform()),
         };
-        let scalar = is_uniform.then(|| self.evaluate(op, size, args, 0));
-        match scalar {
-            _ if !args.iter().all(|&arg| self[arg].is_constant()) => {
-                let sample = scalar.map_or(Sample::Varying(OnceCell::new()), Sample::Uniform);
-                self.insert(op, size, args.into(), sample)
+        if args.iter().all(|&arg| self[arg].is_constant()) {
+            if is_uniform {
+                return self.constant(size, self.evaluate(op, size, args));
             }
-            Some(bits) => self.constant(size, bits),
-            None => {
-                let lanes = self.evaluate_lanes(op, size, args);
-                self.table(size, |lane| lanes[lane])
-            }
+            let lanes = self.evaluate_lanes(op, size, args);
+            return self.table(size, |lane| lanes[lane]);
         }
+        let sample = match is_uniform {
+            false => Sample::Varying(OnceCell::new()),
+            true if args.iter().any(|&arg| self[arg].needs_lanes) => {
+                Sample::Gathered(OnceCell::new())
+            }
+            true => Sample::Uniform(self.evaluate(op, size, args)),
+        };
+        self.insert(op, size, Arguments::from_slice(args), sample)
     }
 
     /// A node of its first argument's size.

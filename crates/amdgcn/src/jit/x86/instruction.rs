@@ -198,7 +198,7 @@ pub struct Instruction {
 
 impl Instruction {
     pub fn new(code: Code, result: Option<Id>, operands: &[Operand]) -> Self {
-        let operands = operands.into();
+        let operands = SmallVec::from_slice(operands);
         Self {
             code,
             result,

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use iced_x86::{Code, OpKind};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::instruction::*;
 use super::plan::{Plan, Span, branch_condition};
@@ -118,7 +119,8 @@ impl<'a> Selector<'a> {
             graph: &trace.graph,
             vectors: trace.graph.vectors,
             listing: Listing {
-                instructions: Vec::with_capacity(trace.graph.len()),
+                instructions: Vec::with_capacity(2 * trace.graph.len()),
+                definitions: Vec::with_capacity(2 * trace.graph.len()),
                 vectors: trace.graph.vectors,
                 ..Listing::default()
             },
@@ -131,7 +133,7 @@ impl<'a> Selector<'a> {
             spreads: FxHashMap::default(),
             concatenations: FxHashMap::default(),
             undefined: Id(0),
-            homes: FxHashMap::default(),
+            homes: FxHashMap::with_capacity_and_hasher(trace.graph.len() / 4, Default::default()),
             pooled: FxHashMap::default(),
             pool_address: None,
             tested: FxHashSet::default(),
@@ -450,8 +452,13 @@ impl<'a> Selector<'a> {
     pub fn emit(&mut self, code: Code, view: View, operands: &[Operand]) -> Id {
         let is_general = view.class() == Class::General;
         let id = (self.listing).define(if is_general { view } else { view.whole() }, None);
-        let result = (!matches!(operands[0], Operand::Tied(..))).then_some(Operand::Result(view));
-        let operands = result.into_iter().chain(operands.iter().copied()).collect();
+        let mut all = [Operand::Result(view); 4];
+        let (first, count) = (
+            usize::from(!matches!(operands[0], Operand::Tied(..))),
+            operands.len(),
+        );
+        all[first..][..count].copy_from_slice(operands);
+        let operands = SmallVec::from_buf_and_len(all, first + count);
         self.add(Instruction {
             code,
             result: Some(id),

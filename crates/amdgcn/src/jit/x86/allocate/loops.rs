@@ -2,7 +2,7 @@
 //! other value in its home.
 
 use iced_x86::{Code, OpKind};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::super::assemble::{LANE, Placed};
 use super::super::instruction::*;
@@ -34,17 +34,24 @@ impl Loop {
 
     fn new(listing: &Listing, rounds: Rounds, body: &[Instruction], end: usize) -> Self {
         let class = |id: Id| listing.definitions[id.index()].view.class() as usize;
-        let own: FxHashSet<_> = body.iter().filter_map(|step| step.result).collect();
+        // For each of the loop's own values, whether it is live.
+        let mut own = vec![None; listing.definitions.len()];
+        for result in body.iter().filter_map(|step| step.result) {
+            own[result.index()] = Some(false);
+        }
         let (mut worth, mut accumulators) = (FxHashMap::<Id, u32>::default(), Vec::new());
-        let (mut live, mut counts, mut pressure) = (FxHashSet::default(), [0; 3], [0; 3]);
+        let (mut counts, mut pressure) = ([0; 3], [0; 3]);
         for instruction in body.iter().rev() {
-            if let Some(result) = instruction.result.filter(|result| live.remove(result)) {
+            if let Some(result) = instruction
+                .result
+                .filter(|id| own[id.index()] == Some(true))
+            {
                 counts[class(result)] -= 1;
             }
             for id in instruction.uses() {
                 let home = listing.definitions[id.index()].home;
-                if own.contains(&id) {
-                    counts[class(id)] += usize::from(live.insert(id));
+                if let Some(is_live) = &mut own[id.index()] {
+                    counts[class(id)] += usize::from(!std::mem::replace(is_live, true));
                 } else if !matches!(home, Some(Home::Memory(address)) if address.follows_lane()) {
                     let may_be_in_memory = (instruction.operands.iter())
                         .any(|operand| matches!(operand, Operand::RegisterOrMemory(used, _) if *used == id));
