@@ -162,7 +162,15 @@ fn float<F: Float>(op: FloatOp, bits: [u64; 3]) -> u64 {
         FloatOp::Round(Rounding::Down) => x.floor(),
         FloatOp::Round(Rounding::Up) => x.ceil(),
         FloatOp::Round(Rounding::TowardZero) => x.trunc(),
-        FloatOp::FromInteger => (bits[0] as i32).into(),
+        FloatOp::FromInteger { signed: true } => (bits[0] as i32).into(),
+        FloatOp::FromInteger { signed: false } => (bits[0] as u32).into(),
+        FloatOp::ToInteger { signed } => {
+            let whole = if x.is_nan() { i64::MAX } else { x as i64 };
+            return match signed {
+                true => i32::try_from(whole).unwrap_or(i32::MIN) as u64,
+                false => u32::try_from(whole).unwrap_or(u32::MAX).into(),
+            };
+        }
         FloatOp::Fma => return a.fma(b, c).bits(),
         FloatOp::Lesser => {
             return bits[usize::from(x.partial_cmp(&y).is_none_or(|order| order.is_ge()))];

@@ -2,6 +2,7 @@
 //! quadword is never taken apart.
 
 use super::{Graph, Op, Size, Value};
+use crate::machine::Vectors;
 
 impl Graph {
     pub fn low(&mut self, whole: Value) -> Value {
@@ -117,6 +118,9 @@ impl Graph {
                     .map(|arm| arms[arm - 1].unwrap_or_else(|| self.join_arms(a[arm], b[arm])));
                 let condition = self.extend(a[0], true);
                 Some(self.apply(op, &[condition, new, old]))
+            }
+            (Op::Low | Op::Mul, Op::Low | Op::Add) if self.vectors == Vectors::Avx512 => {
+                self.as_product(low, high)
             }
             _ => None,
         }

@@ -7,6 +7,7 @@ mod algebra;
 mod evaluate;
 mod halves;
 mod masks;
+mod products;
 
 use std::cell::OnceCell;
 use std::hash::{Hash, Hasher};
@@ -91,8 +92,14 @@ pub enum FloatOp {
     Compare(Predicate),
     /// To the node's size, from the other.
     Convert,
-    /// From an i32 to an f32.
-    FromInteger,
+    /// From a dword to an f32. Only AVX-512 has it unsigned.
+    FromInteger {
+        signed: bool,
+    },
+    /// The reverse, toward zero. What is out of range gives the least signed number, or the greatest unsigned.
+    ToInteger {
+        signed: bool,
+    },
 }
 
 /// Where each lane's bytes are, from a host address that is the first argument.

@@ -4,6 +4,7 @@
 use super::{Lowered, Recorder, Refusal};
 use crate::isa::{Binary as B, Predicate as P, Ternary as T, Type, Unary as U, VectorOp};
 use crate::jit::graph::{FloatOp, Graph, Op, Rounding, Size, Value};
+use crate::machine::Vectors;
 use crate::step::alu::number::Float;
 use crate::step::alu::series::SHIFTER;
 use crate::step::alu::{Formula, divide, two_over_pi_segment};
@@ -226,7 +227,9 @@ impl Recorder<'_> {
                 graph.add(fraction, is_one)
             }
             U::Reciprocal | U::ReciprocalSqrt | U::Sqrt => {
-                let flushes = size_of::<F>() == 4;
+                // Neither an integer nor its reciprocal is a denormal.
+                let is_integer = matches!(graph[a].op, Op::Float(FloatOp::FromInteger { .. }));
+                let flushes = size_of::<F>() == 4 && !is_integer;
                 let mut value = if flushes { graph.flushed::<F>(a) } else { a };
                 if op != U::Reciprocal {
                     value = graph.float(FloatOp::Sqrt, &[value]);
@@ -400,11 +403,26 @@ impl Recorder<'_> {
     pub(super) fn convert(&mut self, to: Type, from: Type, a: Value) -> Lowered<Value> {
         use Type::*;
         let graph = &mut self.graph;
+        let has_unsigned = graph.vectors == Vectors::Avx512;
         Ok(match (to, from) {
             (F32, F64) => graph.node(Op::Float(FloatOp::Convert), Size::Dword, &[a]),
             (F64, F32) => graph.node(Op::Float(FloatOp::Convert), Size::Quad, &[a]),
-            (F32, I32) => graph.float(FloatOp::FromInteger, &[a]),
-            (F32, U32) if graph[a].possible >> 31 == 0 => graph.float(FloatOp::FromInteger, &[a]),
+            (F32, I32 | U32) if from == I32 || graph[a].possible >> 31 == 0 => {
+                graph.float(FloatOp::FromInteger { signed: true }, &[a])
+            }
+            (F32, U32) if has_unsigned => graph.float(FloatOp::FromInteger { signed: false }, &[a]),
+            (U32, F32) if has_unsigned => {
+                let zero = graph.like(a, 0);
+                let raised = graph.float(FloatOp::Greater, &[a, zero]);
+                graph.float(FloatOp::ToInteger { signed: false }, &[raised])
+            }
+            (I32, F32) => {
+                let whole = graph.float(FloatOp::ToInteger { signed: true }, &[a]);
+                let is_above = graph.test::<f32>(P::Ge, a, -f64::from(i32::MIN));
+                let is_number = graph.float(FloatOp::Compare(P::Ordered), &[a, a]);
+                let saturated = graph.xor(whole, is_above);
+                graph.and(saturated, is_number)
+            }
             (F64, U32 | I32) => {
                 let bias = if from == I32 { 1 << 31 } else { 0 };
                 let (low, high) = (
@@ -439,7 +457,7 @@ impl Recorder<'_> {
                 }
                 graph.low(value)
             }
-            (F32, U32) | (U32 | I32, F32) => {
+            (F32, U32) | (U32, F32) => {
                 let exact = self.convert(F64, from, a)?;
                 self.convert(to, F64, exact)?
             }

@@ -36,7 +36,20 @@ impl Selector<'_> {
                     Vector,
                     &[source],
                 ),
-                FloatOp::FromInteger => s.emit(VEX_Vcvtdq2ps_ymm_ymmm256, Vector, &[source]),
+                FloatOp::FromInteger { signed } => {
+                    let codes = [
+                        EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er,
+                        VEX_Vcvtdq2ps_ymm_ymmm256,
+                    ];
+                    s.emit(codes[usize::from(signed)], Vector, &[source])
+                }
+                FloatOp::ToInteger { signed } => {
+                    let codes = [
+                        EVEX_Vcvttps2udq_zmm_k1z_zmmm512b32_sae,
+                        VEX_Vcvttps2dq_ymm_ymmm256,
+                    ];
+                    s.emit(codes[usize::from(signed)], Vector, &[source])
+                }
                 FloatOp::Round(mode) => {
                     let code = [VEX_Vroundps_ymm_ymmm256_imm8, VEX_Vroundpd_ymm_ymmm256_imm8][size];
                     s.emit(code, Vector, &[source, byte(mode as u8)])

@@ -15,7 +15,10 @@ fn plain_codes(op: Op) -> Option<[Code; 2]> {
     Some(match op {
         Op::Add => [VEX_Vpaddd_ymm_ymm_ymmm256, VEX_Vpaddq_ymm_ymm_ymmm256],
         Op::Sub => [VEX_Vpsubd_ymm_ymm_ymmm256, VEX_Vpsubq_ymm_ymm_ymmm256],
-        Op::Mul => [VEX_Vpmulld_ymm_ymm_ymmm256, INVALID],
+        Op::Mul => [
+            VEX_Vpmulld_ymm_ymm_ymmm256,
+            EVEX_Vpmullq_zmm_k1z_zmm_zmmm512b64,
+        ],
         Op::And => [VEX_Vpand_ymm_ymm_ymmm256; 2],
         Op::Or => [VEX_Vpor_ymm_ymm_ymmm256; 2],
         Op::Xor => [VEX_Vpxor_ymm_ymm_ymmm256; 2],

@@ -1,5 +1,7 @@
 //! Writes random programs, with masks, loops, calls, floats, memory and moves between lanes.
 
+mod wide;
+
 use super::operations::{
     random_scalar, random_vector, scalar_operations, scalar_source, vector_operations,
 };
@@ -222,18 +224,6 @@ impl Generator {
         self.code
             .push(self.branch_to(self.code.len(), Condition::SccZero, start));
         self.on_exec(Logic::Or, saved);
-    }
-
-    fn wide_sum(&mut self) {
-        let (op, dst) = (
-            self.random
-                .choice([VectorOp::AddCarry, VectorOp::SubBorrow])
-                .unwrap(),
-            self.register(),
-        );
-        let [a, b] = [(); 2].map(|()| self.register());
-        self.vector(op, dst, &[Vgpr(a), Vgpr(b)]);
-        self.vector(op, dst + 1, &[Vgpr(a + 1), Vgpr(b + 1), Operand::VCC]);
     }
 
     fn memory(&mut self) {
@@ -544,7 +534,7 @@ impl Generator {
                     self.code
                         .push(Operation::Scalar(random_scalar(&mut self.random, op)));
                 }
-                16 | 17 => self.wide_sum(),
+                16 | 17 => self.wide_arithmetic(),
                 18..22 => self.memory(),
                 22 | 23 => self.cross_lane(),
                 24 => {
