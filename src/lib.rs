@@ -21,6 +21,7 @@ mod error;
 /// cbindgen:ignore
 pub mod events;
 pub mod grid_values;
+mod hash_index;
 pub use kernel_name;
 mod loaded_object;
 pub mod log;

@@ -15,6 +15,7 @@ const CORE: &[&[&str]] = &[
         "settings",
         "loaded_object",
         "grid_values",
+        "hash_index",
         "thread_slot",
     ],
     &["log"],

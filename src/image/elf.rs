@@ -46,10 +46,14 @@ impl<'a> Stem<'a> {
     }
 }
 
+/// Each byte is added to 33 times the hash. Four at a time, those steps do not wait for each other.
 fn extend_hash(hash: u32, text: &[u8]) -> u32 {
-    (text.iter()).fold(hash, |hash, &byte| {
-        hash.wrapping_mul(33).wrapping_add(byte.into())
-    })
+    let step = |hash: u32, &byte: &u8| hash.wrapping_mul(33).wrapping_add(byte.into());
+    let (fours, rest) = text.as_chunks::<4>();
+    let hash = fours.iter().fold(hash, |hash, four| {
+        (hash.wrapping_mul(33u32.pow(4))).wrapping_add(four.iter().fold(0, step))
+    });
+    rest.iter().fold(hash, step)
 }
 
 fn malformed(cause: goblin::error::Error) -> Error {
@@ -201,25 +205,30 @@ impl Layout {
         stem: Stem,
         suffix: &[u8],
     ) -> Option<Symbol<'a>> {
-        let (symbols, names) = (self.symbol_table(bytes), &bytes[self.names.clone()]);
+        let names = &bytes[self.names.clone()];
         let matching = |symbol: Sym| {
             let rest = names.get(symbol.st_name..)?.strip_prefix(stem.text)?;
             let rest = rest.strip_prefix(suffix)?;
             (rest.first() == Some(&0)).then(|| self.definition(bytes, &symbol))?
         };
         if self.hash.is_empty() {
-            return symbols.iter().find_map(matching);
+            return self.symbol_table(bytes).iter().find_map(matching);
         }
         let words = bytes[self.hash.clone()].as_chunks().0;
         let word = |index: usize| Some(u32::from_le_bytes(*words.get(index)?) as usize);
         let (bucket_count, first_hashed, bloom_words) = (word(0)?, word(1)?, word(2)?);
         let buckets = 4 + 2 * bloom_words;
         let hash = extend_hash(stem.hash, suffix) as usize;
+        // The Bloom filter turns away most absent names, and a kernel has several such.
+        let filter = 4 + 2 * ((hash / 64) & bloom_words.checked_sub(1)?);
+        if word(filter + hash % 64 / 32)? >> (hash % 32) & 1 == 0 {
+            return None;
+        }
         let mut index = word(buckets + hash.checked_rem(bucket_count)?)?;
         loop {
             let link = word(buckets + bucket_count + index.checked_sub(first_hashed)?)?;
             if link | 1 == hash | 1
-                && let Some(symbol) = matching(symbols.get(index)?)
+                && let Some(symbol) = matching(self.symbol_table(bytes).get(index)?)
             {
                 return Some(symbol);
             }

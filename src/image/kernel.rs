@@ -123,6 +123,13 @@ pub struct Argument {
     pub pointee_align: Option<u32>,
 }
 
+impl Argument {
+    /// The offset just past it.
+    pub(super) fn end(&self) -> u64 {
+        u64::from(self.offset) + u64::from(self.size)
+    }
+}
+
 macro_rules! value_kinds {
     ($($variant:ident = $name:literal,)*) => {
         /// An argument's `.value_kind`.

@@ -1,26 +1,33 @@
 //! The metadata note: a quick scan finds a kernel's record, and only that is decoded.
 
-use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxBuildHasher;
-
-use super::argument_lists::ArgumentLists;
+use super::argument_lists::{ArgumentLists, Original};
 use super::msgpack::Reader;
 use super::{Argument, DESCRIPTOR_SUFFIX, Error, KernelMetadata, MAX_KERNELS, ValueKind};
+use crate::hash_index::{Hash, HashIndex};
 
 /// How many maps and arrays lie around a value of each kind of record.
 const NOTE_DEPTH: usize = 1;
 const KERNEL_DEPTH: usize = 3;
 const ARGUMENT_DEPTH: usize = 5;
 
-/// Where one kernel's metadata lies.
+/// One kernel's metadata.
 pub(super) struct Record<'a> {
     pub name: &'a [u8],
-    name_start: usize,
-    range: Range<usize>,
+    place: Place,
+}
+
+/// Where a record lies in an image, which is at most 4 GiB long.
+#[derive(Clone, Copy, Debug)]
+struct Place {
+    name_start: u32,
+    name_length: u32,
+    start: u32,
+    length: u32,
+    /// Of its argument list.
+    original: Option<Original>,
 }
 
 /// A pass over the kernels' records that can be left and taken up again.
@@ -64,11 +71,14 @@ impl Scan {
                 return Ok(None);
             }
         }
-        let (start, mut symbol) = (reader.position(), None);
+        let (start, mut symbol, mut original) = (reader.position(), None, None);
         for _ in 0..reader.map_len()? {
             match reader.bytes()? {
                 b".symbol" => symbol = Some((reader.bytes()?, reader.position())),
-                b".args" => self.lists.skip(image, &mut reader, KERNEL_DEPTH)?,
+                b".args" => {
+                    let this = self.lists.skip(image, &mut reader, KERNEL_DEPTH)?;
+                    original.get_or_insert(this);
+                }
                 _ => reader.skip(KERNEL_DEPTH)?,
             }
         }
@@ -80,13 +90,18 @@ impl Scan {
             .unwrap_or(symbol);
         Ok(Some(Record {
             name,
-            name_start: symbol_end - symbol.len(),
-            range: start..reader.position(),
+            place: Place {
+                name_start: (symbol_end - symbol.len()) as u32,
+                name_length: name.len() as u32,
+                start: start as u32,
+                length: (reader.position() - start) as u32,
+                original,
+            },
         }))
     }
 
     pub fn decode(&mut self, image: &[u8], record: &Record) -> Result<KernelMetadata, Error> {
-        decode_kernel(image, record.range.clone(), &mut self.lists)
+        decode_kernel(image, record.place, &mut self.lists)
     }
 
     fn read_top_level_key(&mut self, reader: &mut Reader) -> Result<(), Error> {
@@ -120,8 +135,8 @@ pub(super) struct Index {
     scan: Scan,
     /// What ended the scan.
     error: Option<Error>,
-    /// Where each name and its record lie, by the name's hash and then in the image's order.
-    passed: BTreeMap<(u64, usize), (usize, Range<usize>)>,
+    /// The first record of each name: of duplicates, the linker keeps the first kernel.
+    passed: HashIndex<Place>,
 }
 
 impl Index {
@@ -129,31 +144,29 @@ impl Index {
         Self {
             error: scan.as_ref().err().cloned(),
             scan: scan.unwrap_or_else(|_| Scan::new(Vec::new())),
-            passed: BTreeMap::new(),
+            passed: HashIndex::new(),
         }
     }
 
-    /// Decodes the first record for `name`: of duplicates, the linker keeps the first kernel.
     pub fn decode(&mut self, image: &[u8], name: &[u8]) -> Result<Option<KernelMetadata>, Error> {
-        let range = self.find(image, name)?;
-        (range.map(|range| decode_kernel(image, range, &mut self.scan.lists))).transpose()
+        let place = self.find(image, name)?;
+        (place.map(|place| decode_kernel(image, place, &mut self.scan.lists))).transpose()
     }
 
-    fn find(&mut self, image: &[u8], name: &[u8]) -> Result<Option<Range<usize>>, Error> {
-        let hash = FxBuildHasher.hash_one(name);
-        for (&(_, start), (length, range)) in self.passed.range((hash, 0)..=(hash, usize::MAX)) {
-            if image[start..][..*length] == *name {
-                return Ok(Some(range.clone()));
-            }
+    fn find(&mut self, image: &[u8], name: &[u8]) -> Result<Option<Place>, Error> {
+        if let Some(place) = self.find_passed(image, name, Hash::of(name)) {
+            return Ok(Some(place));
         }
         loop {
             self.error.clone().map_or(Ok(()), Err)?;
             match self.scan.next(image) {
                 Ok(Some(record)) => {
-                    let key = (FxBuildHasher.hash_one(record.name), record.name_start);
-                    (self.passed).insert(key, (record.name.len(), record.range.clone()));
+                    let hash = Hash::of(record.name);
+                    if self.find_passed(image, record.name, hash).is_none() {
+                        self.passed.insert(hash, record.place);
+                    }
                     if record.name == name {
-                        return Ok(Some(record.range));
+                        return Ok(Some(record.place));
                     }
                 }
                 Ok(None) => return Ok(None),
@@ -161,20 +174,32 @@ impl Index {
             }
         }
     }
+
+    fn find_passed(&self, image: &[u8], name: &[u8], hash: Hash) -> Option<Place> {
+        let has_name = |place: &Place| image[span(place.name_start, place.name_length)] == *name;
+        self.passed.find(hash, has_name).copied()
+    }
+}
+
+fn span(start: u32, length: u32) -> Range<usize> {
+    start as usize..start as usize + length as usize
 }
 
 fn decode_kernel(
     image: &[u8],
-    record: Range<usize>,
+    place: Place,
     lists: &mut ArgumentLists,
 ) -> Result<KernelMetadata, Error> {
-    let reader = &mut Reader::new(image, record);
+    let reader = &mut Reader::new(image, span(place.start, place.length));
+    let (mut original, mut arguments) = (place.original, None);
     let mut kernel = KernelMetadata::default();
     let (mut kernarg_size, mut kernarg_align, mut max_group, mut wavefront) =
         (None, None, None, None);
     for _ in 0..reader.map_len()? {
         match reader.bytes()? {
-            b".args" => kernel.arguments = lists.decode(image, reader, decode_arguments)?,
+            b".args" => {
+                arguments = Some(lists.decode(image, reader, original.take(), decode_arguments)?)
+            }
             b".kernarg_segment_size" => kernarg_size = Some(reader.number()?),
             b".kernarg_segment_align" => kernarg_align = Some(reader.number()?),
             b".max_flat_workgroup_size" => max_group = Some(reader.number()?),
@@ -202,12 +227,16 @@ fn decode_kernel(
     if (kernel.kernarg_segment_size, kernel.kernarg_segment_align) == (0, 0) {
         kernel.kernarg_segment_align = 1;
     }
-    check(&kernel).map_err(|problem| reader.error(problem))?;
+    let arguments_end = arguments.as_ref().map_or(0, |list| list.end);
+    if let Some(list) = arguments {
+        kernel.arguments = list.arguments;
+    }
+    check(&kernel, arguments_end).map_err(|problem| reader.error(problem))?;
     Ok(kernel)
 }
 
 /// Refuses what a launch could not follow safely.
-fn check(kernel: &KernelMetadata) -> Result<(), String> {
+fn check(kernel: &KernelMetadata, arguments_end: u64) -> Result<(), String> {
     let segment = kernel.kernarg_segment_size;
     if !kernel.kernarg_segment_align.is_power_of_two() {
         return Err(format!(
@@ -224,12 +253,10 @@ fn check(kernel: &KernelMetadata) -> Result<(), String> {
     if kernel.max_flat_workgroup_size == 0 {
         return Err(".max_flat_workgroup_size is 0".into());
     }
-    match kernel.arguments.iter().find(|argument| {
-        argument
-            .offset
-            .checked_add(argument.size)
-            .is_none_or(|end| end > segment)
-    }) {
+    if arguments_end <= segment.into() {
+        return Ok(());
+    }
+    match (kernel.arguments.iter()).find(|argument| argument.end() > segment.into()) {
         Some(Argument { offset, size, .. }) => Err(format!(
             "an argument of {size} bytes at offset {offset} lies outside the kernarg segment of {segment} bytes"
         )),

@@ -64,8 +64,17 @@ impl<'a> Reader<'a> {
         self.read("an array", decode::read_array_len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Result<u32, Error> {
+        if let [number @ ..=0x7f, rest @ ..] = self.rest {
+            self.rest = rest;
+            return Ok((*number).into());
+        }
+        self.large_number()
+    }
+
+    #[inline(never)]
+    fn large_number(&mut self) -> Result<u32, Error> {
         self.read("an unsigned 32-bit number", decode::read_int)
     }
 
@@ -74,7 +83,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A string, not checked to be UTF-8.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self) -> Result<&'a [u8], Error> {
         if let [marker @ 0xa0..=0xbf, rest @ ..] = self.rest
             && let Some((text, rest)) = rest.split_at_checked(usize::from(marker - 0xa0))
@@ -96,7 +105,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn take(&mut self, len: usize) -> Result<&'a [u8], Error> {
+    pub fn take(&mut self, len: usize) -> Result<&'a [u8], Error> {
         self.rest.split_off(..len).ok_or_else(|| self.ends_early())
     }
 
@@ -116,7 +125,10 @@ impl<'a> Reader<'a> {
     /// Passes over one value that lies inside `depth` maps and arrays.
     #[inline]
     pub fn skip(&mut self, depth: usize) -> Result<(), Error> {
-        self.skip_values(1, depth)
+        match flat_run(self.rest, 1) {
+            (len, 1) => self.take(len).map(drop),
+            _ => self.skip_values(1, depth),
+        }
     }
 
     fn skip_values(&mut self, mut count: usize, depth: usize) -> Result<(), Error> {
@@ -171,7 +183,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The bytes and the number of the short strings and small numbers, at most `limit`, that `bytes`
+/// The bytes and the number of the short strings, small numbers and booleans, at most `limit`, that `bytes`
 /// start with. Nearly all values are such, and the time to open a large image is spent here.
 #[inline]
 fn flat_run(bytes: &[u8], limit: usize) -> (usize, usize) {
@@ -179,8 +191,10 @@ fn flat_run(bytes: &[u8], limit: usize) -> (usize, usize) {
     for count in 0..limit {
         len += match bytes.get(len) {
             Some(&marker @ 0xa0..=0xbf) => usize::from(marker) - 0x9f,
-            Some(..=0x7f) => 1,
+            Some(..=0x7f | 0xc2 | 0xc3) => 1,
             Some(0xcc) => 2,
+            Some(0xcd) => 3,
+            Some(0xd9) if len + 1 < bytes.len() => 2 + usize::from(bytes[len + 1]),
             _ => return (len, count),
         };
     }

@@ -215,3 +215,29 @@ fn lookups_in_any_order_read_only_as_far_as_they_must() {
         }
     }
 }
+
+#[test]
+fn lists_of_one_length_are_told_apart_in_any_order() {
+    let types = [
+        ("int", 4),
+        ("int", 4),
+        ("long", 8),
+        ("int", 4),
+        ("long", 8),
+        ("long", 8),
+    ];
+    let define = |(index, (name, _)): (usize, &(&str, u32))| {
+        format!("kernel void k{index}({name} x) {{}}\n")
+    };
+    let source: String = types.iter().enumerate().map(define).collect();
+    let image = crate::compile_with(19, &source, "-mcpu=gfx90a");
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..100 {
+        let object = CodeObject::parse(&*image).unwrap();
+        for _ in 0..12 {
+            let index = random.usize(..types.len());
+            let kernel = object.kernel(&format!("k{index}")).unwrap();
+            assert_eq!(kernel.metadata.unwrap().arguments[0].size, types[index].1);
+        }
+    }
+}

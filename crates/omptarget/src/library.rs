@@ -45,6 +45,31 @@ pub struct Contents<'a> {
     _reading: RwLockReadGuard<'a, ()>,
 }
 
+/// A library's kernels, each at a position that never changes. It holds the [`Contents`].
+pub struct Kernels<'a> {
+    entries: &'a [Entry],
+    _contents: Contents<'a>,
+}
+
+impl Kernels<'_> {
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn position(&self, id: usize) -> Option<usize> {
+        (self
+            .entries
+            .binary_search_by_key(&id, |entry| entry.address))
+        .ok()
+    }
+
+    /// Lets go of the library, as looking up the name may call the loader.
+    pub fn into_name(self, position: usize) -> CString {
+        // SAFETY: the entry is from the library's table, and we keep the library in memory.
+        unsafe { self.entries[position].name() }.to_owned()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Image<'a> {
     pub bytes: &'a [u8],
@@ -105,7 +130,7 @@ impl Library {
     }
 
     /// Whether it is open, or holds an address that a running construct gave.
-    pub fn may_serve(&self, in_use: usize) -> bool {
+    fn may_serve(&self, in_use: usize) -> bool {
         !self.is_closed() || self.extent.contains(&in_use)
     }
 
@@ -147,19 +172,20 @@ impl Library {
         }
     }
 
-    /// The name of the kernel that a running construct refers to by the host address `id`.
-    pub fn kernel_name(&self, id: usize) -> Option<CString> {
+    /// Its kernels. `id` is the host address by which a running construct refers to one of them.
+    pub fn kernels(&self, id: usize) -> Option<Kernels<'_>> {
         let contents = self.contents_for(id)?;
-        let kernels = self.kernels.get_or_init(|| {
+        let entries = self.kernels.get_or_init(|| {
             let mut kernels: Vec<_> = abi::entries(contents.entry_table())
                 .filter(|entry| entry.kind == EntryKind::Kernel)
                 .collect();
             kernels.sort_unstable_by_key(|entry| entry.address);
             kernels
         });
-        let position = kernels.binary_search_by_key(&id, |entry| entry.address);
-        // SAFETY: the entry is from this library's table, and `contents` keeps the library.
-        Some(unsafe { kernels[position.ok()?].name() }.to_owned())
+        Some(Kernels {
+            entries,
+            _contents: contents,
+        })
     }
 
     /// How its compiler describes array sections. `in_use` is an address that a construct gave.

@@ -1,5 +1,7 @@
 //! Where a kernel's arguments go, explicit and implicit, for every code object version.
 
+use std::sync::Arc;
+
 use super::Grid;
 use crate::image::{KernelMetadata, ValueKind};
 use crate::{Result, error};
@@ -70,8 +72,36 @@ pub(crate) struct Explicit {
     pub lds_alignment: Option<u32>,
 }
 
+/// Lets an image's kernels share a layout, as they share their argument list.
+#[derive(Default)]
+pub(crate) struct Layouts {
+    /// The latest for each length of list.
+    latest: Vec<(KernelMetadata, Arc<ArgumentLayout>)>,
+}
+
+impl Layouts {
+    pub fn of(&mut self, metadata: &KernelMetadata) -> Arc<ArgumentLayout> {
+        let segment = |of: &KernelMetadata| (of.kernarg_segment_size, of.kernarg_segment_align);
+        let place = (self.latest.iter_mut())
+            .find(|(other, _)| other.arguments.len() == metadata.arguments.len());
+        if let Some((other, layout)) = &place
+            && Arc::ptr_eq(&other.arguments, &metadata.arguments)
+            && segment(other) == segment(metadata)
+        {
+            return Arc::clone(layout);
+        }
+        let layout = Arc::new(ArgumentLayout::from_metadata(metadata));
+        let entry = (metadata.clone(), Arc::clone(&layout));
+        match place {
+            Some(place) => *place = entry,
+            None => self.latest.push(entry),
+        }
+        layout
+    }
+}
+
 impl ArgumentLayout {
-    pub fn from_metadata(metadata: &KernelMetadata) -> Self {
+    fn from_metadata(metadata: &KernelMetadata) -> Self {
         let explicit = metadata.explicit_arguments().map(|argument| Explicit {
             offset: argument.offset as usize,
             size: argument.size as usize,

@@ -3,7 +3,7 @@
 mod arguments;
 mod limits;
 
-pub(crate) use arguments::ArgumentLayout;
+pub(crate) use arguments::{ArgumentLayout, Layouts};
 pub(crate) use limits::GroupLimits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

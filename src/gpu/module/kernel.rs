@@ -1,15 +1,12 @@
 //! A kernel, with all that can be worked out before its first launch.
 
-use std::collections::BTreeMap;
-use std::hash::BuildHasher;
-use std::sync::Mutex;
-
-use rustc_hash::FxBuildHasher;
+use std::sync::{Arc, Mutex};
 
 use super::Module;
 use crate::events::{self, Event, Topics};
 use crate::gpu::device::ScratchNeed;
 use crate::gpu::launch::{ArgumentLayout, GroupLimits};
+use crate::hash_index::{Hash, HashIndex};
 use crate::image::KernelInfo;
 use crate::sync::lock;
 use crate::{Device, Result, error, log};
@@ -27,21 +24,18 @@ pub struct Kernel {
     pub(crate) private_bytes: u32,
     pub(crate) scratch: Option<ScratchNeed>,
     /// `None` without metadata.
-    pub(crate) layout: Option<ArgumentLayout>,
+    pub(crate) layout: Option<Arc<ArgumentLayout>>,
     pub(crate) limits: GroupLimits,
 }
 
 /// Streams and traces name kernels after their modules are gone. Each name is kept once.
 fn intern(name: &str) -> &'static String {
-    // The hash comes first, as an image's names share a long prefix.
-    static NAMES: Mutex<BTreeMap<(u64, &str), &String>> = Mutex::new(BTreeMap::new());
-    let (mut names, hash) = (lock(&NAMES), FxBuildHasher.hash_one(name));
-    let candidates = names.range((hash, "")..);
-    let known = (candidates.take_while(|((other, _), _)| *other == hash))
-        .find_map(|(_, &known)| (known == name).then_some(known));
+    static NAMES: Mutex<HashIndex<&String>> = Mutex::new(HashIndex::new());
+    let (mut names, hash) = (lock(&NAMES), Hash::of(name.as_bytes()));
+    let known = names.find(hash, |known| *known == name).copied();
     known.unwrap_or_else(|| {
         let name = &*Box::leak(Box::new(name.to_owned()));
-        names.insert((hash, name), name);
+        names.insert(hash, name);
         name
     })
 }
@@ -96,7 +90,7 @@ impl Kernel {
             object,
             private_bytes,
             scratch: ScratchNeed::of(device.limits(), private_bytes, info.wavefront_size()),
-            layout: info.metadata.as_ref().map(ArgumentLayout::from_metadata),
+            layout: (info.metadata.as_ref()).map(|metadata| lock(&module.0.layouts).of(metadata)),
             limits,
             info,
         })

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 pub use kernel::Kernel;
 
 use crate::gpu::hsa::Executable;
+use crate::gpu::launch::Layouts;
 use crate::image::CodeObject;
 use crate::sync::lock;
 use crate::{Device, Error, ErrorKind, MemoryKind, Result, error};
@@ -23,6 +24,7 @@ struct Loaded {
     /// Before `image`, which it refers to. `None` only while being dropped.
     executable: Option<Executable>,
     image: Image,
+    layouts: Mutex<Layouts>,
     /// Device memory that goes with the module.
     allocations: Mutex<Vec<u64>>,
 }
@@ -55,6 +57,7 @@ impl Module {
             device,
             executable: Some(executable),
             image,
+            layouts: Mutex::default(),
             allocations: Mutex::default(),
         })))
     }

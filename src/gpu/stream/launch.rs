@@ -143,7 +143,7 @@ impl Stream {
         grid: &Grid,
     ) -> Result<()> {
         let inferred;
-        let layout = match &kernel.layout {
+        let layout = match kernel.layout.as_deref() {
             Some(layout) => layout,
             None => {
                 inferred = infer_layout(kernel, arguments.clone().map(<[u8]>::len))?;

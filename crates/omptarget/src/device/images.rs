@@ -1,11 +1,9 @@
 //! The images on one device: loading and unloading them, and finding their kernels.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use omprtl_amdgpu::sync::lock;
 use omprtl_amdgpu::{Error, ErrorKind, Result};
 
 use super::publication::{Closable, Loaded, Publications, State};
@@ -18,11 +16,33 @@ use crate::mapping::{DataEnvironment, ImageVariables};
 pub struct Images(Publications<Library, Arc<Started>>);
 
 struct Started {
-    /// By host address. Boxed, as constructs keep references to them.
-    kernels: Mutex<BTreeMap<usize, Box<Kernel>>>,
+    /// By position in the library.
+    kernels: OnceLock<Box<[OnceLock<Kernel>]>>,
     image: LoadedImage,
     variables: ImageVariables,
     is_finished: AtomicBool,
+}
+
+impl Started {
+    /// `None` if the library does not list it.
+    fn kernel(&self, library: &Library, id: usize) -> Result<Option<&'static Kernel>> {
+        let listed = library.kernels(id);
+        let Some((position, listed)) = listed.and_then(|all| Some((all.position(id)?, all))) else {
+            return Ok(None);
+        };
+        let empty = || (0..listed.count()).map(|_| OnceLock::new()).collect();
+        let place = &self.kernels.get_or_init(empty)[position];
+        let kernel = match place.get() {
+            Some(kernel) => kernel,
+            None => {
+                let kernel = self.image.kernel(&listed.into_name(position))?;
+                place.get_or_init(|| kernel)
+            }
+        };
+        // SAFETY: it is dropped only after its library has gone from memory, when no construct can
+        // name its kernels.
+        Ok(Some(unsafe { &*std::ptr::from_ref(kernel) }))
+    }
 }
 
 #[derive(Default)]
@@ -70,7 +90,7 @@ impl Images {
             let counterparts =
                 (image.start(all.device_count)).map_err(|error| error.context(context("start")))?;
             Ok(Arc::new(Started {
-                kernels: Mutex::default(),
+                kernels: OnceLock::new(),
                 variables: device.data.add_image_variables(counterparts),
                 image,
                 is_finished: AtomicBool::new(false),
@@ -120,28 +140,20 @@ impl Images {
     }
 
     pub fn kernel(&self, id: usize) -> Result<Option<&'static Kernel>> {
-        let mut is_known = false;
-        let mut list = self.0.with_all(<[_]>::to_vec);
         // Several libraries may list one template's kernel. The one that holds `id` is in use.
-        list.sort_by_key(|(library, _)| !library.extent.contains(&id));
-        for (library, state) in &list {
+        let holder = self.0.with_all(|list| {
+            let holds = |(library, _): &&(Arc<Library>, _)| library.extent.contains(&id);
+            list.iter().find(holds).cloned()
+        });
+        let others = std::iter::once_with(|| self.0.with_all(<[_]>::to_vec)).flatten();
+        let mut is_known = false;
+        for (library, state) in holder.into_iter().chain(others) {
             let State::Started(started) = state else {
-                is_known |= library.kernel_name(id).is_some();
+                is_known |= (library.kernels(id)).is_some_and(|all| all.position(id).is_some());
                 continue;
             };
-            let keep = |kernel: &Kernel| {
-                // SAFETY: the box is dropped only after its library has gone from memory, when no
-                // construct can name its kernels.
-                Ok(Some(unsafe { &*std::ptr::from_ref(kernel) }))
-            };
-            if library.may_serve(id)
-                && let Some(kernel) = lock(&started.kernels).get(&id)
-            {
-                return keep(kernel);
-            }
-            if let Some(name) = library.kernel_name(id) {
-                let kernel = Box::new(started.image.kernel(&name)?);
-                return keep(lock(&started.kernels).entry(id).or_insert(kernel));
+            if let Some(kernel) = started.kernel(&library, id)? {
+                return Ok(Some(kernel));
             }
         }
         if !is_known {

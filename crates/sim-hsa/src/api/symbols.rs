@@ -89,17 +89,9 @@ fallible!(
         symbol: Out<u64>,
     ) -> Result {
         let name = name.get()?;
-        symbol.fill(|| {
-            let images = runtime.loader.images_of(executable)?;
-            // Every symbol belongs to an agent, so none is found without one.
-            let mut images = images
-                .iter()
-                .filter(|(_, image)| agent == Some(&agent_handle(image.agent)));
-            let found = images.find_map(|(handle, image)| {
-                Some(handle + u64::from(image.symbols.find(name)?.index))
-            });
-            found.ok_or(Status::INVALID_SYMBOL_NAME)
-        })
+        // Every symbol belongs to an agent, so none is found without one.
+        let is_agents = |image: &Image| agent == Some(&agent_handle(image.agent));
+        symbol.fill(|| runtime.loader.find_symbol(executable, name, is_agents))
     }
 
     fn hsa_executable_symbol_get_info(

@@ -157,6 +157,22 @@ impl Loader {
             .collect()
     }
 
+    /// The handle of the first symbol of this name, among the images that `is_wanted` takes.
+    pub fn find_symbol(
+        &self,
+        executable: u64,
+        name: &[u8],
+        is_wanted: impl Fn(&Image) -> bool,
+    ) -> Result<u64> {
+        let executable = self.executables.get(executable)?;
+        let (handles, images) = (lock(&executable.images), lock(&self.images.objects));
+        let find_in = |handle: &u64| {
+            let image = images.get(handle).filter(|image| is_wanted(image))?;
+            Some(handle + u64::from(image.symbols.find(name)?.index))
+        };
+        (handles.iter().find_map(find_in)).ok_or(Status::INVALID_SYMBOL_NAME)
+    }
+
     pub fn with_symbol(
         &self,
         handle: u64,
