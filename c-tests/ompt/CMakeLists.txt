@@ -49,3 +49,11 @@ target_link_libraries(ompt_opener "${llvm19}/lib/libomp.so" ${CMAKE_DL_LIBS})
 set_target_properties(ompt_opener PROPERTIES SKIP_BUILD_RPATH ON)
 offload_test(ompt.reopened_library ENV ${printed} PRINTER=plain
   COMMAND "${PROJECT_SOURCE_DIR}/runtime/same-output" "${here}/reopened.txt" "${built}/ompt_opener" "${built}/ompt_library.so")
+
+offload_program(search SOURCES search.c)
+offload_test(ompt.search.ends_without_a_tool COMMAND search EXPECTS "^Archer is absent$")
+offload_program(search_sanitized SOURCES search.c OPTIONS -DSANITIZED -rdynamic)
+offload_test(ompt.search.reaches_archer COMMAND search_sanitized EXPECTS "^Archer is loaded$")
+offload_program(search_linked SOURCES search.c DEPENDS printer
+  OPTIONS -Wl,--no-as-needed -lomp -lomptarget "-Wl,$<TARGET_FILE:printer>")
+offload_test(ompt.search.reaches_a_later_library COMMAND search_linked ENV PRINTER=plain EXPECTS "^finalize the tool$")

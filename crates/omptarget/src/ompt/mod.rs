@@ -10,6 +10,7 @@ mod devices;
 mod lookup;
 mod records;
 mod region;
+mod search;
 mod trace;
 
 use std::cell::Cell;
