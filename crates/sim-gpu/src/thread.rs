@@ -39,6 +39,23 @@ pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) {
     }
 }
 
+/// Asks Linux, from 6.12 on, to run this thread as soon as it wakes, though for no larger a share
+/// of the time. A thread that spins for its result would otherwise first use up its time slice.
+pub fn wake_promptly() {
+    const SHORTEST_SLICE_NANOSECONDS: u64 = 100_000;
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: the structure is integers, has the size given, and describes only this thread.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attributes.sched_runtime = SHORTEST_SLICE_NANOSECONDS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
+
 /// A new thread inherits the mask. Faults stay unblocked, so that their handlers still run.
 fn with_signals_blocked<T>(action: impl FnOnce() -> T) -> T {
     // SAFETY: zeroed sets are valid, and only this thread's mask changes, for a moment.

@@ -58,6 +58,8 @@ impl Poller {
     fn run(&self, driver: &'static Driver) {
         // SAFETY: this only makes this thread's timers exact, which are otherwise up to 50 µs late.
         unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000usize) };
+        // The workers that this thread starts inherit that.
+        thread::wake_promptly();
         loop {
             if driver.scheduler.poll(driver) {
                 self.note_activity();
