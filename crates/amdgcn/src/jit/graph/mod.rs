@@ -250,6 +250,8 @@ pub struct Node {
     pub is_boolean: bool,
     /// Whether computing it takes work in each lane, even if the result is a scalar.
     pub needs_lanes: bool,
+    /// The most operations on any way to it from a leaf.
+    depth: u16,
 }
 
 impl Node {
@@ -285,6 +287,8 @@ pub struct Graph {
     /// Each [`Op::Bits`], with a mask within which it is used.
     pub tests: Vec<(Value, Value)>,
     covers: FxHashMap<Value, Value>,
+    /// Of the deepest node.
+    pub depth: u16,
 }
 
 impl Index<Value> for Graph {
@@ -308,6 +312,7 @@ impl Graph {
             wholes: FxHashMap::default(),
             tests: Vec::new(),
             covers: FxHashMap::default(),
+            depth: 0,
         }
     }
 
@@ -470,6 +475,8 @@ impl Graph {
         if !matches!(op, Op::Constant(_)) {
             self.built.insert(Key::new(op, size, &args), value);
         }
+        let depth = (args.iter()).fold(0, |depth, &arg| depth.max(self[arg].depth + 1));
+        self.depth = self.depth.max(depth);
         self.nodes.push(Node {
             op,
             size,
@@ -478,6 +485,7 @@ impl Graph {
             possible,
             is_boolean,
             needs_lanes,
+            depth,
         });
         value
     }

@@ -41,6 +41,8 @@ use crate::translate::Translation;
 
 const MAX_INSTRUCTIONS: u32 = 256;
 const MAX_NODES: usize = 2000;
+/// The selection of instructions recurses this far, on the stack of a thread that may have little.
+const MAX_DEPTH: u16 = 400;
 /// Leaves room for those of the last instruction.
 const MAX_ACCESSES: usize = InlineCache::AT_ONCE / 4;
 
@@ -215,6 +217,7 @@ impl<'a> Recorder<'a> {
             || self.knowledge.starts.contains(&pc)
             || self.length >= MAX_INSTRUCTIONS
             || self.graph.len() >= MAX_NODES
+            || self.graph.depth >= MAX_DEPTH
             || self.knowledge.accesses - self.first_access >= MAX_ACCESSES
     }
 

@@ -14,7 +14,10 @@ use crate::machine::Access;
 /// The longest region for which a thread keeps a buffer.
 const MAX_BYTES: u64 = 8 << 20;
 /// Bytes of the buffer that can be scanned in the time of one direct addition.
-const BYTES_PER_ADDITION: u64 = 64;
+const BYTES_PER_ADDITION: u64 = 512;
+
+/// The words that are skipped at once.
+const LINE: usize = 32;
 
 /// Whether additions to this window are ever combined. The host could watch them land out of order
 /// in any memory that it can read.
@@ -106,7 +109,12 @@ impl Combiner {
         };
         let (bytes, words) = (self.source.1 as usize, target.len.div_ceil(8) as usize);
         self.landings.during(|| {
-            for (address, word) in (target.start..).step_by(8).zip(&mut self.addends[..words]) {
+            // Small arrays share their window with others, so most lines have nothing to add.
+            let lines = (target.start..)
+                .step_by(8 * LINE)
+                .zip(self.addends[..words].chunks_mut(LINE));
+            let used = lines.filter(|(_, line)| line.iter().fold(0, |any, word| any | word) != 0);
+            for (address, word) in used.flat_map(|(start, line)| (start..).step_by(8).zip(line)) {
                 let addends = match std::mem::take(word) {
                     word if bytes == 8 => [word, 0],
                     word => [word & 0xffff_ffff, word >> 32],

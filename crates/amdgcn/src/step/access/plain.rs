@@ -6,7 +6,42 @@ use crate::machine::memory::{AddressSpace, Space, host};
 use crate::machine::{Bits, MAX_LANES, Reg, Wave};
 use crate::step::simd::Simd;
 
+#[inline(always)]
+pub(super) fn fill<S: Simd>(simd: S, wave: &mut Wave, reg: Reg, lanes: u64, value: u32) {
+    for (chunk, mask) in simd.chunks(lanes) {
+        simd.write(&mut wave.rows[reg.index()], chunk, mask, simd.splat(value));
+    }
+}
+
 impl VectorAccess {
+    /// Whether the lanes all reach the same bytes. On the stack, each has its own.
+    #[inline(always)]
+    pub(super) fn has_one_address<S: Simd>(
+        &self,
+        simd: S,
+        wave: &Wave,
+        memory: &mut AddressSpace,
+        lanes: u64,
+    ) -> bool {
+        let first = self.in_lane(wave, lanes.trailing_zeros() as usize);
+        let Some(window) = memory
+            .peek(first)
+            .filter(|window| window.space != Space::Private)
+        else {
+            return false;
+        };
+        Reach::of(
+            simd,
+            &self.pointer,
+            wave,
+            lanes,
+            window,
+            first.address,
+            self.bytes,
+        )
+        .is_uniform
+    }
+
     /// Makes the loads or stores of `lanes` up to the first that lies outside the window of the first. Returns
     /// the lanes that are left.
     #[inline(always)]
@@ -45,9 +80,7 @@ impl VectorAccess {
             // SAFETY: the window allows the first lane's access.
             let dwords = unsafe { self.load_once(window.host(first.address, 0)) };
             for (reg, value) in dst.run(self.dwords()).zip(dwords) {
-                for (chunk, mask) in simd.chunks(lanes) {
-                    simd.write(&mut wave.rows[reg.index()], chunk, mask, simd.splat(value));
-                }
+                fill(simd, wave, reg, lanes, value);
             }
             return 0;
         }

@@ -1,6 +1,7 @@
 //! A vector memory instruction's access, and how the interpreter makes it lane by lane.
 
 use super::Pointer;
+use super::plain::fill;
 use crate::isa::{AtomicOp, Scope};
 use crate::machine::memory::{AddressSpace, Poll, Space, Window, host};
 use crate::machine::{Access, AccessKind, Bits, Fallible, FaultKind, LaneFault, Reg, Wave};
@@ -154,7 +155,13 @@ impl VectorAccess {
             Direction::Add { data } => {
                 with_simd!(unit, |simd| self.add_unshared(simd, pc, wave, memory, lanes, data), else lanes)
             }
-            _ if ordering::of_access(self) == HostOrder::Fence => lanes,
+            Direction::Load { dst, .. } if ordering::of_access(self) == HostOrder::Fence => {
+                if with_simd!(unit, |simd| self.has_one_address(simd, wave, memory, lanes), else false)
+                {
+                    return self.poll_once(unit, pc, wave, memory, lanes, dst);
+                }
+                lanes
+            }
             _ => {
                 with_simd!(unit, |simd| self.run_plainly(simd, pc, wave, memory, lanes), else lanes)
             }
@@ -163,6 +170,26 @@ impl VectorAccess {
             true => Ok(false),
             false => self.run_lane_by_lane(pc, wave, memory, remaining),
         }
+    }
+
+    /// A coherent load of one value, as of a flag. The first lane makes it for all.
+    #[inline(never)]
+    fn poll_once(
+        &self,
+        unit: Unit,
+        pc: u64,
+        wave: &mut Wave,
+        memory: &mut AddressSpace,
+        lanes: u64,
+        dst: Reg,
+    ) -> Fallible<bool> {
+        let first = lanes.trailing_zeros() as usize;
+        let is_waiting = self.run_lane_by_lane(pc, wave, memory, 1 << first)?;
+        for reg in dst.run(self.dwords()) {
+            let value = wave.lane(reg, first);
+            with_simd!(unit, |simd| fill(simd, wave, reg, lanes, value), else ());
+        }
+        Ok(is_waiting)
     }
 
     /// Makes the accesses that remain, and sees to the lanes that are out of range.
