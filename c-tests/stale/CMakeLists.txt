@@ -19,7 +19,7 @@ offload_program(stale_faults SOURCES faults.c OPTIONS -g -rdynamic)
 foreach(name missing_update_from missing_update_to missing_update_of_global missing_from_on_heap
     missing_from_on_stack read_by_another_thread written_to_a_file copied_by_the_c_library never_written
     copy_back_overwrites update_overwrites missing_taskwait missing_exit section_past_the_array
-    every_other_is_sent)
+    section_past_a_small_block section_past_a_large_block every_other_is_sent)
   snapshot_test(${name} ${name} stale_faults ${name} ENV ${checked})
   snapshot_test(${name}.mended silent stale_faults ${name} mended ENV ${checked})
 endforeach()
@@ -30,7 +30,7 @@ snapshot_test(switched_off silent stale_faults missing_update_from ENV ${checked
 offload_program(stale_correct SOURCES correct.c OPTIONS -g -pthread)
 foreach(name system_calls children signal_handlers threads host_starts_afresh memory_is_reused parts
     unwritten_parts_are_only_copied stale_members_are_only_copied attached_pointers pointers_attached_by_a_kernel
-    loads_ahead_of_a_condition output_overlaps_the_next_step scratch_is_moved)
+    loads_ahead_of_a_condition output_overlaps_the_next_step scratch_is_moved elements_look_like_a_header)
   snapshot_test(correct.${name} silent stale_correct ${name} ENV ${checked})
 endforeach()
 

@@ -269,6 +269,18 @@ static void scratch_is_moved(void) {
   copy(larger, scratch, N * sizeof(int));
 }
 
+// Each section follows what could be the header of a short block from malloc.
+static void elements_look_like_a_header(void) {
+  long *values = malloc(sizeof(long[N]));
+  for (int i = 0; i < N; i++) values[i] = 33;
+  for (int start = 1; start <= 8; start++) {
+#pragma omp target map(tofrom : values[start : N - start])
+    values[N - 1]++;
+  }
+  CHECK(values[N - 1] == 41);
+  free(values);
+}
+
 int main(int argc, char **argv) {
 #define RUN(scenario) \
   if (strcmp(argv[1], #scenario) == 0) return scenario(), 0
@@ -284,6 +296,7 @@ int main(int argc, char **argv) {
   RUN(loads_ahead_of_a_condition);
   RUN(output_overlaps_the_next_step);
   RUN(scratch_is_moved);
+  RUN(elements_look_like_a_header);
   RUN(attached_pointers);
   RUN(pointers_attached_by_a_kernel);
   return 2;

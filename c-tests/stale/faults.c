@@ -193,6 +193,20 @@ static int every_other_is_sent(void) {
   return b[4] == 5;
 }
 
+// The addresses that follow are the host's too.
+static int send_from_malloc(int length, int excess) {
+  int *values = calloc(length, sizeof(int)), count = mended ? length : length + excess, first = 1;
+#pragma omp target map(to : values[0 : count]) map(from : first)
+  first = values[0];
+  free(values);
+  return first == 0;
+}
+
+static int section_past_a_small_block(void) { return send_from_malloc(1002, 1); }
+
+// A block of this size gets pages of its own.
+static int section_past_a_large_block(void) { return send_from_malloc(9 << 20, N); }
+
 int main(int argc, char **argv) {
   mended = argc > 2;
   for (int i = 0; i < N; i++) a[i] = i;
@@ -213,5 +227,7 @@ int main(int argc, char **argv) {
   RUN(missing_exit);
   RUN(every_other_is_sent);
   RUN(section_past_the_array);
+  RUN(section_past_a_small_block);
+  RUN(section_past_a_large_block);
   return 2;
 }

@@ -181,18 +181,30 @@ impl Mapping {
         )
     }
 
-    pub fn copy_past_the_end(&self, direction: Direction, copy: &Site) -> Report {
+    /// `block` is the length of the block from `malloc` that holds the variable, if that is known.
+    pub fn copy_past_the_end(
+        &self,
+        direction: Direction,
+        copy: &Site,
+        block: Option<usize>,
+    ) -> Report {
         let way = match direction {
             Direction::ToHost => "back from",
             _ => "to",
         };
         let size = self.history.host.len();
+        let room = block.map_or(String::new(), |len| {
+            format!(", but its block from malloc has {len}")
+        });
         let report = Report::new(
             Level::Error,
             "copy-outside-host-memory",
-            "a copy reaches addresses at which the host has no memory",
+            "a copy runs past the end of the host's array",
         )
-        .row("variable", format_args!("{}, {size} bytes", self.quoted()))
+        .row(
+            "variable",
+            format_args!("{}, {size} bytes{room}", self.quoted()),
+        )
         .row_at(
             "copied",
             format_args!("{way} device {}", self.device_number),

@@ -66,7 +66,7 @@ impl Default for HostReader {
 }
 
 impl HostReader {
-    fn restart(&mut self) -> &mut Self {
+    pub fn restart(&mut self) -> &mut Self {
         self.asked = 0..0;
         self
     }
@@ -80,6 +80,12 @@ impl HostReader {
             self.readable_end = block + watch::read_memory(block, buffer);
         }
         (block < self.readable_end).then(|| &self.buffer[(block - self.asked.start) / BLOCK])
+    }
+
+    /// `address` is aligned, and before `end`.
+    pub fn word(&mut self, address: usize, end: usize) -> Option<usize> {
+        let bytes = &self.block(address / BLOCK * BLOCK, end)?[address % BLOCK..];
+        bytes.first_chunk().copied().map(usize::from_ne_bytes)
     }
 }
 

@@ -11,6 +11,7 @@ use crate::allowance::Allowance;
 use crate::block::{self, BLOCK};
 use crate::call_stack::CallStack;
 use crate::findings;
+use crate::heap;
 use crate::history::{Cause, History, HostReader};
 use crate::report::Reporter;
 use crate::simulator::{STALE, View};
@@ -368,8 +369,15 @@ impl Ledger {
             early_reads,
             ..
         } = live;
-        if !watch::is_mapped(&host) {
-            (self.reporter).submit_last(mapping.copy_past_the_end(direction, &construct.site));
+        let mut block = None;
+        if own == host && self.allowance.is_left() {
+            let begun = Instant::now();
+            block = heap::overrun_block(&host, &mut self.reader);
+            self.allowance.spend_since(begun);
+        }
+        if block.is_some() || !watch::is_mapped(&host) {
+            let report = mapping.copy_past_the_end(direction, &construct.site, block);
+            self.reporter.submit_last(report);
         }
         match direction {
             Direction::ToDevice if own == host => {

@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `ledger`, `allowance` | All mappings and constructs, and the time that they may take |
 //! | `findings`, `report` | What reports say, and how they are given |
+//! | `heap` | Where blocks from `malloc` end |
 //! | `history` | The bytes of one mapping |
 //! | `watch` | Noticing the host's reads |
 //! | `simulator` | Device memory and its shadow |
@@ -17,6 +18,7 @@ mod allowance;
 mod block;
 mod call_stack;
 mod findings;
+mod heap;
 mod history;
 mod ledger;
 mod report;
