@@ -139,6 +139,7 @@ fn races() {
         "cleared_too_late",
         "missing_depend",
         "update_under_a_kernel",
+        "read_under_an_update",
     ];
     let transcripts = cases.map(|case| {
         assert_eq!(

@@ -127,10 +127,33 @@ static void update_under_a_kernel(void) {
   }
 }
 
+/* Within one kernel, such a read could be one that the compiler has moved out of a condition. */
+static void read_under_an_update(void) {
+  int steps[2] = {FIXED, FIXED};
+#pragma omp target data map(a, b, steps)
+  {
+#pragma omp target nowait IF_FIXED(depend(inout : a))
+    {
+      a[0] += 3;
+      __atomic_store_n(&steps[0], 1, __ATOMIC_RELEASE);
+      while (!__atomic_load_n(&steps[1], __ATOMIC_RELAXED)) {}
+    }
+#pragma omp target nowait IF_FIXED(depend(in : a))
+    {
+      int place;
+      while (!(place = __atomic_load_n(&steps[0], __ATOMIC_RELAXED))) {}
+      b[0] = a[place - 1];
+      __atomic_store_n(&steps[1], 1, __ATOMIC_RELEASE);
+    }
+#pragma omp taskwait
+  }
+}
+
 #define CASE(name) if (!strcmp(argv[1], #name)) return name(), 0;
 
 int main(int argc, char **argv) {
   CASE(missing_reduction) CASE(missing_atomic) CASE(missing_private) CASE(dependent_iterations) CASE(across_teams)
   CASE(relaxed_hand_over) CASE(two_locks) CASE(cleared_too_late) CASE(missing_depend) CASE(update_under_a_kernel)
+  CASE(read_under_an_update)
   return 2;
 }

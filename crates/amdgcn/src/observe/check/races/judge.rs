@@ -92,7 +92,11 @@ impl Races {
             && (spins(own.kind(), key.0) || spins(earlier.kind(), key.1));
         let verdict = match (findings.verdict_on(key), &maker) {
             _ if is_polled => Verdict::Dismiss,
-            _ if conflict == Conflict::Excused => return Ok(()),
+            (_, Maker::SameWave | Maker::OtherWave(_) | Maker::OtherGroup)
+                if conflict == Conflict::Excused =>
+            {
+                return Ok(());
+            }
             (Some(verdict), _) => verdict,
             (_, Maker::OtherGroup | Maker::OtherKernel(_))
                 if self.is_ordered_on_reflection(earlier, scene.wave)? =>

@@ -28,7 +28,7 @@ pub enum Conflict {
     Race,
     /// A race, unless the source says that both are atomic.
     Doubtful,
-    /// No race, and a hand-over if the read is a spin loop's.
+    /// No race within one kernel, and a hand-over if the read is a spin loop's.
     Excused,
     None,
 }
