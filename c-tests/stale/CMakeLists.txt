@@ -23,6 +23,13 @@ foreach(name missing_update_from missing_update_to missing_update_of_global miss
   snapshot_test(${name} ${name} stale_faults ${name} ENV ${checked})
   snapshot_test(${name}.mended silent stale_faults ${name} mended ENV ${checked})
 endforeach()
+# glibc's choice between vectors and `rep movsb` depends on the processor.
+foreach(threshold 2048 1000000)
+  foreach(name copied_by_the_c_library every_other_is_sent)
+    snapshot_test(${name}.${threshold} ${name} stale_faults ${name}
+      ENV ${checked} GLIBC_TUNABLES=glibc.cpu.x86_rep_movsb_threshold=${threshold})
+  endforeach()
+endforeach()
 snapshot_test(keep_going keep_going stale_faults missing_update_from
   ENV ${checked} OMPRTL_CHECK_KEEP_GOING=1 OMPRTL_CHECK_REPORTS=/dev/stderr)
 snapshot_test(switched_off silent stale_faults missing_update_from ENV ${checked} OMPRTL_CHECK_STALE=0)

@@ -186,11 +186,11 @@ static int every_other_is_sent(void) {
 #pragma omp target data map(to : a[0 : N])
   {
 #pragma omp target teams distribute parallel for
-    for (int i = 0; i < N; i += 2) a[i] += 1;
+    for (int i = 0; i < N; i += 2) a[i] += i == 1000;
 #pragma omp target update from(a) if (mended)
     MPI_Send(a, b);
   }
-  return b[4] == 5;
+  return b[1000] == 1001;
 }
 
 // The addresses that follow are the host's too.

@@ -54,7 +54,8 @@ struct Setup {
     judge: fn(&Read) -> Verdict,
     c_library: Range<usize>,
     /// The functions of the C library that only read on their caller's behalf, and push nothing.
-    readers: [usize; 2],
+    memmove: usize,
+    memcmp: usize,
 }
 
 static SETUP: OnceLock<Setup> = OnceLock::new();
@@ -64,12 +65,13 @@ pub fn prepare(judge: fn(&Read) -> Verdict) {
     // SAFETY: the names are C strings.
     let find =
         |name: &std::ffi::CStr| unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) } as usize;
-    let readers = [c"memmove", c"memcmp"].map(find);
-    let c_library = LoadedObject::at(readers[0]).map_or(0..0, |object| object.extent);
+    let [memmove, memcmp] = [c"memmove", c"memcmp"].map(find);
+    let c_library = LoadedObject::at(memmove).map_or(0..0, |object| object.extent);
     _ = SETUP.set(Setup {
         judge,
         c_library,
-        readers,
+        memmove,
+        memcmp,
     });
 }
 
@@ -138,9 +140,16 @@ fn look(frame: &Frame<'_>, address: usize, page: &Page) -> Verdict {
     } else {
         !access.is_speculative
     };
-    if is_read && is_start_known && pages::is_stale(bytes.clone()) {
+    let stale = match () {
+        () if !is_read || !is_start_known => None,
+        // It copies by vectors or by `rep movsb`, as suits the processor. Both must give one report.
+        () if is_in_routine(pc, setup.memmove) => pages::first_differing(bytes.clone())
+            .map(|first| first..first + pages::covered_run(first, first..bytes.end)),
+        () => pages::is_stale(bytes.clone()).then(|| bytes.clone()),
+    };
+    if let Some(stale) = stale {
         let read = Read {
-            bytes: bytes.clone(),
+            bytes: stale,
             pc,
             purpose: match access.is_copy || is_in_c_library {
                 true => Purpose::Copy,
@@ -174,12 +183,16 @@ pub fn moved(frame: &Frame<'_>, buffer: Range<usize>, purpose: Purpose) {
     }
 }
 
+fn is_in_routine(pc: usize, start: usize) -> bool {
+    pc.wrapping_sub(start) < ROUTINE_LENGTH
+}
+
 impl Setup {
     fn reads_for_the_program(&self, frame: &Frame<'_>) -> bool {
-        let is_in = |start: &usize| frame.get(REG_RIP).wrapping_sub(*start) < ROUTINE_LENGTH;
+        let is_in = |start| is_in_routine(frame.get(REG_RIP), start);
         // SAFETY: the top of a thread's stack is readable. In these functions it is the return address.
         let caller = || unsafe { *(frame.get(REG_RSP) as *const usize) };
-        self.readers.iter().any(is_in) && !self.c_library.contains(&caller())
+        (is_in(self.memmove) || is_in(self.memcmp)) && !self.c_library.contains(&caller())
     }
 
     fn judge(&self, read: &Read) -> Verdict {

@@ -151,7 +151,7 @@ pub fn mark(block: usize, covered: u64, differs: u64) {
     if covered == 0 || !IS_ON.load(Relaxed) {
         return;
     }
-    let Some(page) = look_up(block, differs != 0) else {
+    let Some(page) = look_up(block, true) else {
         return;
     };
     let index = index_of(block);
