@@ -37,7 +37,8 @@ snapshot_test(switched_off silent stale_faults missing_update_from ENV ${checked
 offload_program(stale_correct SOURCES correct.c OPTIONS -g -pthread)
 foreach(name system_calls children signal_handlers threads host_starts_afresh memory_is_reused parts
     unwritten_parts_are_only_copied stale_members_are_only_copied attached_pointers pointers_attached_by_a_kernel
-    loads_ahead_of_a_condition output_overlaps_the_next_step scratch_is_moved elements_look_like_a_header)
+    loads_ahead_of_a_condition output_overlaps_the_next_step scratch_is_moved elements_look_like_a_header
+    elements_look_like_a_large_header)
   snapshot_test(correct.${name} silent stale_correct ${name} ENV ${checked})
 endforeach()
 

@@ -281,6 +281,27 @@ static void elements_look_like_a_header(void) {
   free(values);
 }
 
+// As above, for a block with pages of its own, whose header starts a page.
+static void elements_look_like_a_large_header(void) {
+  enum { PAGE = 4096, LENGTH = 1 << 17 };
+  static long fixed[LENGTH];
+  long *allocated = calloc(LENGTH, sizeof(long)), *aligned = aligned_alloc(PAGE, sizeof fixed);
+  long *mapped = mmap(0, sizeof fixed, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  long *arrays[] = {fixed, allocated, memset(aligned, 0, sizeof fixed), mapped};
+  for (int i = 0; i < 4; i++) {
+    long *values = arrays[i], start = (PAGE - (size_t)values % PAGE) / sizeof(long) + 2;
+    values[start - 1] = 33 * PAGE + 2;
+    // This splits the mapping at the header.
+    madvise(&values[start - 2], PAGE, MADV_DONTDUMP);
+#pragma omp target map(tofrom : values[start : LENGTH - start])
+    values[LENGTH - 1]++;
+    CHECK(values[LENGTH - 1] == 1);
+  }
+  free(allocated);
+  free(aligned);
+  munmap(mapped, sizeof fixed);
+}
+
 int main(int argc, char **argv) {
 #define RUN(scenario) \
   if (strcmp(argv[1], #scenario) == 0) return scenario(), 0
@@ -297,6 +318,7 @@ int main(int argc, char **argv) {
   RUN(output_overlaps_the_next_step);
   RUN(scratch_is_moved);
   RUN(elements_look_like_a_header);
+  RUN(elements_look_like_a_large_header);
   RUN(attached_pointers);
   RUN(pointers_attached_by_a_kernel);
   return 2;

@@ -20,14 +20,55 @@ const HAS_OWN_PAGES: usize = 2;
 pub fn overrun_block(bytes: &Range<usize>, reader: &mut HostReader) -> Option<usize> {
     let header = (bytes.start.checked_sub(HEADER)).filter(|at| at.is_multiple_of(HEADER))?;
     let size = reader.restart().word(header + WORD, bytes.start)?;
-    if size % PAGE == HAS_OWN_PAGES && size > SMALLEST_WITH_OWN_PAGES && header.is_multiple_of(PAGE)
-    {
-        let len = size - HAS_OWN_PAGES - HEADER;
-        return (len < bytes.len() && reader.word(header, bytes.start)? == 0).then_some(len);
+    if let Some(size) = size_in_pages(size).filter(|_| header.is_multiple_of(PAGE)) {
+        let len = size - HEADER;
+        return (len < bytes.len() && has_own_pages(header, reader)?).then_some(len);
     }
     // A block also has the first word of the next one's header.
     let len = size_in_heap(size)? - WORD;
     (len < bytes.len() && is_in_heap(header, reader.restart())?).then_some(len)
+}
+
+fn size_in_pages(word: usize) -> Option<usize> {
+    (word % PAGE == HAS_OWN_PAGES && word > SMALLEST_WITH_OWN_PAGES).then(|| word - HAS_OWN_PAGES)
+}
+
+/// The system joins such blocks to their neighbours. An array's elements may look like a header, but
+/// real blocks form a chain to one end of that memory, unless both ends belong to something else.
+fn has_own_pages(header: usize, reader: &mut HostReader) -> Option<bool> {
+    let mut after = |at: usize| {
+        let [previous, size] = [0, WORD].map(|word| reader.word(at + word, at + HEADER));
+        at.checked_add(size_in_pages(size?).filter(|_| previous == Some(0))?)
+    };
+    let (end, memory) = (after(header)?, anonymous_memory_at(header)?);
+    let mut leads = |mut next: usize, to: usize| {
+        while next < to {
+            next = after(next).unwrap_or(usize::MAX);
+        }
+        next == to
+    };
+    Some(leads(memory.start, header) || leads(end, memory.end))
+}
+
+/// Mappings that touch count as one, since watching a part of an array splits its mapping.
+fn anonymous_memory_at(address: usize) -> Option<Range<usize>> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    let mut joined = 0..0;
+    for line in String::from_utf8_lossy(&maps).lines() {
+        let Some((range, _)) = line.split_once(" rw-p 00000000 00:00 0") else {
+            continue;
+        };
+        let (start, end) = range.split_once('-')?;
+        let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).ok());
+        if start? != joined.end {
+            if start? > address {
+                break;
+            }
+            joined.start = start?;
+        }
+        joined.end = end?;
+    }
+    joined.contains(&address).then_some(joined)
 }
 
 fn size_in_heap(word: usize) -> Option<usize> {
