@@ -98,6 +98,14 @@ fn compare_many(vectors: Vectors) {
     assert!(count < 4 || runs.iter().any(|run| !run.events.is_empty()));
 }
 
+/// This program loads quadwords for lanes that all lie in the second part of their chunk.
+#[test]
+fn halves_are_taken_of_a_load_that_fills_only_the_second_part() {
+    for vectors in Vectors::supported() {
+        compare(&mut Bench::new(), 203_064, vectors, |_| {});
+    }
+}
+
 #[test]
 fn the_interpreter_takes_over_when_the_compiler_fails() {
     let Some(vectors) = Vectors::of_host() else {

@@ -194,7 +194,7 @@ impl Selector<'_> {
             Op::Expand => self.expand(args[0], chunk),
             Op::Select | Op::Merge(_) => self.blend(value, chunk),
             op @ (Op::Low | Op::High) => match self.vector(args[0], chunk) {
-                parts if parts[0] == self.undefined => parts,
+                parts if parts == [self.undefined; 2] => parts,
                 parts => [self.half(parts, op == Op::High); 2],
             },
             Op::Join if let Some(joined) = self.join_in_place(args[0], Some(args[1]), chunk) => {
