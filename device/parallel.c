@@ -158,21 +158,16 @@ INLINE static void run_region(context_t outer, bool is_enabled, int32_t requeste
 INLINE static void parallel(context_t outer, bool is_enabled, int32_t requested, region_t region, wrapper_t wrapper,
                             void **arguments, size_t count) {
   // Flang gives no wrapper, and its one argument is a structure of addresses.
-  bool has_copies = (outer & (MODE_BITS | IN_PARALLEL)) == GENERIC_SPMD && wrapper;
-  uint64_t before[RECONCILED_ARGUMENTS];
-#define REMEMBER(i)                                                                     \
-  if (i < count && has_copies) {                                                        \
-    before[i] = remember_copy(arguments[i]);                                            \
-    is_enabled &= size_on_stack(arguments[i]) == size_of_scalar_on_stack(arguments[i]); \
-  }
-  FOR_RECONCILED_ARGUMENTS(REMEMBER)
-  if (count > RECONCILED_ARGUMENTS && has_copies)
-    is_enabled &= workers_can_reach(arguments + RECONCILED_ARGUMENTS, count - RECONCILED_ARGUMENTS);
+  size_t copied = (outer & (MODE_BITS | IN_PARALLEL)) == GENERIC_SPMD && wrapper ? count : 0;
+#define REMEMBER(i) uint64_t before_##i = i < copied ? remember_copy(arguments[i]) : 0;
+  FOR_FIRST_ARGUMENTS(REMEMBER)
+#define ALLOW(i) is_enabled &= i >= copied || size_on_stack(arguments[i]) == size_of_scalar_on_stack(arguments[i]);
+  FOR_FIRST_ARGUMENTS(ALLOW)
+  if (copied > FIRST_ARGUMENTS)
+    is_enabled &= workers_can_reach(arguments + FIRST_ARGUMENTS, copied - FIRST_ARGUMENTS);
   run_region(outer, is_enabled, requested, region, wrapper, arguments, count);
-#define RECONCILE(i)                                                    \
-  if (i < count && has_copies && size_of_scalar_on_stack(arguments[i])) \
-    reconcile_copies(arguments[i], before[i]);
-  FOR_RECONCILED_ARGUMENTS(RECONCILE)
+#define RECONCILE(i) if (i < copied && size_of_scalar_on_stack(arguments[i])) reconcile_copies(arguments[i], before_##i);
+  FOR_FIRST_ARGUMENTS(RECONCILE)
 }
 
 #if __clang_major__ < 22

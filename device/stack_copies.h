@@ -3,9 +3,12 @@
 // after a region, a thread that has changed its copy of a scalar gives the value to the others.
 // A region that shares a larger variable of this kind runs on one thread.
 
-// Each variable needs code of its own. One that comes after these is treated as a larger one.
-enum { RECONCILED_ARGUMENTS = 48 };
-#define FOR_RECONCILED_ARGUMENTS(X) REPEAT(X, 1, 1, 0, 0, 0, 0)
+// Each variable needs code of its own, and much more of it takes clang 16 minutes to link.
+// So a scalar that comes after these is treated as a larger variable.
+enum { FIRST_ARGUMENTS = 16 };
+#define FOR_FIRST_ARGUMENTS(action) \
+  action(0) action(1) action(2) action(3) action(4) action(5) action(6) action(7) \
+  action(8) action(9) action(10) action(11) action(12) action(13) action(14) action(15)
 
 __attribute__((const)) size_t __omprtl_object_size(void *variable);
 

@@ -33,24 +33,21 @@ static void in_an_inner_region(int threads) {
 
 #define FOUR(X, n) X(n##0) X(n##1) X(n##2) X(n##3)
 #define TWENTY(X, n) FOUR(X, n##0) FOUR(X, n##1) FOUR(X, n##2) FOUR(X, n##3) FOUR(X, n##4)
-#define SIXTY(X, n) TWENTY(X, n##0) TWENTY(X, n##1) TWENTY(X, n##2)
 #define DECLARE(name) int name = one;
 #define ADD(name) +name
-// The variable that is written comes after all the others among the region's arguments.
-#define AFTER_MANY(MANY, count)                                                  \
-  {                                                                              \
-    MANY(DECLARE, v)                                                             \
-    int found = -1;                                                              \
-    _Pragma("omp target teams distribute num_teams(2) lastprivate(found) map(found)") \
-    for (int i = 0; i < 4; i++) {                                                \
-      _Pragma("omp parallel for")                                                \
-      for (int j = 0; j < 100; j++)                                              \
-        if (j == i MANY(ADD, v)) found = j;                                      \
-    }                                                                            \
-    CHECK(found == 3 + count);                                                   \
-  }
 
-static void after_many_variables(int one) { AFTER_MANY(TWENTY, 20) AFTER_MANY(SIXTY, 60) }
+// The variable that is written comes after twenty others among the region's arguments.
+static void after_many_variables(int one) {
+  TWENTY(DECLARE, v)
+  int found = -1;
+#pragma omp target teams distribute num_teams(2) lastprivate(found) map(found)
+  for (int i = 0; i < 4; i++) {
+#pragma omp parallel for
+    for (int j = 0; j < 100; j++)
+      if (j == i TWENTY(ADD, v)) found = j;
+  }
+  CHECK(found == 23);
+}
 
 int main(int argc, char **argv) {
   int last;
