@@ -90,7 +90,11 @@ INLINE int64_t __kmpc_shuffle_int64(int64_t value, int16_t distance, int16_t) {
     return value;
   if (distance < 0)
     return gather_groups(value, distance);
-  return from_lane_above(value, distance) | (uint64_t)from_lane_above(value >> 32, distance) << 32;
+  uint32_t low = from_lane_above(value, distance), high = from_lane_above(value >> 32, distance);
+  // For wave32, clang 19 crashes if it folds a DPP move into a 128-bit addition.
+  if (WAVE_SIZE == 32)
+    low = opaque(low), high = opaque(high);
+  return low | (uint64_t)high << 32;
 }
 
 // Leaves in the first lane of each group the combination of its lanes, of the wave's first `lanes`.
