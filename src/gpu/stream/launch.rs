@@ -214,10 +214,12 @@ impl Stream {
             self.device
                 .make_room_for_scratch(need, &queue.largest_scratch);
         }
-        let arguments = self.kernel_arguments.take(layout.size, layout.alignment)?;
-        // SAFETY: the piece is ours, in host memory, and `layout.size` long.
+        // With AVX-512, glibc's `memset` of 0 bytes is slow for as long as nothing touches the page.
+        let size = layout.size.max(1);
+        let arguments = self.kernel_arguments.take(size, layout.alignment)?;
+        // SAFETY: the piece is ours, in host memory, and `size` long.
         let block = unsafe {
-            ptr::write_bytes(arguments as *mut u8, 0, layout.size);
+            ptr::write_bytes(arguments as *mut u8, 0, size);
             std::slice::from_raw_parts_mut(arguments as *mut u8, layout.size)
         };
         let lds_bytes = kernel.limits.check_lds(write_explicit(block)?)?;
