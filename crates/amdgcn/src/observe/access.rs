@@ -1,7 +1,7 @@
 //! An instruction's access to memory, as observers see it.
 
 use crate::isa::Scope;
-use crate::machine::{Access, Bits, MAX_LANES, Reg, Wave};
+use crate::machine::{Access, MAX_LANES, Reg, Wave};
 use crate::step::access::{Direction, Pointer, ScalarLoad, VectorAccess};
 use crate::step::ordering;
 
@@ -94,8 +94,12 @@ impl AccessEvent {
     pub fn all_addresses(&self, wave: &Wave) -> [u64; MAX_LANES] {
         match self.addresses {
             Addresses::InRegisters(pointer) => pointer.all_addresses(wave),
-            Addresses::Strided { .. } => {
-                std::array::from_fn(|lane| self.in_lane(wave, lane).address)
+            Addresses::Strided { first, stride } => {
+                let (mut addresses, mut next) = ([0; MAX_LANES], first);
+                for address in &mut addresses {
+                    (*address, next) = (next, next.wrapping_add_signed(stride));
+                }
+                addresses
             }
         }
     }
@@ -109,15 +113,7 @@ impl AccessEvent {
     pub fn shape(&self, wave: &Wave) -> Shape {
         let has_stride = |wanted: u32| match self.addresses {
             Addresses::Strided { stride, .. } => stride == wanted.into(),
-            Addresses::InRegisters(pointer) => {
-                let origin = |lane: usize| {
-                    pointer
-                        .address(wave, lane)
-                        .wrapping_sub(u64::from(wanted) * lane as u64)
-                };
-                let first = origin(self.first_lane());
-                Bits(self.lanes).all(|lane| origin(lane) == first)
-            }
+            Addresses::InRegisters(pointer) => pointer.has_stride(wave, self.lanes, wanted),
         };
         match () {
             () if self.lanes.is_power_of_two() || has_stride(0) => Shape::Uniform,

@@ -1,6 +1,6 @@
 //! The operands of an address.
 
-use crate::machine::{MAX_LANES, Reg, Wave};
+use crate::machine::{Bits, MAX_LANES, Reg, Wave};
 use crate::step::Input;
 
 /// `base + offset + (high << 32) + (low + bias) % 2^32`, with a scalar `base`.
@@ -43,7 +43,25 @@ impl Pointer {
     #[inline(always)]
     pub fn all_addresses(&self, wave: &Wave) -> [u64; MAX_LANES] {
         let (low, high, origin) = (wave.read(self.low), wave.read(self.high), self.origin(wave));
-        std::array::from_fn(|lane| self.combine(origin, low[lane], high[lane]))
+        // Unlike `array::from_fn`, a loop is inlined and vectorised.
+        let mut addresses = [0; MAX_LANES];
+        for (lane, address) in addresses.iter_mut().enumerate() {
+            *address = self.combine(origin, low[lane], high[lane]);
+        }
+        addresses
+    }
+
+    /// Whether the addresses of `lanes`, of which there are some, grow by `stride` from lane to lane.
+    #[inline(always)]
+    pub fn has_stride(&self, wave: &Wave, lanes: u64, stride: u32) -> bool {
+        let (low, high) = (wave.read(self.low), wave.read(self.high));
+        let start = |lane: usize| {
+            self.combine(0, low[lane], high[lane])
+                .wrapping_sub(u64::from(stride) * lane as u64)
+        };
+        // Most accesses that fail do so between the first lane and the last.
+        let last = start(lanes.ilog2() as usize);
+        Bits(lanes).all(|lane| start(lane) == last)
     }
 
     #[inline(always)]

@@ -1,9 +1,9 @@
 //! Records an access whose lanes are all in one window, but not in a row of whole cells.
 
-use super::history::{CHUNK_BYTES, Cell};
+use super::history::{CHUNK_BYTES, Cell, Chunk};
 use super::stamp::{Horizon, Kind, Stamp};
 use super::{Races, Touch, is_lds};
-use crate::machine::{Bits, Fallible, Wave};
+use crate::machine::{Bits, Fallible, MAX_LANES, Wave};
 
 /// Fewer are not worth the preparation.
 const FEWEST_LANES: u32 = 4;
@@ -33,7 +33,7 @@ impl Races {
         touch: Touch,
         mut lanes: u64,
         wave: &Wave,
-        record: impl Fn(Cell, Stamp, &Horizon) -> bool,
+        record: impl Fn(Cell, Stamp, &Horizon) -> bool + Copy,
     ) -> Fallible<u64> {
         let (addresses, size) = (touch.event.all_addresses(wave), u64::from(touch.event.size));
         let first = addresses[touch.event.first_lane()];
@@ -44,28 +44,73 @@ impl Races {
             let start = addresses[lane] / CHUNK_BYTES * CHUNK_BYTES;
             let chunk = self.chunk(start)?;
             let shift = chunk.shift_for(start, touch.event.size);
-            let (piece, cells) = (size.min(1 << shift), (size >> shift).max(1));
-            let bytes = if shift == 2 { (1 << piece) - 1 } else { 0 };
-            for lane in Bits(lanes) {
-                let offset = addresses[lane].wrapping_sub(start);
-                if offset >= CHUNK_BYTES {
-                    break;
-                }
-                let own = stamp.by(wave.first_workitem as usize + lane, bytes << (offset % 4));
-                let is_done = offset & (piece - 1) == 0
-                    && offset + size <= CHUNK_BYTES
-                    && (0..cells).all(|cell| {
-                        record(chunk.cell(offset + (cell << shift), shift), own, &horizon)
-                    });
+            let run = Run {
+                chunk,
+                start,
+                addresses: &addresses,
+                stamp,
+                first_workitem: wave.first_workitem as usize,
+                horizon,
+            };
+            // The same call three times, so that the usual ones are compiled for one whole cell.
+            let is_stuck = match (size, shift) {
+                (8, 3) => run.record(8, 3, &mut lanes, record),
+                (4, 2) => run.record(4, 2, &mut lanes, record),
+                _ => run.record(size, shift, &mut lanes, record),
+            };
+            if is_stuck {
                 // Later lanes must not replace the stamps that this one will be judged by.
-                if !is_done && touch.kind != Kind::Accumulate {
+                if touch.kind != Kind::Accumulate {
                     return Ok(lanes);
                 }
-                others |= u64::from(!is_done) << lane;
+                others |= lanes & lanes.wrapping_neg();
                 lanes &= lanes - 1;
             }
         }
         Ok(others)
+    }
+}
+
+/// The lanes that follow each other in one chunk.
+struct Run<'a> {
+    chunk: &'a Chunk,
+    start: u64,
+    addresses: &'a [u64; MAX_LANES],
+    stamp: Stamp,
+    first_workitem: usize,
+    horizon: Horizon,
+}
+
+impl Run<'_> {
+    /// Takes what it records out of `lanes`. Returns true if it stopped at one that needs a closer look.
+    #[inline(always)]
+    fn record(
+        &self,
+        size: u64,
+        shift: u32,
+        lanes: &mut u64,
+        record: impl Fn(Cell, Stamp, &Horizon) -> bool,
+    ) -> bool {
+        let (piece, cells) = (size.min(1 << shift), (size >> shift).max(1));
+        let bytes = if shift == 2 { (1 << piece) - 1 } else { 0 };
+        for lane in Bits(*lanes) {
+            let offset = self.addresses[lane].wrapping_sub(self.start);
+            if offset >= CHUNK_BYTES {
+                break;
+            }
+            if offset & (piece - 1) != 0 || offset + size > CHUNK_BYTES {
+                return true;
+            }
+            let own = (self.stamp).by(self.first_workitem + lane, bytes << (offset % 4));
+            for cell in 0..cells {
+                let cell = self.chunk.cell(offset + (cell << shift), shift);
+                if !record(cell, own, &self.horizon) {
+                    return true;
+                }
+            }
+            *lanes &= *lanes - 1;
+        }
+        false
     }
 }
 
