@@ -131,7 +131,9 @@ unpack_conda_clang() {
     local packages=(clang clangxx clang-tools lld llvm-tools llvm-openmp)
     # conda-forge has no linker and no linker wrapper of this release.
     [[ $1 == 23 ]] && packages=(clang llvm-openmp)
-    micromamba create -q -y -p "$PWD/out" --override-channels -c conda-forge "${packages[@]/%/=$1}" >/dev/null
+    # Clang 17 and 18 have the path of their sysroot written into them.
+    micromamba create -q -y -p "$PWD/out" --relocate-prefix "$OMPRTL_TOOLCHAIN/clang-$1" \
+        --override-channels -c conda-forge "${packages[@]/%/=$1}" >/dev/null
 }
 
 unpack_conda_openmp_table() {
