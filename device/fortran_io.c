@@ -10,7 +10,7 @@ __attribute__((noinline)) static statement_t send(statement_t statement, enum ac
                                                   const void *bytes, size_t length) {
   struct ring *ring = host_ring();
   if (!ring)
-    __builtin_trap();
+    trap();
   do {
     uint32_t piece = MIN(length, PIECE_BYTES), words = 1 + STEP_WORDS + (piece + 7) / 8;
     struct record record = open_record(ring, words);
@@ -91,7 +91,7 @@ _Noreturn static void stop_program(enum action action, int32_t code, const char 
     send(0, action, code, is_error * IS_ERROR_STOP | is_quiet * IS_QUIET_STOP, text, length);
   struct ring *ring = host_ring();
   wait_until_consumed(ring, __atomic_load_n(&ring->reserved, __ATOMIC_RELAXED));
-  __builtin_trap();
+  trap();
 }
 
 _Noreturn void _FortranAStopStatement(int32_t code, bool is_error, bool is_quiet) {

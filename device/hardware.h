@@ -158,3 +158,23 @@ INLINE static uint64_t unique_thread_id(void) {
   kernel = ((kernel ^ kernel >> 15 ^ kernel >> 30) & 0x7fff) | 0x8000;
   return kernel << 32 | (team_id() * MAX_THREADS + hardware_thread());
 }
+
+// On some gfx11 cards `s_trap` may do nothing, so the wave then asks the driver to abort its queue, and
+// halts. LLVM 22 emits that itself, but leaves the rest of the function unfinished, and the link fails.
+INLINE _Noreturn static void trap(void) {
+#if defined __GFX11__ && __clang_major__ >= 22
+  uint32_t request;
+  __asm__ volatile("s_trap 2\n"
+                   "s_sendmsg_rtn_b32 %0, sendmsg(MSG_RTN_GET_DOORBELL)\n"
+                   "s_waitcnt lgkmcnt(0)\n"
+                   "s_and_b32 %0, %0, 0x3ff\n" // The queue's doorbell.
+                   "s_or_b32 m0, %0, 0x400\n"  // The code for an aborted wave.
+                   "s_sendmsg sendmsg(MSG_INTERRUPT)\n"
+                   "s_sethalt 5\n"
+                   "s_branch -2"
+                   : "=&s"(request)::"memory");
+  __builtin_unreachable();
+#else
+  __builtin_trap();
+#endif
+}

@@ -118,8 +118,14 @@ INLINE static void run_region(context_t outer, bool is_enabled, int32_t requeste
   bool is_nested = outer & IN_PARALLEL, has_whole_team = !is_nested && mode(outer) != GENERIC;
   uint32_t size = is_enabled && !is_nested ? region_size(outer, requested) : 1;
   // Flang gives no wrapper, as its arguments point into the main thread's stack.
-  if (!has_whole_team && size > 1 && wrapper && workers_can_reach(arguments, count))
-    return run_on_workers(wrapper, size, arguments, count);
+  if (!has_whole_team && size > 1 && wrapper) {
+#if __clang_major__ == 17 || __clang_major__ == 18
+    // These releases crash if their back end settles the next test, and so drops the wrapper's last use.
+    __asm__ volatile("" ::"v"(wrapper));
+#endif
+    if (workers_can_reach(arguments, count))
+      return run_on_workers(wrapper, size, arguments, count);
+  }
   size = has_whole_team ? size : 1;
 
   // An SPMD kernel does nothing between its regions, so the team need not meet there.

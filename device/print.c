@@ -138,14 +138,14 @@ INLINE _Noreturn static void stop(const char *message, uint32_t length) {
     close_record(&record, words, PRINT_BEFORE_TRAP);
     wait_until_consumed(ring, 8 * (record.start + words));
   }
-  __builtin_trap();
+  trap();
 }
 
 #define STOP_WITH(format, ...)                                \
   do {                                                        \
     if (is_first_active_lane())                               \
       PRINT_WORDS(PRINT_BEFORE_TRAP, format, __VA_ARGS__);    \
-    __builtin_trap();                                         \
+    trap();                                                   \
   } while (0)
 
 // A target region captures the host's `stdout` and `stderr`, while a function refers to these.

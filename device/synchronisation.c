@@ -28,7 +28,7 @@ INLINE void __kmpc_critical(location_t *, int32_t, uint32_t *lock) {
   // Only Fortran that was linked without flang gets here so. A message would cost every other
   // `critical` a thread on the host.
   if (lanes & (lanes - 1))
-    __builtin_trap();
+    trap();
   acquire_spin_lock(lock);
 }
 

@@ -29,14 +29,15 @@ endforeach()
 matrix(bare_kernel.c EXCEPT "clang1[67]")
 matrix(indirect.c EXCEPT "clang1[67]")
 matrix(interop.c EXCEPT clang16)
-matrix(target_memory_async.c EXCEPT clang16)
+matrix(target_memory_async.c EXCEPT "clang1[67]")
 
 # What LLVM's device runtime lacks or gets wrong.
 foreach(source
     classes.cpp new_and_delete.cpp printf.c streams.c heap_reuse.c device_allocators.c
-    critical_regions.c locks.c)
+    critical_regions.c)
   matrix(${source} OURS_ONLY)
 endforeach()
+matrix(locks.c OURS_ONLY EVERYWHERE gfx11-generic)
 matrix(nested_regions.c OURS_ONLY EVERYWHERE "^16$")
 matrix(lastprivate.c OURS_ONLY EVERYWHERE "^16$")
 matrix(overlapping_reductions.c OURS_ONLY EVERYWHERE "^16$")
@@ -75,6 +76,10 @@ expect_stop(free_twice "freed memory twice")
 expect_stop(heap_full "LIBOMPTARGET_HEAP_SIZE" ENV LIBOMPTARGET_HEAP_SIZE=4096)
 expect_stop(other_stream "only to stdout and stderr")
 expect_stop(abort "called abort")
+# Here the device runtime has a trap of its own.
+offload_program(stops.gfx1100 SOURCES stops.c COMPILER clang-22 GPUS gfx1100 OUR_DEVICE_RUNTIME)
+offload_test(openmp/stops/clang22-gfx1100 COMMAND stops.gfx1100 lock_twice RUNTIME omprtl-22 DEVICES gfx1100
+  FAILS EXPECTS "error: trap 2")
 
 # LLVM's RPC. The wave size, and with it the layout of the ports, is the image's.
 set(rpc_client DEPENDS check.h rpc_client.h)
