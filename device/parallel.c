@@ -119,7 +119,7 @@ INLINE static void run_region(context_t outer, bool is_enabled, int32_t requeste
   uint32_t size = is_enabled && !is_nested ? region_size(outer, requested) : 1;
   // Flang gives no wrapper, as its arguments point into the main thread's stack.
   if (!has_whole_team && size > 1 && wrapper) {
-#if __clang_major__ == 17 || __clang_major__ == 18
+#if __clang_major__ <= 18
     // These releases crash if their back end settles the next test, and so drops the wrapper's last use.
     __asm__ volatile("" ::"v"(wrapper));
 #endif

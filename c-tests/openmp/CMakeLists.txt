@@ -33,10 +33,10 @@ matrix(target_memory_async.c EXCEPT "clang1[67]")
 
 # What LLVM's device runtime lacks or gets wrong.
 foreach(source
-    classes.cpp new_and_delete.cpp printf.c streams.c heap_reuse.c device_allocators.c
-    critical_regions.c)
+    classes.cpp new_and_delete.cpp printf.c streams.c heap_reuse.c critical_regions.c)
   matrix(${source} OURS_ONLY)
 endforeach()
+matrix(device_allocators.c OURS_ONLY EVERYWHERE "^16$")
 matrix(locks.c OURS_ONLY EVERYWHERE gfx11-generic)
 matrix(nested_regions.c OURS_ONLY EVERYWHERE "^16$")
 matrix(lastprivate.c OURS_ONLY EVERYWHERE "^16$")

@@ -15,13 +15,19 @@ use super::{cache, device_libraries, targets};
 use crate::install;
 
 /// For LLVM's OpenMP optimiser, which runs when compiling and again when linking.
-const OPTIMISER_OPTIONS: [&str; 2] = [
-    // It would turn the default `dist_schedule` into a constant, which the device runtime could
-    // not tell from one that the program chose.
-    "-openmp-opt-disable-folding",
-    // It would move a team's variables into LDS even if they do not fit.
-    "-openmp-opt-shared-limit=32768",
-];
+fn optimiser_options(compiler: &Compiler) -> &'static [&'static str] {
+    match compiler.release {
+        // It may take a local variable that is kept in memory for one that has no value.
+        16 => &["-openmp-opt-disable"],
+        _ => &[
+            // It would turn the default `dist_schedule` into a constant, which the device runtime
+            // could not tell from one that the program chose.
+            "-openmp-opt-disable-folding",
+            // It would move a team's variables into LDS even if they do not fit.
+            "-openmp-opt-shared-limit=32768",
+        ],
+    }
+}
 
 /// The device link simplifies twice before its usual passes. The first round inlines the device
 /// runtime and removes its state from kernels that never read it; the second folds what that frees.
@@ -113,7 +119,7 @@ fn add_for_compiling(flags: &mut Flags, compiler: &Compiler, arguments: &Argumen
     if arguments.only_preprocesses {
         flags.add(["--offload-host-only"]);
     }
-    for option in OPTIMISER_OPTIONS {
+    for option in optimiser_options(compiler) {
         flags.add(["-Xclang", "-mllvm", "-Xclang", option]);
     }
     // When it describes variables, clang marks a region's shared ones as `restrict`. The optimiser
@@ -191,7 +197,10 @@ fn add_device_runtime(
 /// The runtime is optimised into the program even at -O0, where the program's own functions are
 /// marked to be left alone. Up to release 19 the linker wrapper does that, and later lld.
 fn add_link_passes(flags: &mut Flags, compiler: &Compiler, variant: Variant) {
-    let mut options = OPTIMISER_OPTIONS.map(String::from).to_vec();
+    let mut options: Vec<_> = optimiser_options(compiler)
+        .iter()
+        .map(ToString::to_string)
+        .collect();
     match (compiler.release, variant.code_object_version) {
         (16, Some(version)) => options.push(format!("--amdhsa-code-object-version={version}")),
         (19, _) => options.push(format!("-passes={LINK_PASSES}")),
